@@ -8,15 +8,17 @@
 //   kRowBlocks, kColumnGroups   of 16 rows and 32 columns, in each warp
 //   kSlices                     copies of those warps, which each take a part of every stage's depth
 //   kSliceBytes, kStages
+//   kBand                       see tile_order.cuh
 //   kSpareRegisters             for the epilogue's loads. With kLoadsEarly, they start before the product
 //   kPackedB                    B is weights, laid out by pack_weights()
 //   kChecked                    the axes along which a window may leave the image
-//   rows(), columns(), vectors(), bytes_in(vector), extents()
+//   batches(), rows(), columns(), vectors(), bytes_in(vector), extents()
 //   row_of_a(batch, row), depth_of_a(vector), column_of_b(batch, column), depth_of_b(vector)
 #pragma once
 
 #include "ampere_mma.cuh"
 #include "tile_epilogue.cuh"
+#include "tile_order.cuh"
 
 namespace tare {
 
@@ -48,12 +50,10 @@ class AmpereGemm {
   const C& config;
   const Stored *a, *b;
   const unsigned ring = shared_memory();
-  const unsigned column_tiles = ceil_div(config.columns(), kTileN),
-                 row_tiles = ceil_div(config.rows(), kTileM);
-  // Neighbouring blocks share rows of A, which then comes from L2.
-  const Index batch = blockIdx.x / column_tiles / row_tiles,
-              first_row = static_cast<Index>(blockIdx.x / column_tiles % row_tiles) * kTileM,
-              first_column = static_cast<Index>(blockIdx.x % column_tiles) * kTileN;
+  const TilePlace tile = place_tile<C::kBand>(
+      blockIdx.x, config.batches() == 1, ceil_div(config.rows(), kTileM), ceil_div(config.columns(), kTileN));
+  const Index batch = tile.batch, first_row = static_cast<Index>(tile.row) * kTileM,
+              first_column = static_cast<Index>(tile.column) * kTileN;
   const int steps = ceil_div(config.vectors(), kVectors);
   const int slice = C::kSlices > 1 ? threadIdx.x / kCrew : 0,
             warp_row = threadIdx.x / 32 % C::kWarpsM * C::kRowBlocks * 16,
@@ -79,8 +79,9 @@ class AmpereGemm {
     }
     TARE_UNROLL for (int pass = 0; pass < kPassesB; ++pass) {
       const unsigned line = line_of(pass);
-      const int column =
-          C::kPackedB ? line : line / 32 * 32 + line % 8 / 2 * 8 + line % 32 / 8 * 2 + line % 2;
+      const int column = C::kPackedB ? line
+                                     : line / 32 * 32 + ColumnRuns<Epilogue>::column(
+                                                            line % 8 / 2, line % 32 / 8 * 2 + line % 2);
       const Index columns = C::kPackedB ? ceil_div(config.columns(), 32) * 32 : config.columns();
       columns_of_b[pass] = config.column_of_b(batch, least<Index>(first_column + column, columns - 1));
     }
@@ -213,8 +214,7 @@ class AmpereGemm {
     if constexpr (!C::kLoadsEarly) compute(sums);
     // The other slices have no rows to finish.
     Finisher finisher(epilogue, batch, first_row + warp_row + threadIdx.x % 32 / 4,
-                      slice == 0 ? config.rows() : 0, first_column + warp_column + threadIdx.x % 4 * 8,
-                      config.columns());
+                      slice == 0 ? config.rows() : 0, first_column + warp_column, config.columns());
     if constexpr (C::kLoadsEarly) compute(sums);
     if (slice > 0) return;
     TARE_UNROLL for (int unit = 0; unit < kUnits; ++unit) {

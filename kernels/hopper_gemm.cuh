@@ -6,6 +6,7 @@
 //   Stored                  Half, BFloat, or float, which TMA rounds to TF32
 //   kConsumers, kRowBlocks  warpgroups, and the blocks of 64 rows that each multiplies
 //   kTileN, kTileK, kStages
+//   kBand                   see tile_order.cuh
 //   kTakeTurns              two consumers have tiles of their own, so that epilogues overlap products
 //   kSplit                  blocks of a cluster that each take a part of the depth, for one tile
 //   kPaired                 two blocks take adjacent row tiles, and each loads half of B for both
@@ -21,6 +22,7 @@
 #include "hopper_copy.cuh"
 #include "hopper_mma.cuh"
 #include "tile_epilogue.cuh"
+#include "tile_order.cuh"
 
 namespace tare {
 
@@ -56,14 +58,11 @@ class HopperGemm {
                  row_tiles = ceil_div(config.rows(), kTileM*kPair);
   const int tiles = config.batches() * row_tiles * column_tiles;
 
-  // Neighbouring blocks share rows of A, which then comes from L2.
-  TARE_INLINE Tile locate(unsigned tile) const {
-    const unsigned band = tile / column_tiles;
-    return {
-        config.batches() == 1 ? 0 : static_cast<int>(band / row_tiles),
-        static_cast<int>(
-            ((config.batches() == 1 ? band : band % row_tiles) * kPair + (C::kPaired ? rank : 0)) * kTileM),
-        static_cast<int>(tile % column_tiles * C::kTileN)};
+  TARE_INLINE Tile locate(unsigned number) const {
+    const TilePlace place = place_tile<C::kBand>(number, config.batches() == 1, row_tiles, column_tiles);
+    return {static_cast<int>(place.batch),
+            static_cast<int>((place.row * kPair + (C::kPaired ? rank : 0)) * kTileM),
+            static_cast<int>(place.column * C::kTileN)};
   }
 
   TARE_INLINE void load_a(int stage, const Tile& tile, unsigned step) const {
@@ -177,7 +176,7 @@ class HopperGemm {
       TARE_UNROLL for (int part = 0; part < 2 * C::kSplit; ++part) {
         add_from_shared(slot(unit, part / 2, part % 2), values + 4 * (part % 2));
       }
-      if constexpr (!C::kPackedB) gather_adjacent_columns(values);
+      if constexpr (!C::kPackedB) ColumnRuns<Epilogue>::gather(values);
       finisher.finish(unit, values);
     }
   }
@@ -186,7 +185,7 @@ class HopperGemm {
     const int consumer = warp / 4, lane = threadIdx.x % 32, first_unit = C::kSplit > 1 ? rank * kOwnUnits : 0;
     const int own_row =
         (C::kTakeTurns ? 0 : consumer * C::kRowBlocks * 64) + warp % 4 * 16 + lane / 4 + first_unit % 2 * 8;
-    const int own_column = first_unit / 2 * 32 + lane % 4 * 8;
+    const int own_column = first_unit / 2 * 32;
     Position position;
     unsigned turn_parity = consumer == 0 ? 1 : 0;
     if (C::kTakeTurns && consumer == 1) position.skip(steps);
@@ -203,7 +202,7 @@ class HopperGemm {
       TARE_UNROLL for (int unit = 0; unit < kOwnUnits; ++unit) {
         float values[8];
         take_unit(sums[unit % kRowsEach / 2], unit / kRowsEach, unit % 2, values);
-        if constexpr (!C::kPackedB) gather_adjacent_columns(values);
+        if constexpr (!C::kPackedB) ColumnRuns<Epilogue>::gather(values);
         finisher.finish(unit, values);
       }
       if constexpr (C::kTakeTurns) position.skip(steps), turn_parity ^= 1;

@@ -95,8 +95,8 @@ class RunningSoftmax {
   template <class Epilogue, int kChunks, int kCount>
   TARE_INLINE void finish(const Epilogue& epilogue, const float (&sums)[kChunks][kCount]) {
     constexpr int kUnits = 2 * ceil_div(C::kValueDepth, 32), kGroups = kCount / 16;
-    TileEpilogue<Epilogue, Index, kUnits, 2, 32> finisher(epilogue, batch, own_query, config.queries(),
-                                                          threadIdx.x % 4 * 8, C::kValueDepth);
+    TileEpilogue<Epilogue, Index, kUnits, 2, 32> finisher(epilogue, batch, own_query, config.queries(), 0,
+                                                          C::kValueDepth);
     TARE_UNROLL for (float& total : totals) {
       total += __shfl_xor_sync(~0u, total, 1);
       total += __shfl_xor_sync(~0u, total, 2);
@@ -107,7 +107,7 @@ class RunningSoftmax {
       const float total = totals[unit % 2], scale = quick_div(1, total);
       const bool is_zero = (C::kZeroesNanRows && !(total > 0)) || (C::kZeroesMaskedRows && total == 0);
       TARE_UNROLL for (float& value : values) value = is_zero ? 0 : value * scale;
-      gather_adjacent_columns(values);
+      ColumnRuns<Epilogue>::gather(values);
       finisher.finish(unit, values);
     }
   }

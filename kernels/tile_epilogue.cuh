@@ -11,22 +11,35 @@
 
 namespace tare {
 
-// Tensor cores leave lane q of four with columns 8j + 2q and the next, for j in 0..3. This trades them so
-// that it has 8q to 8q + 7. Constant weights are stored in an order that makes the trade unnecessary.
-TARE_INLINE void gather_adjacent_columns(float (&values)[8]) {
-  TARE_UNROLL for (int bit = 1; bit <= 2; bit *= 2) {
-    const bool is_upper = threadIdx.x & bit;
-    TARE_UNROLL for (int i = 0; i < 8; ++i) {
-      if (i / 2 & bit) continue;
-      float &low = values[i], &high = values[i + 2 * bit];
-      const float received = __shfl_xor_sync(~0u, is_upper ? low : high, bit);
-      low = is_upper ? received : low;
-      high = is_upper ? high : received;
+// Of every 32 columns a thread finishes 8, in runs of kRun adjacent ones. Four threads' runs are adjacent
+// too, so that a store fills whole sectors.
+template <class Body>
+struct ColumnRuns {
+  static constexpr int kRun = most(Body::kLanes, 2);
+
+  // The column of value `slot` in thread `quarter` of four. pack_weights() agrees.
+  static TARE_INLINE constexpr unsigned column(unsigned quarter, unsigned slot) {
+    return slot / kRun * 4 * kRun + slot % kRun +
+           (kRun == 4 ? quarter % 2 * 2 + quarter / 2 : quarter) * kRun;
+  }
+
+  // Tensor cores leave runs of two. Constant weights are stored in an order that makes this trade
+  // unnecessary.
+  static TARE_INLINE void gather(float (&values)[8]) {
+    TARE_UNROLL for (int bit = 1; bit < kRun / 2; bit *= 2) {
+      const bool is_upper = threadIdx.x & bit;
+      TARE_UNROLL for (int i = 0; i < 8; ++i) {
+        if (i / 2 & bit) continue;
+        float &low = values[i], &high = values[i + 2 * bit];
+        const float received = __shfl_xor_sync(~0u, is_upper ? low : high, bit);
+        low = is_upper ? received : low;
+        high = is_upper ? high : received;
+      }
     }
   }
-}
+};
 
-// A unit is a thread's 8 adjacent columns in one row. Units run down the thread's kRows rows, two in each
+// A unit is a thread's 8 of 32 columns in one row. Units run down the thread's kRows rows, two in each
 // block of kBlockRows, then on to the next 32 columns. Loads run as many units ahead as kSpareRegisters can
 // hold, and the first start before the product.
 template <class Body, class Index, int kUnits, int kRows, int kSpareRegisters, int kBlockRows = 64>
@@ -37,18 +50,18 @@ struct TileEpilogue {
   static constexpr int kAhead = least(kUnits, most(1, 4 * kSpareRegisters / kUnitBytes));
 
   const Body& body;
-  Index batch, first_row, rows, first_column, columns;
+  Index batch, first_row, rows, first_vector, columns;
   typename Body::Columns constants[ceil_div(kUnits, kRows)][kPacks];
   typename Body::Loaded loaded[kUnits][kPacks];
 
-  // `row` and `column` are those of this thread's first unit.
+  // `row` is that of this thread's first unit, and `column` the first of that unit's 32.
   TARE_INLINE TileEpilogue(const Body& fused, Index matrix, Index row, Index row_count, Index column,
                            Index column_count)
       : body(fused),
         batch(matrix),
         first_row(row),
         rows(row_count),
-        first_column(column),
+        first_vector((column >> 5) * (32 / kLanes) + ColumnRuns<Body>::column(threadIdx.x % 4, 0) / kLanes),
         columns(column_count) {
     if constexpr (!Body::kColumnsAreConstant) wait_for_inputs();
     TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load_constants(unit);
@@ -77,7 +90,7 @@ struct TileEpilogue {
     return first_row + unit % kRows / 2 * kBlockRows + unit % kRows % 2 * 8;
   }
   TARE_INLINE Index vector_of(int unit, int pack) const {
-    return (first_column >> 3) * kPacks + unit / kRows * (32 / kLanes) + pack;
+    return first_vector + Index((unit / kRows * 32 + ColumnRuns<Body>::column(0, pack * kLanes)) / kLanes);
   }
 
   TARE_INLINE void load_constants(int unit) {

@@ -4,17 +4,13 @@
 #include <limits>
 
 #include "ir/indexing.h"
+#include "ir/matrices.h"
 #include "passes/editing.h"
 
 namespace tare::checker {
 namespace {
 
 using namespace ir;
-
-View transposed(View view) {
-  for (Dims* dims : {&view.shape, &view.strides}) std::swap(dims->back(), (*dims)[dims->size() - 2]);
-  return view;
-}
 
 // A loop's state may be overwritten by a product or a Reduce that reads it, which only the GPU's kernels
 // allow.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/indexing.h"
+#include "ir/matrices.h"
 #include "passes/editing.h"
 
 namespace tare::passes {
@@ -24,12 +25,9 @@ inline std::optional<std::vector<float>> column_constants(const ir::Graph& graph
   return read_floats(graph, {instr.source, {columns}, {affine->strides.back()}, affine->offset});
 }
 
-// A Matmul's second operand as (columns, depth), if it is one constant matrix.
+// The weights of a Matmul with no batch axes, as (columns, depth).
 inline std::optional<ir::View> constant_columns(const ir::Graph& graph, const ir::Matmul& matmul) {
-  const ir::View& b = matmul.b;
-  if (b.shape.size() != 2 || !graph[b.value].data) return std::nullopt;
-  const ir::View transposed{b.value, {b.shape[1], b.shape[0]}, {b.strides[1], b.strides[0]}, b.offset};
-  return ir::is_static(transposed) ? std::optional(transposed) : std::nullopt;
+  return matmul.b.shape.size() == 2 ? weight_matrix(graph, matmul) : std::nullopt;
 }
 
 }  // namespace tare::passes

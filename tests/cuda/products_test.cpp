@@ -62,6 +62,25 @@ TEST_F(Kernels, HopperGemmOnAwkwardSizes) {
   }
 }
 
+// Eleven rows of tiles make a whole band and a part of one.
+TEST_F(Kernels, WideProductsTakeTheirTilesInBands) {
+  Net net(Float16);
+  const ValueId a = net.input({2, 650, 8});
+  net.output(net.build.matmul(a, net.build.transpose(net.input({2, 4102, 8}), {0, 2, 1})));
+  check(net, {.kernel = "hopper_gemm 64x128", .tactics = {{.tile_n = 128}}});
+  check(net, {.kernel = "ampere_gemm", .uses_hopper_tier = false});
+}
+
+TEST_F(Kernels, ProductsStoreRunsOfEveryLength) {
+  for (const int columns : {72, 68, 70, 71}) {
+    Net net(Float16);
+    const ValueId a = net.input({37, 40});
+    net.output(net.linear(a, columns)).output(net.build.matmul(a, net.input({40, columns})));
+    check(net, {.kernel = "hopper_gemm"});
+    check(net, {.kernel = "ampere_gemm", .uses_hopper_tier = false});
+  }
+}
+
 TEST_F(Kernels, HopperConvWithEveryTactic) {
   for (const Layer& layer : {Layer{{23, 24, 31, 27}, 104, 3, 1, 1}, Layer{{2, 136, 9, 7}, 128, 3, 2, 1}}) {
     Net net(Float16);

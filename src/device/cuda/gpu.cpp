@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "device/cuda/gpu_query.h"
 
 namespace tare::device::cuda {
 namespace {
@@ -30,8 +31,7 @@ std::atomic<std::uint64_t>& register_gpu(CUdevice handle) {
 }  // namespace
 
 Gpu::Gpu(int number) : number_(number), handle_(find_gpu(number)), bytes_held_(&register_gpu(handle_)) {
-  check(driver().cuDeviceGetAttribute(&major_, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle_),
-        "ask for the GPU's architecture");
+  architecture_ = describe_gpu(number).architecture;
   context_ = retain_context(handle_);
 }
 

@@ -20,7 +20,7 @@ class Gpu {
 
   int number() const { return number_; }
   // Whether it is sm_90 or later, where a kernel can start before the last has ended.
-  bool is_hopper_or_later() const { return major_ >= 9; }
+  bool is_hopper_or_later() const { return architecture_ >= 90; }
   CUdevice handle() const { return handle_; }
   CUcontext context() const { return context_; }
 
@@ -31,7 +31,7 @@ class Gpu {
   void check_allocation(CUresult result, std::uint64_t bytes) const;
 
  private:
-  int number_, major_ = 0;
+  int number_, architecture_ = 0;
   CUdevice handle_;
   CUcontext context_ = nullptr;
   std::atomic<std::uint64_t>* bytes_held_ = nullptr;

@@ -161,16 +161,14 @@ Kernel ampere_gemm_kernel(const Graph& graph, const Node& node, const AmpereTact
                   loads_early ? tactic.spare_registers() - 8 : tactic.registers_for_epilogue());
   writer.flag("kLoadsEarly", loads_early);
   writer.flag("kPackedB", operands.weights.has_value());
-  writer.size("rows", result.rows);
-  writer.size("columns", result.columns);
   add_addresses(writer, operands, static_cast<int>(size_of(type)));
-  add_product_epilogue(writer, node);
+  const int lanes = add_product(writer, node);
 
   Argument b{operands.b};
   if (operands.weights) {
-    b.pack = [&graph, weights = *operands.weights, groups = operands.groups, type] {
+    b.pack = [&graph, weights = *operands.weights, groups = operands.groups, type, lanes] {
       return pack_weights(graph, weights, groups,
-                          round_up(weights.shape.back().constant(), vector_elements(type)));
+                          round_up(weights.shape.back().constant(), vector_elements(type)), lanes);
     };
   }
   const std::string pointer = fmt::format("const {}*", stored_name(type));

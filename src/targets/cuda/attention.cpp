@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "targets/cuda/operands.h"
 #include "targets/cuda/templates.h"
@@ -40,7 +39,7 @@ void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes,
   writer.size("keys", sizes.scores.columns);
   add_tile_body(writer, "Score", attention.score, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1);
   add_tile_body(writer, "Epilogue", node.body, sizes.result,
-                static_cast<int>(std::gcd(sizes.value_depth, 8)));
+                epilogue_lanes(writer.graph(), node, sizes.value_depth));
 }
 
 void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view) {

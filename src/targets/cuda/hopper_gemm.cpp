@@ -75,15 +75,15 @@ std::optional<Operands> find_operands(const Graph& graph, const Node& node) {
   return operands.b_is_weights || tma_can_read(graph, operands.b) ? std::optional(operands) : std::nullopt;
 }
 
-Argument b_map(KernelWriter& writer, const Operands& operands, const GemmTactic& tactic) {
+Argument b_map(KernelWriter& writer, const Operands& operands, const GemmTactic& tactic, int lanes) {
   const int rows = tactic.tile_n / (tactic.paired ? 2 : 1);
   if (!operands.b_is_weights) return tile_map(writer, "b", operands.b, rows, operands.tile_k());
   const Dims shape{operands.groups, round_up(operands.b.shape[0].constant() / operands.groups, kColumnGroup),
                    operands.taps * operands.chunks() * operands.tile_k()};
   Argument argument =
       tile_map(writer, "b", {operands.b.value, shape, dense_strides(shape)}, rows, operands.tile_k());
-  argument.pack = [&graph = writer.graph(), operands] {
-    return pack_weights(graph, operands.b, operands.groups, operands.chunks() * operands.tile_k());
+  argument.pack = [&graph = writer.graph(), operands, lanes] {
+    return pack_weights(graph, operands.b, operands.groups, operands.chunks() * operands.tile_k(), lanes);
   };
   return argument;
 }
@@ -145,12 +145,9 @@ Kernel hopper_gemm_kernel(const Graph& graph, const Node& node, const GemmProble
   writer.flag("kPaired", tactic.paired);
   writer.flag("kMovesRegisters", tactic.moves_registers());
   writer.flag("kPackedB", operands.b_is_weights);
-  writer.size("batches", result.batches);
-  writer.size("rows", result.rows);
-  writer.size("columns", result.columns);
-  add_product_epilogue(writer, node);
+  const int lanes = add_product(writer, node);
   writer.add_argument(kTensorMapParameter, a_map(writer, operands, tactic));
-  writer.add_argument(kTensorMapParameter, b_map(writer, operands, tactic));
+  writer.add_argument(kTensorMapParameter, b_map(writer, operands, tactic, lanes));
 
   Dim clusters = result.batches * ceil_div(result.rows, tactic.tile_m() * (tactic.paired ? 2 : 1)) *
                  ceil_div(result.columns, tactic.tile_n);

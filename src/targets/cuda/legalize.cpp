@@ -111,6 +111,12 @@ bool gains_from_folding(const PlanarConv& conv) {
   return covers_its_stride && (is_thin || std::max(conv.strides[0], conv.strides[1]) > 8);
 }
 
+// The plain tier reads weights along their channels.
+void make_weights_contiguous(GraphBuilder& builder, Conv& conv) {
+  if (builder.graph()[conv.weights.value].data && conv.weights.strides.back() != 1)
+    conv.weights = copy_of(builder, conv.weights, 1);
+}
+
 void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOptions& options) {
   const Graph& graph = builder.graph();
   const auto aligned = [&](const View& view, std::size_t batch_axes) {
@@ -149,9 +155,10 @@ void legalize(Graph& graph, const TargetOptions& options) {
       if (conv->input.strides.back() != 1) conv->input = copy_of(builder, conv->input, 1);
     } else if (uses_tensor_cores(graph, node, options)) {
       legalize_for_tensor_cores(builder, node, options);
-    } else if (conv != nullptr && graph[conv->weights.value].data && conv->weights.strides.back() != 1) {
-      // The plain tier reads weights along their channels.
-      conv->weights = copy_of(builder, conv->weights, 1);
+      // Only wide groups of unaligned channels are left to the plain tier.
+      if (conv != nullptr && conv->groups > 1) make_weights_contiguous(builder, *conv);
+    } else if (conv != nullptr) {
+      make_weights_contiguous(builder, *conv);
     }
     graph.nodes.push_back(std::move(node));
   }

@@ -1,5 +1,6 @@
 #include "targets/cuda/operands.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "ir/repack.h"
@@ -17,13 +18,15 @@ void round_to_tf32(std::span<std::byte> floats) {
   }
 }
 
-}  // namespace
-
-ir::View transposed(ir::View view) {
-  std::swap(view.shape.back(), view.shape[view.shape.size() - 2]);
-  std::swap(view.strides.back(), view.strides[view.strides.size() - 2]);
-  return view;
+// The inverse of ColumnRuns::column() in kernels/tile_epilogue.cuh.
+std::int64_t place_of(std::int64_t column, int run) {
+  const std::int64_t within = column % kColumnGroup, turn = within / run % 4;
+  const std::int64_t quarter = run == 4 ? turn % 2 * 2 + turn / 2 : turn,
+                     slot = within / run / 4 * run + within % run;
+  return column - within + slot / 2 * 8 + quarter * 2 + slot % 2;
 }
+
+}  // namespace
 
 bool has_aligned_rows(const ir::Graph& graph, const ir::View& view) {
   const std::int64_t vector = vector_elements(graph[view.value].type);
@@ -33,19 +36,8 @@ bool has_aligned_rows(const ir::Graph& graph, const ir::View& view) {
   return (view.shape.back() == 1 || view.strides.back() == 1) && exact_div(view.offset, vector);
 }
 
-std::optional<ir::View> weight_matrix(const ir::Graph& graph, const ir::Matmul& matmul) {
-  const ir::View b = transposed(matmul.b);
-  const std::size_t batch_axes = b.shape.size() - 2;
-  for (std::size_t axis = 0; axis < batch_axes; ++axis) {
-    if (b.shape[axis] != 1 && b.strides[axis] != 0) return std::nullopt;
-  }
-  const ir::View matrix{b.value, Dims(b.shape.end() - 2, b.shape.end()),
-                        Dims(b.strides.end() - 2, b.strides.end()), b.offset};
-  return graph[b.value].data && is_static(matrix) ? std::optional(matrix) : std::nullopt;
-}
-
 Bytes pack_weights(const ir::Graph& graph, const ir::View& weights, std::int64_t groups,
-                   std::int64_t padded_depth) {
+                   std::int64_t padded_depth, int lanes) {
   const DataType type = graph[weights.value].type;
   const Bytes dense = repack(graph, weights, type);
   const std::int64_t columns = weights.shape[0].constant() / groups, padded = round_up(columns, kColumnGroup);
@@ -56,8 +48,7 @@ Bytes pack_weights(const ir::Graph& graph, const ir::View& weights, std::int64_t
   const std::byte* from = dense.data();
   for (std::int64_t group = 0; group < groups; ++group) {
     for (std::int64_t column = 0; column < columns; ++column) {
-      const std::int64_t place =
-          group * padded + column / 32 * 32 + column % 8 / 2 * 8 + column % 32 / 8 * 2 + column % 2;
+      const std::int64_t place = group * padded + place_of(column, std::max(lanes, 2));
       for (std::int64_t tap = 0; tap < taps; ++tap, from += run)
         std::memcpy(&packed[(place * taps + tap) * padded_run], from, run);
     }

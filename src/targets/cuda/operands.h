@@ -1,8 +1,6 @@
 #pragma once
 
-#include <optional>
-
-#include "ir/graph.h"
+#include "ir/matrices.h"
 
 // The operands of the tensor-core templates.
 namespace tare::targets::cuda {
@@ -13,20 +11,14 @@ constexpr std::int64_t kColumnGroup = 32;
 // The elements in 16 bytes.
 inline std::int64_t vector_elements(DataType type) { return 16 / static_cast<std::int64_t>(size_of(type)); }
 
-// Swaps the last two axes.
-ir::View transposed(ir::View view);
-
 // Whether the last axis is contiguous, and each run of it starts at a multiple of 16 bytes.
 bool has_aligned_rows(const ir::Graph& graph, const ir::View& view);
 
-// The second operand as (columns, depth), if it is one constant matrix.
-std::optional<ir::View> weight_matrix(const ir::Graph& graph, const ir::Matmul& matmul);
-
 // Takes (column, window..., depth), and gives (group, column, tap, depth), with zeros that fill a group's
 // columns up to a multiple of kColumnGroup, and its depth to `padded_depth`. Within each kColumnGroup,
-// columns are ordered so that a thread's sums come out as 8 adjacent ones. FP32 is rounded to TF32.
+// columns are ordered so that a thread's sums come out as `lanes` adjacent ones. FP32 is rounded to TF32.
 Bytes pack_weights(const ir::Graph& graph, const ir::View& weights, std::int64_t groups,
-                   std::int64_t padded_depth);
+                   std::int64_t padded_depth, int lanes);
 
 // A tactic's text starts with this, as "hopper_gemm tf32".
 std::string template_text(std::string_view name, DataType operands);

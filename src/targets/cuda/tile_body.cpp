@@ -74,11 +74,26 @@ void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body
                   by_row.statements, finish));
 }
 
-void add_product_epilogue(KernelWriter& writer, const Node& node) {
-  const Matrices result = Matrices::of_product(node);
+int epilogue_lanes(const Graph& graph, const Node& node, const Dim& columns) {
   int lanes = 8;
-  while (!exact_div(result.columns, lanes)) lanes /= 2;
+  for (const ValueId output : node.outputs()) {
+    if (size_of(graph[output].type) > 2) lanes = 4;
+  }
+  while (!exact_div(columns, lanes)) lanes /= 2;
+  return lanes;
+}
+
+int add_product(KernelWriter& writer, const Node& node) {
+  // So many columns of B may not stay in L2 from one row of tiles to the next.
+  constexpr std::int64_t kWide = 4096, kBand = 8;
+  const Matrices result = Matrices::of_product(node);
+  const int lanes = epilogue_lanes(writer.graph(), node, result.columns);
+  writer.constant("kBand", result.columns.typical() >= kWide ? kBand : 1);
+  writer.size("batches", result.batches);
+  writer.size("rows", result.rows);
+  writer.size("columns", result.columns);
   add_tile_body(writer, "Epilogue", node.body, result, lanes);
+  return lanes;
 }
 
 EpilogueCost epilogue_cost_of(const Graph& graph, const Node& node) {

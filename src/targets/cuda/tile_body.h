@@ -24,8 +24,12 @@ struct Matrices {
 void add_tile_body(KernelWriter& writer, std::string_view name, const ir::Body& body,
                    const Matrices& matrices, int lanes);
 
-// For a Matmul or a Conv on tensor cores.
-void add_product_epilogue(KernelWriter& writer, const ir::Node& node);
+// For a node on tensor cores: as many as one instruction can store.
+int epilogue_lanes(const ir::Graph& graph, const ir::Node& node, const Dim& columns);
+
+// For a Matmul or a Conv on tensor cores: its sizes, its order of tiles and its epilogue, whose lanes it
+// returns.
+int add_product(KernelWriter& writer, const ir::Node& node);
 EpilogueCost epilogue_cost_of(const ir::Graph& graph, const ir::Node& node);
 
 }  // namespace tare::targets::cuda
