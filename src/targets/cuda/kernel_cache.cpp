@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <ctime>
+#include <map>
 #include <optional>
 
 #include "base/file.h"
@@ -54,15 +55,23 @@ std::string hash_of(std::span<const std::byte> bytes) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
+// Adds each header that `text` includes, at any depth.
+void add_headers(std::string_view text, std::map<std::string, std::string>& headers) {
+  for (const KernelHeader& header : kernel_headers()) {
+    if (text.find(fmt::format("#include \"{}\"", header.name)) != std::string_view::npos &&
+        headers.try_emplace(header.name, header.text).second) {
+      add_headers(header.text, headers);
+    }
+  }
+}
+
 std::string key_of(const std::vector<std::string>& inputs) {
-  static const std::string builder = [] {
-    RecordWriter record;
-    record(std::string_view(TARE_VERSION), Cubin{});  // the second stands for the entries' layout
-    for (const KernelHeader& header : kernel_headers())
-      record(std::string_view(header.name), std::string_view(header.text));
-    return hash_of(record.bytes);
-  }();
-  return hash_of(to_record(builder, inputs));
+  std::map<std::string, std::string> headers;
+  for (const std::string& input : inputs) add_headers(input, headers);
+  RecordWriter record;
+  record(std::string_view(TARE_VERSION), Cubin{}, inputs);  // the second stands for the entries' layout
+  for (const auto& [name, text] : headers) record(name, text);
+  return hash_of(record.bytes);
 }
 
 // An entry is its checksum, and then a record of its key and its Cubin.

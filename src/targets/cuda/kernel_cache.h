@@ -8,9 +8,9 @@
 
 namespace tare::targets::cuda {
 
-// Gives what `compile` gave, in any process, for the same `inputs` and kernel headers. The inputs must hold
-// all else that decides the result. docs/tuning.md has the folder and its bound. Thread-safe. A cache that is
-// damaged or cannot be written only costs time.
+// Gives what `compile` gave, in any process, for the same `inputs` and the headers that they include. The
+// inputs must hold all else that decides the result. docs/tuning.md has the folder and its bound.
+// Thread-safe. A cache that is damaged or cannot be written only costs time.
 Cubin through_kernel_cache(const std::vector<std::string>& inputs, const std::function<Cubin()>& compile);
 
 // For base/record.h. The binding stops compiling when Cubin gains a member.
