@@ -188,7 +188,11 @@ def test_bad_files(name, content, cause):
     assert cause in log
 
 
-@pytest.mark.parametrize(("content", "cause"), [(POINTER, "LFS"), (PAGE, "HTML"), (CHECKPOINT, "PyTorch")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(POINTER, "LFS"), (PAGE, "HTML"), (CHECKPOINT, "PyTorch")],
+    ids=["pointer", "page", "checkpoint"],  # an archive holds the time, and workers must agree on names
+)
 @pytest.mark.parametrize("name", ["model.onnx", "model.pt"])
 def test_other_files_given_as_the_model(name, content, cause):
     Path(name).write_bytes(content)
