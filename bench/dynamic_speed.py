@@ -2,6 +2,7 @@
 
 Exits with 1 if any takes more than 1.15 times as long."""
 
+import itertools
 import sys
 import tempfile
 from collections import Counter
@@ -15,6 +16,7 @@ from bench.tare import Tare
 from bench.whole_cases import MODELS
 
 MOST_RATIO = 1.15
+KINDS = ("fixed", "dynamic")
 
 
 def _by_template(steps: list[dict[str, Any]]) -> Counter[str]:
@@ -33,34 +35,38 @@ def main() -> int:
     args = parser.parse_args()
     cache, tare = Cache(args.cache), Tare(args.tare, args.timeout)
 
-    def export(name: str) -> Path:
-        exporters = MODELS[name].exporters
-        return cache.whole_model(name, args.exporter if args.exporter in exporters else exporters[0], True)
+    def build(trial: tuple[str, str]) -> Path:
+        name, kind = trial
+        model, engine = MODELS[name], Path(folder) / f"{name}-{kind}.tare"
+        exporter = args.exporter if args.exporter in model.exporters else model.exporters[0]
+        fixed = [f"--dim={dimension}={size}" for dimension, size in model.opt.items()]
+        flags = fixed if kind == "fixed" else model.range_flags()
+        tare.build_with(cache.whole_model(name, exporter, True), engine, args.target, args.precision, flags)
+        return engine
 
     def compare(name: str) -> report.Row:
-        model = MODELS[name]
-        fixed = [f"--dim={dimension}={size}" for dimension, size in model.opt.items()]
         row: report.Row = {}
-        with tempfile.TemporaryDirectory() as folder:
-            engine = Path(folder) / "model.tare"
-            for kind, flags in {"fixed": fixed, "dynamic": model.range_flags()}.items():
-                tare.build_with(export(name), engine, args.target, args.precision, flags)
-                timed = tare.bench(engine, {}, *(["--profile"] if args.profile else []))
-                row[f"{kind}_ms"] = timed["latency_ms"]["median"]
-                row[f"{kind}_steps"] = len(tare.inspect(engine)["steps"])
-                if args.profile:
-                    row[f"{kind}_profile"] = timed["steps"]
-                    report.say(f"  {name}, {kind}, in microseconds: {dict(_by_template(timed['steps']))}")
+        for kind in KINDS:
+            engine = engines[name, kind]
+            if isinstance(engine, Exception):
+                raise engine
+            timed = tare.bench(engine, {}, *(["--profile"] if args.profile else []))
+            row[f"{kind}_ms"] = timed["latency_ms"]["median"]
+            row[f"{kind}_steps"] = len(tare.inspect(engine)["steps"])
+            if args.profile:
+                row[f"{kind}_profile"] = timed["steps"]
+                report.say(f"  {name}, {kind}, in microseconds: {dict(_by_template(timed['steps']))}")
         row["time_ratio"] = row["dynamic_ms"] / row["fixed_ms"]
         if row["time_ratio"] > MOST_RATIO:
             row["failure"] = f"it takes more than {MOST_RATIO} times as long"
         return row
 
-    list(processes.in_parallel(export, args.models))  # before any timing; a failure shows again below
     columns = {"fixed_steps": "d", "dynamic_steps": "d", "fixed_ms": ".3f", "dynamic_ms": ".3f"}
     rows: list[report.Row] = []
-    for name in args.models:
-        report.record(rows, name, processes.attempt(compare, name), columns | {"time_ratio": ".3f"})
+    with tempfile.TemporaryDirectory() as folder:
+        engines = dict(processes.in_parallel(build, list(itertools.product(args.models, KINDS))))
+        for name in args.models:
+            report.record(rows, name, processes.attempt(compare, name), columns | {"time_ratio": ".3f"})
     return report.finish(rows, args.json)
 
 

@@ -3,6 +3,7 @@
 Exits with 1 on any miss."""
 
 import argparse
+import functools
 import sys
 import tempfile
 import time
@@ -14,14 +15,16 @@ from bench import processes, report
 from bench.cache import Cache, onnxruntime_session
 from bench.cases import EXPORTERS, TOLERANCE, Array, relative_error
 from bench.tare import Tare
-from bench.whole_cases import MODELS, WholeModel
+from bench.whole_cases import MODELS
 
 LEAST_DEPENDENCE = 0.03  # three times the FP16 tolerance
 Outputs = dict[str, Array]
 
 
-def _expected(model: WholeModel, path: Path) -> tuple[list[Outputs], float]:
+@functools.lru_cache(maxsize=1)  # a model's precisions are checked in a row
+def _expected(model_name: str, path: Path) -> tuple[list[Outputs], float]:
     """onnxruntime's outputs at each size, and the least that another input changes one of them."""
+    model = MODELS[model_name]
     with processes.SLOTS:
         session = onnxruntime_session(path, min(4, processes.CORES))
         names = [output.name for output in session.get_outputs()]
@@ -81,7 +84,7 @@ def main() -> int:
             }
             if args.build_only:
                 return row
-            expected, row["dependence"] = _expected(model, path)
+            expected, row["dependence"] = _expected(name, path)
             errors = []
             for sizes, wanted in zip(model.all_sizes(), expected, strict=True):
                 names = [output for output in wanted if precision == "fp32" or output not in model.ranked]
