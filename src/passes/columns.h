@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 #include <vector>
 
+#include "base/float16.h"
 #include "ir/indexing.h"
 #include "ir/matrices.h"
 #include "passes/editing.h"
@@ -23,6 +26,11 @@ inline std::optional<std::vector<float>> column_constants(const ir::Graph& graph
     if (affine->strides[axis] != 0) return std::nullopt;
   }
   return read_floats(graph, {instr.source, {columns}, {affine->strides.back()}, affine->offset});
+}
+
+// A huge shift rounds the result's digits away, and models use that to round.
+inline bool has_huge_shift(const std::vector<float>& shifts) {
+  return std::ranges::any_of(shifts, [](float shift) { return std::fabs(shift) > kFloat16Max; });
 }
 
 // The weights of a Matmul with no batch axes, as (columns, depth).

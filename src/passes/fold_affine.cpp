@@ -42,9 +42,7 @@ bool extend(const Graph& graph, const Node& node, AffineChain& chain) {
   }
   const auto operand = column_constants(graph, node, node.body.code[step.args[is_first ? 1 : 0]]);
   if (!operand) return false;
-  // A huge shift rounds the result's digits away, and models use that to round.
-  const auto is_huge = [](float shift) { return std::fabs(shift) > kFloat16Max; };
-  if ((step.op == Op::Add || step.op == Op::Sub) && std::ranges::any_of(*operand, is_huge)) return false;
+  if ((step.op == Op::Add || step.op == Op::Sub) && has_huge_shift(*operand)) return false;
   for (std::size_t n = 0; n < operand->size(); ++n) {
     const auto advance = [&](double& x) { x = apply(step.op, DataType::Float64, {x}, {(*operand)[n]}).real; };
     advance(chain.shift[n]);

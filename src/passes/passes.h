@@ -38,6 +38,9 @@ void fold_affine(ir::Graph& graph);
 // Joins Matmul, softmax, Matmul into an Attention, where `accepts` agrees.
 void form_attention(ir::Graph& graph, const std::function<bool(const ir::Node&)>& accepts);
 
+// Makes one product of two whose results are added, as those of a residual block and its shortcut are.
+void join_sums(ir::Graph& graph);
+
 // Joins products of one matrix with several constants, such as an attention layer's Q, K and V.
 void merge_matmuls(ir::Graph& graph);
 

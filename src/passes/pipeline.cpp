@@ -47,6 +47,7 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"fuse into consumers", fuse_into_consumers},
       // After attention is formed, since it spreads Q, K and V apart.
       {"merge matmuls", merge_matmuls},
+      {"join sums", join_sums},
       // After fusion, so that only what is really stored is rounded.
       {kAssignTypes, [&](ir::Graph& current) { assign_types(current, options.storage); }, true},
       {"legalize", options.legalize, true},

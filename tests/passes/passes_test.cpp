@@ -136,6 +136,38 @@ TEST(Passes, ProducersWriteIntoTheirSlicesOfAConcat) {
             "conv conv conv");
 }
 
+TEST(Passes, ASumOfTwoWideningProductsIsOneProduct) {
+  Net images;
+  const ValueId stem = images.relu(images.conv(images.input({2, 3, 6, 5}), 8, 3, 1, 1));
+  const ValueId branch = images.batch_norm(images.conv(images.relu(images.conv(stem, 16, 3, 1, 1)), 32, 1));
+  images.output(images.relu(images.binary(Op::Add, branch, images.conv(stem, 32, 1))));
+  const Graph joined = optimized(images);
+  ASSERT_EQ(kinds(joined), "conv conv conv");
+  EXPECT_EQ(joined.nodes.back().as<Conv>()->input.shape.back(), 8 + 16);
+
+  Net rows;
+  const Dim batch = rows.build.add_symbol({"batch", 1, 2, 4});
+  const ValueId left = rows.linear(rows.input({batch, 8}), 32),
+                right = rows.linear(rows.input({batch, 16}), 32);
+  EXPECT_EQ(kinds(optimized(rows.output(rows.binary(Op::Add, left, right)), Storage::AsModelled, {3})),
+            "map matmul");
+}
+
+TEST(Passes, ProductsStayApartIfOneIsNeededAloneOrJoiningMovesMore) {
+  const auto sum = [](std::int64_t columns, bool is_output, bool is_rectified) {
+    Net net;
+    ValueId left = net.linear(net.input({5, 8}), columns);
+    const ValueId right = net.linear(net.input({5, 16}), columns);
+    if (is_output) net.output(left);
+    if (is_rectified) left = net.relu(left);
+    return kinds(optimized(net.output(net.binary(Op::Add, left, right))));
+  };
+  EXPECT_EQ(sum(32, false, false), "map matmul");
+  EXPECT_EQ(sum(32, true, false), "matmul matmul");
+  EXPECT_EQ(sum(32, false, true), "matmul matmul");
+  EXPECT_EQ(sum(16, false, false), "matmul matmul");
+}
+
 TEST(Passes, ConcatsThatShareTheirPartsAddNoSteps) {
   Net net;
   ValueId all = net.conv(net.input({1, 3, 4, 4}), 8, 1);
