@@ -28,7 +28,7 @@ class AmpereAttention {
   const unsigned query_tile = shared_memory(), key_tile = query_tile + kQueries * kRowBytes,
                  value_tile = key_tile + C::kKeyBlock * kRowBytes;
   const unsigned query_tiles = ceil_div(config.queries(), kQueries);
-  const int batch = blockIdx.x / query_tiles, first_query = blockIdx.x % query_tiles * kQueries;
+  const int batch = in_order(config) / query_tiles, first_query = in_order(config) % query_tiles * kQueries;
 
   // What lies beyond the tensor becomes zeros.
   template <int kRows, int kStride, int kDepth, class Locate>

@@ -50,8 +50,9 @@ class AmpereGemm {
   const C& config;
   const Stored *a, *b;
   const unsigned ring = shared_memory();
-  const TilePlace tile = place_tile<C::kBand>(
-      blockIdx.x, config.batches() == 1, ceil_div(config.rows(), kTileM), ceil_div(config.columns(), kTileN));
+  const TilePlace tile =
+      place_tile<C::kBand>(in_order(config), config.batches() == 1, ceil_div(config.rows(), kTileM),
+                           ceil_div(config.columns(), kTileN));
   const Index batch = tile.batch, first_row = static_cast<Index>(tile.row) * kTileM,
               first_column = static_cast<Index>(tile.column) * kTileN;
   const int steps = ceil_div(config.vectors(), kVectors);

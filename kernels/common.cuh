@@ -177,6 +177,14 @@ TARE_INLINE void store_pack(Stored* to, const Wide (&values)[kLanes]) {
   *reinterpret_cast<Pack<Stored, kLanes>*>(to) = pack;
 }
 
+// The piece of work that comes `number`th of `count`. A kernel that runs the other way from the last one to
+// touch its input starts with the part that is still in L2.
+template <class Config>
+TARE_INLINE unsigned in_order(const Config& config, unsigned number = blockIdx.x,
+                              unsigned count = gridDim.x) {
+  return config.backwards ? count - 1 - number : number;
+}
+
 // A kernel may start while the one before it still runs. Until wait_for_inputs() it may read weights, and
 // nothing else; it may write nothing. Every kernel calls it, so that finishing implies that all before it
 // have. No pointer is marked restrict, as that would let the compiler move a load above the wait.

@@ -24,7 +24,8 @@ TARE_INLINE void depthwise(const Config& config, const Epilogue& epilogue, const
   constexpr bool kHoldsWeights = kTaps * kLanes <= 72;
 
   let_next_kernel_start();
-  const Index thread = static_cast<Index>(blockIdx.x) * C::kThreads + threadIdx.x, patch = thread / kVectors;
+  const Index thread = static_cast<Index>(in_order(config)) * C::kThreads + threadIdx.x,
+              patch = thread / kVectors;
   const auto patches_x = config.patches_x();
   const auto patches_y = config.patches_y();
   const Index vector = thread % kVectors, image = patch / patches_x / patches_y;

@@ -1,8 +1,9 @@
 // Attention on 16-bit floats, for sm_90a. A block is one warpgroup, which takes 64 queries through the keys a
 // block at a time, with a running softmax, so the scores never leave its registers.
 //
-// Config: Stored; kStages; kDepth; matrix_q(batch), matrix_k(batch), matrix_v(batch); and what
-//   running_softmax.cuh needs.
+// Config: Stored; kStages; kDepth; tiles(), of queries in all; matrix_q(batch), matrix_k(batch),
+//   matrix_v(batch); and what running_softmax.cuh needs.
+//   kStreamsQueries  the keys are one block, and each block of threads takes tiles_each() tiles in a row
 #pragma once
 
 #include "hopper_copy.cuh"
@@ -26,24 +27,52 @@ class HopperAttention {
   const Barrier queries_ready{ring + C::kStages * kStageBytes}, keys_ready = queries_ready[1],
                                                                 values_ready = keys_ready[C::kStages];
   const unsigned query_tiles = ceil_div(config.queries(), kQueries);
-  const int batch = blockIdx.x / query_tiles, first_query = blockIdx.x % query_tiles * kQueries;
   const int blocks = ceil_div(config.keys(), C::kKeyBlock), warp = uniform_warp_index();
 
-  TARE_INLINE void load_block(int block) const {
-    const int stage = block % C::kStages, key = block * C::kKeyBlock;
-    const unsigned to = ring + stage * kStageBytes;
-    keys_ready[stage].arrive_and_expect(kChunks * kChunkBytes);
+  struct Tile {
+    int batch, query;
+  };
+
+  TARE_INLINE Tile locate(unsigned number) const {
+    const unsigned place = in_order(config, number, config.tiles());
+    return {static_cast<int>(place / query_tiles), static_cast<int>(place % query_tiles * kQueries)};
+  }
+
+  TARE_INLINE void load_queries(const Tile& tile) const {
+    queries_ready.arrive_and_expect(kChunks * kQueryChunkBytes);
     TARE_UNROLL for (int i = 0; i < kChunks; ++i) {
-      load_tile(to + i * kChunkBytes, k, keys_ready[stage], 64 * i, key, config.matrix_k(batch));
-    }
-    values_ready[stage].arrive_and_expect(kValueChunks * kChunkBytes);
-    TARE_UNROLL for (int i = 0; i < kValueChunks; ++i) {
-      load_tile(to + (kChunks + i) * kChunkBytes, v, values_ready[stage], 64 * i, key,
-                config.matrix_v(batch));
+      load_tile(query_tile + i * kQueryChunkBytes, q, queries_ready, 64 * i, tile.query,
+                config.matrix_q(tile.batch));
     }
   }
 
-  TARE_INLINE void start_loads() const {
+  TARE_INLINE void load_keys(int batch, int block) const {
+    const int stage = block % C::kStages;
+    keys_ready[stage].arrive_and_expect(kChunks * kChunkBytes);
+    TARE_UNROLL for (int i = 0; i < kChunks; ++i) {
+      load_tile(ring + stage * kStageBytes + i * kChunkBytes, k, keys_ready[stage], 64 * i,
+                block * C::kKeyBlock, config.matrix_k(batch));
+    }
+  }
+
+  TARE_INLINE void load_values(int batch, int block) const {
+    const int stage = block % C::kStages;
+    values_ready[stage].arrive_and_expect(kValueChunks * kChunkBytes);
+    TARE_UNROLL for (int i = 0; i < kValueChunks; ++i) {
+      load_tile(ring + stage * kStageBytes + (kChunks + i) * kChunkBytes, v, values_ready[stage], 64 * i,
+                block * C::kKeyBlock, config.matrix_v(batch));
+    }
+  }
+
+  // Has one thread start loads, once every warp is done with what they overwrite.
+  template <class Loads>
+  static TARE_INLINE void refill(const Loads& loads) {
+    __syncthreads();
+    if (threadIdx.x == 0) loads();
+    __syncwarp();
+  }
+
+  TARE_INLINE void start_loads(const Tile& tile) const {
     if (threadIdx.x == 0) {
       prefetch_map(q), prefetch_map(k), prefetch_map(v);
       TARE_UNROLL for (int i = 0; i < 1 + 2 * C::kStages; ++i) queries_ready[i].init(1);
@@ -52,20 +81,18 @@ class HopperAttention {
     __syncthreads();
     wait_for_inputs();
     if (threadIdx.x == 0) {
-      queries_ready.arrive_and_expect(kChunks * kQueryChunkBytes);
-      TARE_UNROLL for (int i = 0; i < kChunks; ++i) {
-        load_tile(query_tile + i * kQueryChunkBytes, q, queries_ready, 64 * i, first_query,
-                  config.matrix_q(batch));
+      load_queries(tile);
+      for (int block = 0; block < least(C::kStages, blocks); ++block) {
+        load_keys(tile.batch, block), load_values(tile.batch, block);
       }
-      for (int block = 0; block < least(C::kStages, blocks); ++block) load_block(block);
     }
     __syncwarp();
   }
 
-  TARE_INLINE void multiply_keys(int block, float (&scores)[kScores]) const {
-    const unsigned keys = ring + block % C::kStages * kStageBytes;
-    if (block == 0) queries_ready.wait(0);
-    keys_ready[block % C::kStages].wait(block / C::kStages & 1);
+  // `load` counts the loads of keys so far, and so gives their stage and its parity.
+  TARE_INLINE void multiply_keys(int load, float (&scores)[kScores]) const {
+    const unsigned keys = ring + load % C::kStages * kStageBytes;
+    keys_ready[load % C::kStages].wait(load / C::kStages & 1);
     pin(scores);
     begin_multiplies();
     TARE_UNROLL for (int i = 0; i < ceil_div(C::kDepth, 16); ++i) {
@@ -76,15 +103,15 @@ class HopperAttention {
     pin(scores);
   }
 
-  TARE_INLINE void add_values(int block, const float (&weights)[kScores],
+  TARE_INLINE void add_values(int load, const float (&weights)[kScores],
                               float (&sums)[kValueChunks][32]) const {
     unsigned held[C::kKeyBlock / 16][4];
     TARE_UNROLL for (int i = 0; i < kScores / 2; ++i) {
       held[i / 4][i % 4] = narrow_pair<Stored>(weights[2 * i], weights[2 * i + 1]);
       asm volatile("" : "+r"(held[i / 4][i % 4])::"memory");
     }
-    const unsigned values = ring + block % C::kStages * kStageBytes + kChunks * kChunkBytes;
-    values_ready[block % C::kStages].wait(block / C::kStages & 1);
+    const unsigned values = ring + load % C::kStages * kStageBytes + kChunks * kChunkBytes;
+    values_ready[load % C::kStages].wait(load / C::kStages & 1);
     TARE_UNROLL for (auto& chunk : sums) pin(chunk);
     begin_multiplies();
     TARE_UNROLL for (int i = 0; i < C::kKeyBlock / 16; ++i) {
@@ -97,6 +124,54 @@ class HopperAttention {
     TARE_UNROLL for (auto& chunk : sums) pin(chunk);
   }
 
+  TARE_INLINE void stream_keys(const Score& score, const Epilogue& epilogue) const {
+    const Tile tile = locate(blockIdx.x);
+    start_loads(tile);
+    RunningSoftmax<C, Score> softmax(config, score, tile.batch, tile.query + warp * 16);
+    float sums[kValueChunks][32] = {};
+    _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
+      float scores[kScores] = {};
+      softmax.prepare(block);
+      if (block == 0) queries_ready.wait(0);
+      multiply_keys(block, scores);
+      softmax.weigh(block, scores, sums);
+      add_values(block, scores, sums);
+      if (const int next = block + C::kStages; next < blocks) {
+        refill([&] { load_keys(tile.batch, next), load_values(tile.batch, next); });
+      }
+    }
+    softmax.finish(epilogue, sums);
+  }
+
+  // The keys and values stay for all the tiles of their matrix, and each load overlaps the tile before it.
+  TARE_INLINE void stream_queries(const Score& score, const Epilogue& epilogue) const {
+    const int first = blockIdx.x * config.tiles_each(),
+              count = least<int>(config.tiles_each(), config.tiles() - first);
+    Tile tile = locate(first);
+    start_loads(tile);
+    int load = 0;
+    _Pragma("unroll 1") for (int i = 0; i < count; ++i) {
+      const Tile next = locate(first + least(i + 1, count - 1));
+      const bool has_new_keys = next.batch != tile.batch;
+      RunningSoftmax<C, Score> softmax(config, score, tile.batch, tile.query + warp * 16);
+      float scores[kScores] = {}, sums[kValueChunks][32] = {};
+      softmax.prepare(0);
+      queries_ready.wait(i & 1);
+      multiply_keys(load, scores);
+      if (i + 1 < count) {
+        refill([&] {
+          load_queries(next);
+          if (has_new_keys) load_keys(next.batch, 0);
+        });
+      }
+      softmax.weigh(0, scores, sums);
+      add_values(load, scores, sums);
+      if (has_new_keys) refill([&] { load_values(next.batch, 0); });
+      softmax.finish(epilogue, sums);
+      tile = next, load += has_new_keys;
+    }
+  }
+
  public:
   TARE_INLINE HopperAttention(const C& sizes, const TensorMap& map_q, const TensorMap& map_k,
                               const TensorMap& map_v)
@@ -104,22 +179,11 @@ class HopperAttention {
 
   TARE_INLINE void run(const Score& score, const Epilogue& epilogue) const {
     let_next_kernel_start();
-    start_loads();
-    RunningSoftmax<C, Score> softmax(config, score, batch, first_query + warp * 16);
-    float sums[kValueChunks][32] = {};
-    _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
-      float scores[kScores] = {};
-      softmax.prepare(block);
-      multiply_keys(block, scores);
-      softmax.weigh(block, scores, sums);
-      add_values(block, scores, sums);
-      if (block + C::kStages < blocks) {
-        __syncthreads();
-        if (threadIdx.x == 0) load_block(block + C::kStages);
-        __syncwarp();
-      }
+    if constexpr (C::kStreamsQueries) {
+      stream_queries(score, epilogue);
+    } else {
+      stream_keys(score, epilogue);
     }
-    softmax.finish(epilogue, sums);
   }
 };
 

@@ -59,7 +59,8 @@ class HopperGemm {
   const int tiles = config.batches() * row_tiles * column_tiles;
 
   TARE_INLINE Tile locate(unsigned number) const {
-    const TilePlace place = place_tile<C::kBand>(number, config.batches() == 1, row_tiles, column_tiles);
+    const TilePlace place =
+        place_tile<C::kBand>(in_order(config, number, tiles), config.batches() == 1, row_tiles, column_tiles);
     return {static_cast<int>(place.batch),
             static_cast<int>((place.row * kPair + (C::kPaired ? rank : 0)) * kTileM),
             static_cast<int>(place.column * C::kTileN)};

@@ -12,7 +12,8 @@ template <class Config, class Body>
 TARE_INLINE void map(const Config& config, const Body& body) {
   using Index = typename Config::Index;
   let_next_kernel_start();
-  const Index first = static_cast<Index>(blockIdx.x) * (Config::kThreads * Config::kRepeats) + threadIdx.x;
+  const Index first =
+      static_cast<Index>(in_order(config)) * (Config::kThreads * Config::kRepeats) + threadIdx.x;
   wait_for_inputs();
   const auto columns = body.load_columns(0, 0);
   typename Body::Loaded loaded[Config::kRepeats];

@@ -70,7 +70,7 @@ TARE_INLINE void reduce(const Config& config, const Body& body) {
   constexpr int kParts = Config::kParts, kRows = Row<Config>::kRowsInBlock;
   let_next_kernel_start();
   const int part = Config::kPartsAreAdjacent ? threadIdx.x % kParts : threadIdx.x / kRows;
-  const Index row = static_cast<Index>(blockIdx.x) * kRows +
+  const Index row = static_cast<Index>(in_order(config)) * kRows +
                     (Config::kPartsAreAdjacent ? threadIdx.x / kParts : threadIdx.x % kRows);
   body.run(Row<Config>{least<Index>(row, config.rows() - 1), config.columns(), kParts == 1 ? 0 : part,
                        row < config.rows()});

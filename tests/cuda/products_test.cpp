@@ -154,6 +154,20 @@ TEST_F(Kernels, HopperAttentionOnAwkwardShapes) {
   }
 }
 
+// With more tiles than fit on the GPU at once, a block takes several, within a head and across heads.
+TEST_F(Kernels, HopperAttentionOnManyShortSequences) {
+  for (const bool is_dynamic : {false, true}) {
+    Net net(Float16);
+    const Dim batch = is_dynamic ? net.build.add_symbol({"batch", 1, 50, 200}) : Dim(47);
+    const ValueId q = net.input({batch, 130, 24}), k = net.input({batch, 10, 24});
+    const ValueId v = net.linear(net.input({batch, 10, 8}), 24);
+    check(net.output(net.attention(q, k, v, 3, net.mask({batch, 1, 1, 10}, -4))),
+          {.kernel = "hopper_attention",
+           .tolerance = 6e-3,
+           .sizes = is_dynamic ? std::vector<Symbols>{{1}, {135}} : std::vector<Symbols>{{}}});
+  }
+}
+
 TEST_F(Kernels, HopperAttentionWithMasks) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   // The last shape masks whole rows.

@@ -30,6 +30,7 @@ struct Sizes {
 void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes, int key_block) {
   const auto& attention = *node.as<ir::Attention>();
   writer.member(fmt::format("using Stored = {};", stored_name(writer.graph()[attention.q.value].type)));
+  writer.add_direction();
   writer.constant("kKeyBlock", key_block);
   writer.constant("kDepth", sizes.depth);
   writer.constant("kValueDepth", sizes.value_depth);
@@ -70,20 +71,28 @@ Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, int
   const int key_block = sizes.key_block(
       is_one_wide_block ? sizes.keys : (value_chunks > 1 ? 64 : 128) >> std::max(0, thrift - 1));
   const int stages = sizes.scores.columns.highest() > key_block ? 2 : 1;
+  const int residents = thrift == 0 && !is_one_wide_block ? 3 : 2;
+  const Dim tiles = sizes.result.batches * ceil_div(sizes.result.rows, kQueries);
+  const int slots = kMultiprocessors * residents;
+  const bool streams_queries = stages == 1 && sizes.scores.columns.lowest() > 0 && tiles.typical() > slots;
+  const Dim tiles_each = streams_queries ? max(ceil_div(tiles, slots), 1) : 1;
 
   KernelWriter writer(graph, node);
   add_softmax(writer, node, sizes, key_block);
   writer.constant("kStages", stages);
+  writer.flag("kStreamsQueries", streams_queries);
+  writer.size("tiles", tiles);
+  writer.size("tiles_each", tiles_each);
   writer.add_argument(kTensorMapParameter, tile_map(writer, "q", attention.q, kQueries, 64));
   writer.add_argument(kTensorMapParameter, tile_map(writer, "k", attention.k, key_block, 64));
   writer.add_argument(kTensorMapParameter, tile_map(writer, "v", attention.v, key_block, 64));
   const std::int64_t tile_rows = chunks * kQueries + stages * (chunks + value_chunks) * key_block;
   return writer.finish("hopper_attention",
                        {.tactic = fmt::format("hopper_attention {}x{}", kQueries, key_block),
-                        .blocks = sizes.result.batches * ceil_div(sizes.result.rows, kQueries),
+                        .blocks = ceil_div(tiles, tiles_each),
                         .threads = 128,
                         .shared_bytes = static_cast<int>(tile_rows * 128) + kAlignmentAndBarriers},
-                       thrift == 0 && !is_one_wide_block ? 3 : 2);
+                       residents);
 }
 
 Kernel ampere_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Chip& chip, int thrift) {

@@ -60,6 +60,28 @@ std::unique_ptr<format::ArgumentT> write_argument(const ir::Graph& graph, Progra
   return record;
 }
 
+// Sends each kernel the other way from the last one that touched its largest input. See in_order() in
+// kernels/common.cuh.
+void alternate_directions(const ir::Graph& graph, std::vector<Kernel>& kernels) {
+  std::map<ir::ValueId, bool> went_backwards;
+  const auto bytes = [&](ir::ValueId value) {
+    return went_backwards.contains(value) ? graph[value].count().typical() * size_of(graph[value].type) : 0;
+  };
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const std::vector<ir::ValueId> inputs = graph.nodes[i].inputs();
+    const auto largest = std::ranges::max_element(inputs, {}, bytes);
+    const auto direction = std::ranges::find(kernels[i].arguments, true, &Argument::is_direction);
+    const bool backwards = direction != kernels[i].arguments.end() && largest != inputs.end() &&
+                           bytes(*largest) > 0 && !went_backwards[*largest];
+    if (backwards) direction->number = 1;
+    for (const auto& values : {inputs, graph.nodes[i].outputs()}) {
+      for (const ir::ValueId value : values) {
+        if (!graph[value].data) went_backwards[value] = backwards;
+      }
+    }
+  }
+}
+
 class CudaTarget final : public Target {
  public:
   explicit CudaTarget(TargetOptions options) : options_(std::move(options)) {}
@@ -85,7 +107,8 @@ class CudaTarget final : public Target {
     program.description().exact_architecture = options_.architecture == 90;
 
     std::map<std::string, Cubin> cubins;  // by source
-    const std::vector<Kernel> kernels = choose_kernels(graph, cubins, progress);
+    std::vector<Kernel> kernels = choose_kernels(graph, cubins, progress);
+    alternate_directions(graph, kernels);
     std::map<std::string_view, std::uint32_t> numbers;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       progress("laying out weights", i, kernels.size());

@@ -52,6 +52,7 @@ Kernel depthwise_kernel(const ir::Graph& graph, const ir::Node& node, int thrift
   constexpr int kThreads = 128;
 
   KernelWriter writer(graph, node);
+  writer.add_direction();
   writer.constant("kThreads", kThreads);
   writer.constant("kChannels", conv.groups);
   writer.constant("kPatchY", patch.y);

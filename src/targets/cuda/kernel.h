@@ -31,6 +31,8 @@ struct Argument {
   // Lays the constant out for the kernel. It refers to the graph.
   std::function<Bytes()> pack;
   std::optional<Scratch> scratch;
+  // The integer is 1 if the launch is to run backwards. Lowering decides.
+  bool is_direction = false;
 };
 
 // One launch, before compiling. Launches with equal sources share their code.

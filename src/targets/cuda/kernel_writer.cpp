@@ -143,6 +143,12 @@ Kernel KernelWriter::finish(std::string_view name, Kernel kernel, int blocks_per
     arguments_.push_back({.number = divisors_[slot]});
     arguments_.push_back({.number = floor_div(std::int64_t{1} << 62, divisors_[slot]) + 1});
   }
+  if (has_direction_) {
+    values.emplace_back("backwards != 0");
+    parameters_.emplace_back("Int64 backwards");
+    fields += "  bool backwards;\n";
+    arguments_.push_back({.is_direction = true});
+  }
   if (kernel.blocks.highest() > INT32_MAX) {
     fail(ErrorCode::LimitExceeded,
          "it needs {} thread blocks, and a launch has at most {}; use a smaller batch",

@@ -34,6 +34,8 @@ class KernelWriter {
   // A size that the template only divides by: a number if it is fixed, and else a Divisor.
   void divisor(std::string_view name, const Dim& value);
   void member(std::string_view text);
+  // For a template that calls in_order().
+  void add_direction() { has_direction_ = true; }
 
   // The template's arguments after the Config, in order.
   void add_body(std::string_view name, std::string_view members);
@@ -50,7 +52,7 @@ class KernelWriter {
   std::vector<ir::ValueId> written_, pointers_;
   std::map<int, Dim> symbols_;
   Dims divisors_;
-  bool is_wide_ = false;
+  bool is_wide_ = false, has_direction_ = false;
   std::string config_, bodies_, call_;
   std::vector<std::string> parameters_;
   std::vector<Argument> arguments_;

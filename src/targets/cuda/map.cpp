@@ -13,6 +13,7 @@ Kernel map_kernel(const ir::Graph& graph, const ir::Node& node, int thrift) {
   const int repeats = fills_the_gpu && node.body.code.size() <= 24 && thrift == 0 ? 2 : 1;
 
   KernelWriter writer(graph, node);
+  writer.add_direction();
   writer.constant("kThreads", threads);
   writer.constant("kRepeats", repeats);
   writer.size("vectors", vectors);

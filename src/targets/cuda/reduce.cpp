@@ -222,6 +222,7 @@ Kernel reduce_kernel(const Graph& graph, const Node& node, int thrift) {
       most_steps <= 16 && most_steps * code.size() <= 512 && thrift < 2 ? static_cast<int>(most_steps) : 0;
 
   KernelWriter writer(graph, node);
+  writer.add_direction();
   writer.constant("kThreads", threads);
   writer.constant("kParts", parts);
   writer.flag("kPartsAreAdjacent", sweep.is_along_row);

@@ -88,6 +88,7 @@ int add_product(KernelWriter& writer, const Node& node) {
   constexpr std::int64_t kWide = 4096, kBand = 8;
   const Matrices result = Matrices::of_product(node);
   const int lanes = epilogue_lanes(writer.graph(), node, result.columns);
+  writer.add_direction();
   writer.constant("kBand", result.columns.typical() >= kWide ? kBand : 1);
   writer.size("batches", result.batches);
   writer.size("rows", result.rows);
