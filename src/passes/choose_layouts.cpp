@@ -36,20 +36,28 @@ double step_of(const Dim& index, int axis, const std::vector<bool>& varies) {
   return total;
 }
 
-std::optional<Ref> largest_load(const Graph& graph, const Body& body) {
+// The load that a layout should suit: the largest, unless another is made at every position and it is not,
+// as with a sampled image and its grid.
+std::optional<Ref> leading_load(const Graph& graph, const Node& node) {
+  const std::vector<Instr>& code = node.body.code;
+  std::vector<bool> is_repeated(code.size());
+  for (int axis = 0; axis < node.axes.size(); ++axis) {
+    if (node.axes[axis] == 1) continue;
+    const std::vector<bool> varies = varies_along(node.body, axis, axis + 1);
+    for (Ref ref = 0; ref < code.size(); ++ref) is_repeated[ref] = is_repeated[ref] || !varies[ref];
+  }
   std::optional<Ref> best;
-  std::int64_t most = 0;
-  for (Ref ref = 0; ref < body.code.size(); ++ref) {
-    const Instr& instr = body.code[ref];
-    if (instr.op != Op::Load || graph[instr.source].data) continue;
-    if (const std::int64_t count = graph[instr.source].count().typical(); count > most)
-      most = count, best = ref;
+  std::pair<bool, std::int64_t> most(false, 0);
+  for (Ref ref = 0; ref < code.size(); ++ref) {
+    if (code[ref].op != Op::Load || graph[code[ref].source].data) continue;
+    if (const std::pair rank(!is_repeated[ref], graph[code[ref].source].count().typical()); rank > most)
+      most = rank, best = ref;
   }
   return best;
 }
 
 void split_axes(const Graph& graph, Node& node) {
-  const auto load = largest_load(graph, node.body);
+  const auto load = leading_load(graph, node);
   if (!load) return;
   const Refinement fine = refine(node.axes, node.body.code[*load].index);
   if (fine.axes.size() == node.axes.size()) return;
@@ -70,7 +78,7 @@ void split_axes(const Graph& graph, Node& node) {
 
 // The axes in [first, end) that matter, outermost in memory first.
 std::vector<int> order_axes(const Graph& graph, const Node& node, int first, int end) {
-  const auto load = largest_load(graph, node.body);
+  const auto load = leading_load(graph, node);
   const bool are_kept = first < node.kept_axes().size();
   std::vector<int> order;
   std::vector<double> steps(end);
@@ -80,9 +88,11 @@ std::vector<int> order_axes(const Graph& graph, const Node& node, int first, int
     order.push_back(axis);
     if (load) steps[axis] = step_of(node.body.code[*load].index, axis, varies);
   }
-  if (std::all_of(order.begin(), order.end(), [&](int axis) { return steps[axis] > 0; })) {
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return steps[a] > steps[b]; });
+  // An axis that the load ignores, such as the new one of a stack, stays just outside the next.
+  for (int i = static_cast<int>(order.size()) - 2; i >= 0; --i) {
+    if (steps[order[i]] == 0) steps[order[i]] = steps[order[i + 1]];
   }
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return steps[a] > steps[b]; });
   return order;
 }
 

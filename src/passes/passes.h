@@ -19,7 +19,7 @@ void fold_constants(ir::Graph& graph);
 // Replaces reads of a Map that only moves data by reads of its source.
 void inline_views(ir::Graph& graph);
 
-// As inline_views(), and also stores each result in the order in which its largest input lies in memory,
+// As inline_views(), and also stores each result in the order in which its main input lies in memory,
 // without the axes along which it does not change. So channels-last spreads out from the convolutions.
 void choose_layouts(ir::Graph& graph);
 
