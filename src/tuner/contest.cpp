@@ -35,6 +35,9 @@ class Contest {
             venue.gpu.facts().l2_bytes),
         tactics_(layer_.graph(), layer_.node(), venue.target, venue.options.list_candidates) {
     venue.has_cleared_l2 = venue.has_cleared_l2 && layer_.clears_l2();
+    // Otherwise every trial would compile it.
+    if (const auto source = layer_.eviction_source(venue.target))
+      venue.compiled.add({*source}, venue.target, [](auto...) {});
   }
 
   TunedLayer decide() {

@@ -28,7 +28,7 @@ class GpuWorker {
 struct Venue {
   const targets::cuda::TargetOptions& target;
   const TunerOptions& options;
-  const CompiledKernels& compiled;
+  CompiledKernels& compiled;
   GpuWorker& gpu;
   bool has_cleared_l2 = true;
 };

@@ -7,6 +7,7 @@
 #include "format/exprs.h"
 #include "ir/body_builder.h"
 #include "ir/indexing.h"
+#include "targets/cuda/candidates.h"
 #include "tuner/sample_data.h"
 
 namespace tare::tuner {
@@ -122,6 +123,11 @@ void LoneLayer::add_eviction(std::int64_t bytes) {
   graph_.nodes.push_back({.primitive = Reduce{.kept = 1}, .axes = axes, .body = body.finish()});
   add_tensor(rows, true, false);
   add_tensor(sums, false, false);
+}
+
+std::optional<std::string> LoneLayer::eviction_source(const targets::cuda::TargetOptions& options) const {
+  if (graph_.nodes.size() == 1) return std::nullopt;
+  return usual_kernel(graph_, graph_.nodes.front(), options, 0).source;
 }
 
 void LoneLayer::add_tensor(ValueId value, bool is_read, bool is_result) {

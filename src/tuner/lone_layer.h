@@ -22,6 +22,8 @@ class LoneLayer {
   const ir::Graph& graph() const { return graph_; }
   const ir::Node& node() const { return graph_.nodes.back(); }
   bool clears_l2() const { return clears_l2_; }
+  // That of the kernel that clears L2, if the trials have one.
+  std::optional<std::string> eviction_source(const targets::cuda::TargetOptions& options) const;
 
   // `kernel` must have been described from graph() and node(). Throws LimitExceeded if it needs too much
   // memory.

@@ -1,4 +1,5 @@
 // The program that a Worker starts.
+#include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -46,6 +47,9 @@ void leave_with_the_parent() {
 [[noreturn]] void serve() {
   const rlimit no_core_files{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
+  // Each trial needs tensors as large as the last one's, and fresh pages would take half its time.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
   std::thread(leave_with_the_parent).detach();
   std::optional<TrialRunner> runner;
   Seconds forever(std::numeric_limits<double>::infinity());
