@@ -102,7 +102,8 @@ def test_attributes_of_every_kind_reach_the_run(library):
         "Echo", [], ["y"], a=2**40, b=[1, -2], c=0.5, d=[1.5], e=b"a\0b", f=["", "c"], g=tensor
     )
     graph = helper.make_graph([node], "echo", [], [onnx.ValueInfoProto(name="y")])
-    onnx.save(helper.make_model(graph, ir_version=10), "model.onnx")
+    opsets = [helper.make_opsetid("", 20)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), "model.onnx")
     tare("build", "model.onnx", "-o", "model.tare", "--target=cpu", "--plugin", library)
     tare("run", "model.tare", "-o", "y.npy", "--plugin", library)
     assert np.load("y.npy").tolist() == [2**40, 1, -2, 0.5, 1.5, *b"a\0bc", -3, 4]

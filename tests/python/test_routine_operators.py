@@ -15,12 +15,20 @@ def check_each(target, model, cases, *flags):
     target.check_runs(model.proto(), runs, *flags, tolerance=1e-5)
 
 
+def test_top_k_ranks_nan_highest_and_ties_by_place(target):
+    """Releases of onnxruntime differ on NaN, so the order is spelt out. It is NumPy's and PyTorch's."""
+    m = Model()
+    odd = floats(1, np.nan, 3, -0.0, 0, np.nan, np.inf, 3, -np.inf)
+    x, expected = m.input(odd), {}
+    for largest, order in [(1, [1, 5, 6, 2, 7, 0, 3, 4, 8]), (0, [8, 3, 4, 0, 2, 7, 6, 1])]:
+        m.add("TopK", x, [len(order)], results=2, largest=largest)
+        expected |= zip(m.nodes[-1].output, [odd[order], np.array(order)], strict=True)
+    target.check(m.proto(), m.inputs, expected=expected)
+
+
 def test_top_k(target):
     m = Model()
-    odd = m.input(floats(1, np.nan, 3, -0.0, 0, np.nan, np.inf, 3, -np.inf))
-    m.add("TopK", odd, [9], results=2)
-    m.add("TopK", odd, [8], results=2, largest=0)
-    m.add("TopK", odd, [0], results=2)
+    m.add("TopK", m.input(m.normal(9)), [0], results=2)
     m.add("TopK", m.input(m.normal(2, 8400).astype(np.float16)), [300], results=2)
     m.add("TopK", m.input(m.random.integers(-3, 3, (3, 70, 2)) + 2**60), [20], results=2, axis=1, largest=0)
     m.add("TopK", m.input(m.normal(1_000_003)), [100], results=2)
