@@ -15,6 +15,19 @@ namespace {
 
 using format::items;
 
+bool has_buffer(const format::Argument& argument) {
+  return argument.kind() == format::ArgumentKind::Pointer || argument.kind() == format::ArgumentKind::TensorMap;
+}
+
+bool may_work_in_place(const format::Launch& launch, const Frame& frame) {
+  std::vector<const std::byte*> addresses;
+  for (const format::Argument* argument : items(launch.arguments())) {
+    if (has_buffer(*argument)) addresses.push_back(frame.buffers[argument->buffer()]);
+  }
+  std::ranges::sort(addresses);
+  return std::ranges::adjacent_find(addresses) != addresses.end();
+}
+
 class CudaExecutor final : public StreamExecutor {
  public:
   CudaExecutor(const Gpu& gpu, const format::Profile& profile, std::span<const CUfunction> functions)
@@ -28,7 +41,7 @@ class CudaExecutor final : public StreamExecutor {
 
   void enqueue(const Frame& frame, Stream stream) override {
     const UsingGpu scope(gpu_);
-    if (is_capturing(stream)) return launch_each_kernel(frame, stream);
+    if (is_capturing(stream)) return launch_steps(steps_.size(), frame, stream);
     if (needs_single_launches_) {
       launch_in_turn(frame, stream);
     } else {
@@ -47,9 +60,12 @@ class CudaExecutor final : public StreamExecutor {
     prepare_graph(frame);
     Timings timings{.runs_ms = time_graph(*graph_, runs)};
     if (each_step) {
-      // In order, so that each step finds its real inputs. One that works in place spoils the outputs.
-      for (std::uint32_t step = 0; step < steps_.size(); ++step)
+      // Each step must find its real inputs, since the time of a gather or a sort depends on them. Repeating
+      // one that works in place spoils its result.
+      for (std::uint32_t step = 0; step < steps_.size(); ++step) {
         timings.steps_ms.push_back(time_step(step, frame));
+        if (may_work_in_place(launch_of(step), frame)) launch_steps(step + 1, frame, own_stream_.get());
+      }
       run(frame);
     }
     return timings;
@@ -71,9 +87,9 @@ class CudaExecutor final : public StreamExecutor {
     }
   }
 
-  void launch_each_kernel(const Frame& frame, CUstream stream) {
+  void launch_steps(std::uint32_t count, const Frame& frame, CUstream stream) {
     bool follows_step = false;
-    for (std::uint32_t step = 0; step < steps_.size(); ++step) {
+    for (std::uint32_t step = 0; step < count; ++step) {
       if (!has_work(launch_of(step), frame.exprs)) continue;
       with_call(step, frame, [&] { call_.launch(stream, follows_step); });
       follows_step = true;
@@ -84,7 +100,7 @@ class CudaExecutor final : public StreamExecutor {
   void launch_in_turn(const Frame& frame, CUstream stream) {
     check(driver().cuStreamWaitEvent(stream, last_run_.get(), 0), "wait for the last run");
     try {
-      launch_each_kernel(frame, stream);
+      launch_steps(steps_.size(), frame, stream);
     } catch (...) {
       driver().cuStreamSynchronize(stream);  // no event covers what was launched
       throw;
@@ -131,9 +147,7 @@ class CudaExecutor final : public StreamExecutor {
   bool has_moved(const format::Launch& launch, const Frame& frame) const {
     const auto& arguments = items(launch.arguments());
     return std::any_of(arguments.begin(), arguments.end(), [&](const format::Argument* argument) {
-      const bool has_buffer = argument->kind() == format::ArgumentKind::Pointer ||
-                              argument->kind() == format::ArgumentKind::TensorMap;
-      return has_buffer && frame.buffers[argument->buffer()] != buffers_[argument->buffer()];
+      return has_buffer(*argument) && frame.buffers[argument->buffer()] != buffers_[argument->buffer()];
     });
   }
 
