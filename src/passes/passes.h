@@ -38,6 +38,9 @@ void fold_affine(ir::Graph& graph);
 // Joins Matmul, softmax, Matmul into an Attention, where `accepts` agrees.
 void form_attention(ir::Graph& graph, const std::function<bool(const ir::Node&)>& accepts);
 
+// Has a node compute only the rows that are read, where those are evenly spaced and at most half.
+void skip_unread_rows(ir::Graph& graph);
+
 // Makes one product of two whose results are added, as those of a residual block and its shortcut are.
 void join_sums(ir::Graph& graph);
 

@@ -45,6 +45,7 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"fold affine", fold_affine},
       {"form attention", attention},
       {"fuse into consumers", fuse_into_consumers},
+      {"skip unread rows", skip_unread_rows},
       // After attention is formed, since it spreads Q, K and V apart.
       {"merge matmuls", merge_matmuls},
       {"join sums", join_sums},

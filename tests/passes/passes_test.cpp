@@ -168,6 +168,64 @@ TEST(Passes, ProductsStayApartIfOneIsNeededAloneOrJoiningMovesMore) {
   EXPECT_EQ(sum(16, false, false), "matmul matmul");
 }
 
+ValueId slice(Net& net, ValueId whole, int axis, const Dim& first, const Dim& count, std::int64_t step = 1) {
+  Dims shape = net.build.shape(whole);
+  shape[axis] = count;
+  return net.build.map(net.type, shape, [&](BodyBuilder& body, Dims at) {
+    at[axis] = at[axis] * step + first;
+    return body.load(whole, at);
+  });
+}
+
+// The number of elements that each node stores first, at the `opt` shapes.
+std::vector<std::int64_t> result_sizes(const Graph& graph) {
+  std::vector<std::int64_t> sizes;
+  sizes.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) sizes.push_back(graph[node.outputs().front()].count().typical());
+  return sizes;
+}
+
+TEST(Passes, ALastLayerComputesOnlyTheTokenThatIsRead) {
+  for (const bool is_dynamic : {false, true}) {
+    for (const bool is_last : {false, true}) {
+      Net net;
+      const Dim batch = is_dynamic ? net.build.add_symbol({"batch", 1, 3, 4}) : Dim(3),
+                tokens = is_dynamic ? net.build.add_symbol({"tokens", 1, 5, 9}) : Dim(5);
+      const ValueId x = net.input({batch, tokens, 16});
+      const ValueId mixed =
+          net.attention(net.linear(x, 16), x, x, 2, net.mask({batch, 1, tokens, tokens}, -4));
+      const ValueId sum = net.binary(Op::Add, x, net.linear(mixed, 16));
+      const ValueId y =
+          net.binary(Op::Add, sum, net.linear(net.relu(net.linear(net.layer_norm(sum), 32)), 16));
+      net.output(net.linear(slice(net, y, 1, is_last ? tokens - 1 : 0, 1), 8));
+      for (const Symbols& sizes :
+           is_dynamic ? std::vector<Symbols>{{1, 1}, {4, 9}} : std::vector<Symbols>(1)) {
+        const Graph graph = optimized(net, Storage::AsModelled, sizes);
+        EXPECT_THAT(result_sizes(graph), ::testing::ElementsAre(48, 48, 48, 48, 96, 48, 24))
+            << to_text(graph);
+      }
+    }
+  }
+}
+
+TEST(Passes, RowsAreSkippedOnlyIfNobodyReadsThem) {
+  const auto product_size = [](const std::function<void(Net&, ValueId)>& read) {
+    Net net;
+    read(net, net.linear(net.input({12, 8}), 8));
+    return result_sizes(optimized(net)).front();
+  };
+  const auto rows = [](Net& net, ValueId all, int first, int count, int step) {
+    net.output(net.linear(slice(net, all, 0, first, count, step), 4));
+  };
+  EXPECT_EQ(product_size([&](Net& net, ValueId all) { rows(net, all, 2, 4, 3); }), 4 * 8);
+  EXPECT_EQ(product_size([&](Net& net, ValueId all) { rows(net, all, 7, 5, 1), rows(net, all, 7, 5, 1); }),
+            5 * 8);
+  EXPECT_EQ(product_size([&](Net& net, ValueId all) { rows(net, all, 0, 4, 1), rows(net, all, 1, 4, 1); }),
+            12 * 8);
+  EXPECT_EQ(product_size([&](Net& net, ValueId all) { rows(net, all, 0, 4, 1), net.output(all); }), 12 * 8);
+  EXPECT_EQ(product_size([&](Net& net, ValueId all) { rows(net, all, 11, 3, -1); }), 12 * 8);
+}
+
 TEST(Passes, ConcatsThatShareTheirPartsAddNoSteps) {
   Net net;
   ValueId all = net.conv(net.input({1, 3, 4, 4}), 8, 1);

@@ -144,6 +144,7 @@ class Generator {
     const auto step = pick<std::int64_t>({1, 2, -1});
     const Dim first = step < 0 ? size - 1 : below((size.lowest() + 1) / 2);
     shape[axis] = step < 0 ? size : ceil_div(size - first, Dim(step));
+    if (below(3) == 0) shape[axis] = 1;
     return build_.map(net_.type, shape, [&](BodyBuilder& body, Dims at) {
       at[axis] = at[axis] * step + first;
       return body.load(a, at);
