@@ -141,6 +141,22 @@ TEST_F(Cuda, TimesRunsAndStepsOnTheGpusClock) {
   EXPECT_THAT(context.time(1).steps_ms, IsEmpty());
 }
 
+TEST_F(Cuda, RestoresWhatTimingAStepInPlaceSpoils) {
+  for (const bool is_in_place : {false, true}) {
+    format::Image image = sample_image();
+    const auto arguments = [&](int step) -> auto& {
+      return image.description.profiles[0]->steps[step]->work.AsLaunch()->arguments;
+    };
+    // y = x + w, and then y += b.
+    if (is_in_place) arguments(0)[0]->buffer = arguments(1)[1]->buffer = arguments(1)[0]->buffer;
+    Context context = Engine::load(format::serialize_engine(image)).create_context();
+    context.run(SampleData(8).inputs());
+    fake.calls.clear();
+    context.time(1, true);
+    EXPECT_EQ(fake.calls["cuLaunchKernelEx"], is_in_place ? 2 : 0);
+  }
+}
+
 TEST_F(Cuda, EachFailedCallLeavesNothingBehind) {
   const std::vector<std::byte> bytes = bytes_with_maps();
   const int errors = fail_each_call([&] {

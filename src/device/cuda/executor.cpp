@@ -16,7 +16,8 @@ namespace {
 using format::items;
 
 bool has_buffer(const format::Argument& argument) {
-  return argument.kind() == format::ArgumentKind::Pointer || argument.kind() == format::ArgumentKind::TensorMap;
+  return argument.kind() == format::ArgumentKind::Pointer ||
+         argument.kind() == format::ArgumentKind::TensorMap;
 }
 
 bool may_work_in_place(const format::Launch& launch, const Frame& frame) {
