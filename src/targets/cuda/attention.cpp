@@ -71,8 +71,9 @@ Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, int
   const int key_block = sizes.key_block(
       is_one_wide_block ? sizes.keys : (value_chunks > 1 ? 64 : 128) >> std::max(0, thrift - 1));
   const int stages = sizes.scores.columns.highest() > key_block ? 2 : 1;
-  const int residents = thrift == 0 && !is_one_wide_block ? 3 : 2;
   const Dim tiles = sizes.result.batches * ceil_div(sizes.result.rows, kQueries);
+  // A wide block gives up registers for a third resident only if there is work for one.
+  const int residents = thrift == 0 && (!is_one_wide_block || tiles.typical() > 2 * kMultiprocessors) ? 3 : 2;
   const int slots = kMultiprocessors * residents;
   const bool streams_queries = stages == 1 && sizes.scores.columns.lowest() > 0 && tiles.typical() > slots;
   const Dim tiles_each = streams_queries ? max(ceil_div(tiles, slots), 1) : 1;
