@@ -59,7 +59,7 @@ struct StoredAxis {
 std::optional<StoredAxis> stored_axis(const Graph& graph, const Node& node, const Store& store, int axis) {
   const auto affine = as_affine(store.offset, node.axes.size());
   if (!affine || affine->strides[axis].lowest() <= 0) return std::nullopt;
-  const StoredAxis stored{affine->strides[axis], node.axes[axis], graph[store.target].count()};
+  StoredAxis stored{affine->strides[axis], node.axes[axis], graph[store.target].count()};
   if (stored.place(store.offset) != Dim::variable(axis, stored.extent)) return std::nullopt;
   return stored;
 }
