@@ -33,6 +33,22 @@ inline bool has_huge_shift(const std::vector<float>& shifts) {
   return std::ranges::any_of(shifts, [](float shift) { return std::fabs(shift) > kFloat16Max; });
 }
 
+// Makes the instruction `replaced` the node's Result plus a bias by column, which is named after `weights`.
+inline void replace_by_biased_result(ir::Graph& graph, ir::Node& node, ir::Ref replaced, ir::ValueId weights,
+                                     const std::vector<float>& shifts) {
+  const ir::ValueId bias =
+      add_floats(graph, graph[weights].name + " bias", DataType::Float32, {node.axes.back()}, shifts);
+  const Dims position = ir::axis_variables(node.axes);
+  ir::BodyBuilder body(graph);
+  body.append_with_stores(node.body, position,
+                          [&](const ir::Instr&, ir::Ref original) -> std::optional<ir::Ref> {
+                            if (original != replaced) return std::nullopt;
+                            const ir::Ref product = body.result(DataType::Float32);
+                            return body.apply(ir::Op::Add, product, body.load_flat(bias, position.back()));
+                          });
+  node.body = body.finish();
+}
+
 // The weights of a Matmul with no batch axes, as (columns, depth).
 inline std::optional<ir::View> constant_columns(const ir::Graph& graph, const ir::Matmul& matmul) {
   return matmul.b.shape.size() == 2 ? weight_matrix(graph, matmul) : std::nullopt;

@@ -90,16 +90,7 @@ void fold_node(Graph& graph, Node& node, const View& weights) {
     if (auto* matmul = node.as<Matmul>()) matmul->b = {*scaled, matmul->b.shape, {1, view.strides[0]}};
   }
   const std::vector<float> shift(chain.shift.begin(), chain.shift.end());
-  const ValueId bias =
-      add_floats(graph, graph[weights.value].name + " bias", DataType::Float32, {columns}, shift);
-  const Dims position = axis_variables(node.axes);
-  BodyBuilder body(graph);
-  body.append_with_stores(node.body, position, [&](const Instr&, Ref original) -> std::optional<Ref> {
-    if (original != chain.end) return std::nullopt;
-    const Ref sum = body.result(DataType::Float32);
-    return body.apply(Op::Add, sum, body.load_flat(bias, position.back()));
-  });
-  node.body = body.finish();
+  replace_by_biased_result(graph, node, chain.end, weights.value, shift);
 }
 
 }  // namespace

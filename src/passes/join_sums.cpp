@@ -146,16 +146,7 @@ void take_both(Graph& graph, Node& node, const Sum& sum, ValueId rows) {
     const ValueId weights = join_weights(graph, sum, {columns, depth});
     node.primitive = Matmul{graph.view_of(rows), transposed(graph.view_of(weights))};
   }
-  const ValueId bias = add_floats(graph, graph[sum.second.weights.value].name + " bias", DataType::Float32,
-                                  {columns}, sum.bias);
-  const Dims position = axis_variables(node.axes);
-  BodyBuilder body(graph);
-  body.append_with_stores(node.body, position, [&](const Instr&, Ref original) -> std::optional<Ref> {
-    if (original != sum.add) return std::nullopt;
-    const Ref product = body.result(DataType::Float32);
-    return body.apply(Op::Add, product, body.load_flat(bias, position.back()));
-  });
-  node.body = body.finish();
+  replace_by_biased_result(graph, node, sum.add, sum.second.weights.value, sum.bias);
 }
 
 }  // namespace
