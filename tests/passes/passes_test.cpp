@@ -168,15 +168,6 @@ TEST(Passes, ProductsStayApartIfOneIsNeededAloneOrJoiningMovesMore) {
   EXPECT_EQ(sum(16, false, false), "matmul matmul");
 }
 
-ValueId slice(Net& net, ValueId whole, int axis, const Dim& first, const Dim& count, std::int64_t step = 1) {
-  Dims shape = net.build.shape(whole);
-  shape[axis] = count;
-  return net.build.map(net.type, shape, [&](BodyBuilder& body, Dims at) {
-    at[axis] = at[axis] * step + first;
-    return body.load(whole, at);
-  });
-}
-
 // The number of elements that each node stores first, at the `opt` shapes.
 std::vector<std::int64_t> result_sizes(const Graph& graph) {
   std::vector<std::int64_t> sizes;
@@ -197,7 +188,7 @@ TEST(Passes, ALastLayerComputesOnlyTheTokenThatIsRead) {
       const ValueId sum = net.binary(Op::Add, x, net.linear(mixed, 16));
       const ValueId y =
           net.binary(Op::Add, sum, net.linear(net.relu(net.linear(net.layer_norm(sum), 32)), 16));
-      net.output(net.linear(slice(net, y, 1, is_last ? tokens - 1 : 0, 1), 8));
+      net.output(net.linear(net.slice(y, 1, is_last ? tokens - 1 : 0, 1), 8));
       for (const Symbols& sizes :
            is_dynamic ? std::vector<Symbols>{{1, 1}, {4, 9}} : std::vector<Symbols>(1)) {
         const Graph graph = optimized(net, Storage::AsModelled, sizes);
@@ -215,7 +206,7 @@ TEST(Passes, RowsAreSkippedOnlyIfNobodyReadsThem) {
     return result_sizes(optimized(net)).front();
   };
   const auto rows = [](Net& net, ValueId all, int first, int count, int step) {
-    net.output(net.linear(slice(net, all, 0, first, count, step), 4));
+    net.output(net.linear(net.slice(all, 0, first, count, step), 4));
   };
   EXPECT_EQ(product_size([&](Net& net, ValueId all) { rows(net, all, 2, 4, 3); }), 4 * 8);
   EXPECT_EQ(product_size([&](Net& net, ValueId all) { rows(net, all, 7, 5, 1), rows(net, all, 7, 5, 1); }),

@@ -139,16 +139,11 @@ class Generator {
   }
 
   ValueId sliced(ValueId a, int axis) {
-    Dims shape = build_.shape(a);
-    const Dim size = shape[axis];
+    const Dim size = build_.shape(a)[axis];
     const auto step = pick<std::int64_t>({1, 2, -1});
     const Dim first = step < 0 ? size - 1 : below((size.lowest() + 1) / 2);
-    shape[axis] = step < 0 ? size : ceil_div(size - first, Dim(step));
-    if (below(3) == 0) shape[axis] = 1;
-    return build_.map(net_.type, shape, [&](BodyBuilder& body, Dims at) {
-      at[axis] = at[axis] * step + first;
-      return body.load(a, at);
-    });
+    const Dim most = step < 0 ? size : ceil_div(size - first, Dim(step));
+    return net_.slice(a, axis, first, below(3) == 0 ? Dim(1) : most, step);
   }
 
   ValueId gathered(ValueId a, int axis) {

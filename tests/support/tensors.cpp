@@ -139,6 +139,15 @@ ValueId Net::concat(ValueId a, ValueId b, int axis) {
   });
 }
 
+ValueId Net::slice(ValueId a, int axis, const Dim& first, const Dim& count, std::int64_t step) {
+  Dims shape = build.shape(a);
+  shape[axis] = count;
+  return build.map(type, shape, [&](BodyBuilder& body, Dims at) {
+    at[axis] = at[axis] * step + first;
+    return body.load(a, at);
+  });
+}
+
 ValueId Net::layer_norm(ValueId a) {
   const Dim width = build.shape(a).back();
   const auto mean = [&](ValueId value) {

@@ -42,6 +42,7 @@ struct Net {
   ir::ValueId batch_norm(ir::ValueId image);
   ir::ValueId max_pool(ir::ValueId image);  // 3x3, stride 2, padded by 1
   ir::ValueId concat(ir::ValueId a, ir::ValueId b, int axis);
+  ir::ValueId slice(ir::ValueId a, int axis, const Dim& first, const Dim& count, std::int64_t step = 1);
   ir::ValueId layer_norm(ir::ValueId a);
   // 0 where a random flag is set and `masked` elsewhere.
   ir::ValueId mask(const Dims& shape, double masked);
