@@ -23,6 +23,7 @@ DEFINITIONS = ("cases.py", "models.py", "export.py")
 WHOLE_DEFINITIONS = (
     *DEFINITIONS,
     "light_models.py",
+    "survey_modules.py",
     "vision_modules.py",
     "whole_cases.py",
     "whole_export.py",

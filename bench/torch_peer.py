@@ -82,8 +82,10 @@ def prepare(name: str, batch: int | None, precision: str) -> tuple[torch.nn.Modu
         module, inputs = models.create(name), list(models.tensors(Case(name, batch)))
     dtype = torch.float16 if precision == "fp16" else torch.float32
     inputs = [x.to("cuda", dtype if x.is_floating_point() else x.dtype) for x in inputs]
-    inputs = [x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x for x in inputs]
-    return module.to("cuda", dtype).to(memory_format=torch.channels_last), inputs
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    inputs = [x.contiguous(memory_format=layouts.get(x.dim(), torch.contiguous_format)) for x in inputs]
+    layout = layouts.get(inputs[0].dim(), torch.channels_last)
+    return module.to("cuda", dtype).to(memory_format=layout), inputs
 
 
 def main() -> None:

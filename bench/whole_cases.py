@@ -88,6 +88,21 @@ def _classifier() -> WholeModel:
     return WholeModel(_image("batch", 3, "height", "width"), ["logits"], ranges, [(1, 67, 301), (32, 64, 64)])
 
 
+# Further architectures, at fixed shapes, in which to look for slow paths.
+SURVEY = {
+    **dict.fromkeys(
+        ["convnext", "swin", "efficientnet", "densenet", "resnext", "shufflenet"], _image(8, 3, 224, 224)
+    ),
+    "deeplab": _image(1, 3, 513, 513),
+    "video": _image(1, 3, 16, 112, 112),
+    "segformer": _image(1, 3, 512, 512),
+    "wav2vec2": {"samples": Input((2, 80000))},
+    "t5": {"input_ids": Input((8, 256), _tokens)},
+    "llama": {"input_ids": Input((1, 2048), _tokens), "attention_mask": Input((1, 2048), _padding_mask)},
+    "decoder": _image(1, 4, 64, 64),
+    "stylizer": _image(1, 3, 512, 512),
+}
+
 MODELS = {
     "gpt2": _text_model("logits", (1, 4, 8)),
     "bert": _text_model("last_hidden_state", (1, 8, 32)),
@@ -128,6 +143,7 @@ MODELS = {
     "resnet50": _classifier(),
     "mobilenetv2": _classifier(),
     **{f"light_{name}": WholeModel(_image(1, 3, 224, 224), exporters=["onnx"]) for name in LIGHT},
+    **{name: WholeModel(inputs, ["output"]) for name, inputs in SURVEY.items()},
 }
 
 # Where `bench.broad_speed` times them.
@@ -137,4 +153,5 @@ SPEED_SIZES: dict[str, Sizes] = {
     "yolo": {},
     "deformable_detr": {},
     "whisper": {"batch": 1},
+    **{name: {} for name in SURVEY},
 }

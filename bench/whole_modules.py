@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench import models
+from bench import models, survey_modules
 from bench.vision_modules import UNet, Yolo
 from bench.whole_cases import MODELS
 
@@ -67,9 +67,9 @@ def _draw_weights(module: nn.Module) -> None:
     for name, parameter in module.named_parameters():
         layer = module.get_submodule(name.rpartition(".")[0])
         is_weight = name.rpartition(".")[2].startswith("weight")
-        if isinstance(layer, nn.BatchNorm2d | nn.LayerNorm) and is_weight:
+        if ("Norm" in type(layer).__name__ and is_weight) or name.endswith(("gamma", "original0")):
             parameter.uniform_(0.8, 1.2)
-        elif isinstance(layer, nn.BatchNorm2d):
+        elif isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
             parameter.normal_(0.5, 0.2)  # off centre, so that rectifiers amplify rounding errors less
         elif isinstance(layer, nn.Embedding):
             parameter.normal_(0.0, 1.0 if "query" in name else 0.05)
@@ -86,11 +86,15 @@ def _calibrate(module: nn.Module, name: str) -> None:
     """Sets each batch norm's statistics, frozen or not, to those of what it is first given."""
 
     def adopt(norm: nn.Module, inputs: tuple[Tensor]) -> None:
-        variance, mean = torch.var_mean(inputs[0], (0, 2, 3))
+        variance, mean = torch.var_mean(inputs[0], (0, *range(2, inputs[0].dim())))
         norm.get_buffer("running_var").copy_(variance + variance.mean())
         norm.get_buffer("running_mean").copy_(mean / 2)
 
-    norms = {place: layer for place, layer in module.named_modules() if hasattr(layer, "running_var")}
+    norms = {
+        place: layer
+        for place, layer in module.named_modules()
+        if getattr(layer, "running_var", None) is not None
+    }
     for place, norm in norms.items():
         if place.endswith("bn3"):
             norm.state_dict()["weight"].mul_(0.25)  # as training damps ResNet's branches
@@ -111,6 +115,7 @@ def create(name: str, weights: Path | None) -> nn.Module:
         "unet": lambda: UNet(pads=False),
         "unet_padded": lambda: UNet(pads=True),
         "yolo": Yolo,
+        **survey_modules.MODULES,
     }
     module = (own[name]() if name in own else _from_transformers(name, weights)).eval().requires_grad_(False)
     if weights is None:
