@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ir/body_builder.h"
+#include "ir/indexing.h"
 
 namespace tare::targets::cuda {
 
@@ -69,6 +70,23 @@ int choose_lanes(const Graph& graph, const Body& body, const Dim& extent, int mo
   int lanes = std::min<int>(most, 16 / narrowest);
   while (lanes > 1 && (!exact_div(extent, lanes) || lanes * bytes > kMostBytes)) lanes /= 2;
   return lanes;
+}
+
+const Instr* largest_load(const Graph& graph, const Body& body) {
+  const Instr* largest = nullptr;
+  for (const Instr& instr : body.code) {
+    if (instr.op != Op::Load) continue;
+    if (largest == nullptr ||
+        graph[instr.source].count().typical() > graph[largest->source].count().typical())
+      largest = &instr;
+  }
+  return largest;
+}
+
+Dims largest_input_strides(const Graph& graph, const Node& node) {
+  const Instr* load = largest_load(graph, node.body);
+  const auto affine = load != nullptr ? as_affine(load->index, node.axes.size()) : std::nullopt;
+  return affine ? affine->strides : Dims(node.axes.size());
 }
 
 bool is_aligned_vector(const Dim& offset, const Coordinates& coordinates) {

@@ -19,6 +19,11 @@ struct Coordinates {
 // The most lanes, up to `most`, that divide `extent` and keep the body's vectors a sensible size.
 int choose_lanes(const ir::Graph& graph, const ir::Body& body, const Dim& extent, int most = 8);
 
+// The load of the largest value, or null. A kernel's threads follow it through memory.
+const ir::Instr* largest_load(const ir::Graph& graph, const ir::Body& body);
+// Its stride along each axis. All are 0 if it has no plain ones.
+Dims largest_input_strides(const ir::Graph& graph, const ir::Node& node);
+
 // Whether the lanes of `offset` are adjacent elements that start at a multiple of their number.
 bool is_aligned_vector(const Dim& offset, const Coordinates& coordinates);
 

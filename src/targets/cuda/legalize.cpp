@@ -145,9 +145,8 @@ void legalize(Graph& graph, const TargetOptions& options) {
   GraphBuilder builder(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     builder.set_origin(node.origins.empty() ? "" : node.origins.front());
-    if (const std::int64_t chunks = node.as<Reduce>() != nullptr ? choose_chunks(graph, node) : 1;
-        chunks > 1) {
-      std::ranges::move(split_rows(graph, node, chunks), std::back_inserter(graph.nodes));
+    if (const auto cut = node.as<Reduce>() != nullptr ? choose_cut(graph, node) : std::nullopt) {
+      std::ranges::move(split_rows(graph, node, *cut), std::back_inserter(graph.nodes));
       continue;
     }
     auto* conv = node.as<Conv>();

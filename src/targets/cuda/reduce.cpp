@@ -32,13 +32,7 @@ Sweep make_sweep(const Node& node, bool is_along_row, int lanes) {
 
 // Follows the largest input through memory.
 Sweep choose_sweep(const Graph& graph, const Node& node, int most_lanes) {
-  const Instr* largest = nullptr;
-  for (const Instr& instr : node.body.code) {
-    if (instr.op != Op::Load) continue;
-    if (largest == nullptr ||
-        graph[instr.source].count().typical() > graph[largest->source].count().typical())
-      largest = &instr;
-  }
+  const Instr* largest = largest_load(graph, node.body);
   const Dim rows = product(node.kept_axes()),
             columns = product(std::span(node.axes).subspan(node.kept_axes().size()));
   if (largest == nullptr) return make_sweep(node, true, 1);
