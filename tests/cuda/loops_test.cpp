@@ -75,6 +75,17 @@ TEST_F(Kernels, Conversions) {
   check(net, {.kernel = "map"});
 }
 
+TEST_F(Kernels, TransposesTakeShortRuns) {
+  for (const DataType type : {Float16, Float32}) {
+    Net to_pixels(type), to_planes(type);
+    const Dim height = to_pixels.build.add_symbol({"height", 1, 9, 20});
+    to_pixels.output(to_pixels.build.transpose(to_pixels.input({2, 80, height, 13}), {0, 2, 3, 1}));
+    check(to_pixels, {.kernel = "turned", .sizes = {{1}, {9}, {20}}});
+    to_planes.output(to_planes.build.transpose(to_planes.input({3, 12, 8, 19}), {0, 3, 1, 2}));
+    check(to_planes, {.kernel = "turned"});
+  }
+}
+
 TEST_F(Kernels, MapsBroadcastTransposeAndRepeat) {
   Net small(Float16), large(Float16);
   const ValueId turned = small.build.transpose(small.input({5, 24, 7}), {2, 0, 1});
