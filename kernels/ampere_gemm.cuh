@@ -73,7 +73,20 @@ class AmpereGemm {
     return config.vectors() % kVectors == 0 || vector < config.vectors() ? config.bytes_in(vector) : 0;
   }
 
-  // Lines beyond the last repeat it. Columns come in the order that pack_weights() gives them.
+  TARE_INLINE bool is_row(int pass) const {
+    return config.rows() % kTileM == 0 || first_row + line_of(pass) < config.rows();
+  }
+  TARE_INLINE Index stored_columns() const {
+    return C::kPackedB ? ceil_div(config.columns(), 32) * 32 : config.columns();
+  }
+  // Lines are reordered only within a group of 32.
+  TARE_INLINE bool is_in_column_group(int pass) const {
+    const Index end = ceil_div(config.columns(), 32) * 32;
+    return end % kTileN == 0 || first_column + line_of(pass) < end;
+  }
+
+  // Lines beyond the last take its address, but load zeros: many blocks that read one line wait for each
+  // other in L2. Columns come in the order that pack_weights() gives them.
   TARE_INLINE void locate_lines() {
     TARE_UNROLL for (int pass = 0; pass < kPassesA; ++pass) {
       rows_of_a[pass] = config.row_of_a(batch, least<Index>(first_row + line_of(pass), config.rows() - 1));
@@ -83,8 +96,8 @@ class AmpereGemm {
       const int column = C::kPackedB ? line
                                      : line / 32 * 32 + ColumnRuns<Epilogue>::column(
                                                             line % 8 / 2, line % 32 / 8 * 2 + line % 2);
-      const Index columns = C::kPackedB ? ceil_div(config.columns(), 32) * 32 : config.columns();
-      columns_of_b[pass] = config.column_of_b(batch, least<Index>(first_column + column, columns - 1));
+      columns_of_b[pass] =
+          config.column_of_b(batch, least<Index>(first_column + column, stored_columns() - 1));
     }
   }
 
@@ -92,7 +105,7 @@ class AmpereGemm {
     const auto tap = config.depth_of_a(vector_of(step)), extents = config.extents();
     const int bytes = bytes_in(vector_of(step));
     TARE_UNROLL for (int pass = 0; pass < kPassesA; ++pass) {
-      bool is_inside = true;
+      bool is_inside = is_row(pass);
       TARE_UNROLL for (int axis = 0; axis < C::kChecked; ++axis) {
         const Index at = rows_of_a[pass].at[axis] + tap.at[axis];
         is_inside = is_inside && at >= 0 && at < extents.at[axis];
@@ -109,7 +122,7 @@ class AmpereGemm {
     TARE_UNROLL for (int pass = 0; pass < kPassesB; ++pass) {
       if (kTileN % kRowsInPass != 0 && line_of(pass) >= kTileN) continue;
       start_copy(ring + stage * kStageBytes + kBytesA + in_tile(line_of(pass), threadIdx.x % kVectors),
-                 b + (columns_of_b[pass] + offset), bytes);
+                 b + (columns_of_b[pass] + offset), is_in_column_group(pass) ? bytes : 0);
     }
   }
 
