@@ -1,5 +1,5 @@
-// Fits the cost model to the output of tare-gemm-sweep, read from standard input, and prints GemmCosts'
-// values.
+// Fits a cost model to the output of tare-gemm-sweep, read from standard input, and prints the values of
+// GemmCosts or AmpereCosts.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,41 +11,44 @@
 #include <random>
 #include <sstream>
 
-#include "targets/cuda/gemm_cost.h"
+#include "gemm_tiers.h"
 
 namespace {
 
 using namespace tare::targets::cuda;
-using Figures = std::array<double, sizeof(GemmCosts) / sizeof(double)>;
 
+template <class Tier>
+using Figures = std::array<double, sizeof(typename Tier::Costs) / sizeof(double)>;
+
+template <class Tier>
 struct Layer {
-  GemmProblem problem;
-  std::vector<std::pair<GemmTactic, double>> times;
+  typename Tier::Problem problem;
+  std::vector<std::pair<typename Tier::Tactic, double>> times;
   double best = INFINITY;
 };
 
-std::vector<Layer> read_layers() {
-  std::map<std::pair<int, GemmProblem>, Layer> by_problem;
+template <class Tier>
+std::vector<Layer<Tier>> read_layers() {
+  std::map<std::pair<int, typename Tier::Problem>, Layer<Tier>> by_problem;
   int sweep = 0;  // times from different sweeps are never compared
   for (std::string line; std::getline(std::cin, line);) {
     if (line.starts_with("model,")) ++sweep;
     std::replace(line.begin(), line.end(), ',', ' ');
     std::istringstream fields(line);
     std::string unused;
-    GemmProblem p;
-    GemmTactic t;
+    typename Tier::Problem p;
+    typename Tier::Tactic t;
     bool is_strained = false;
     double time = 0;
-    fields >> unused >> unused >> p.batches >> p.rows >> p.columns >> p.tile_k >> p.steps >> p.gathers >>
-        p.epilogue.operations >> p.epilogue.load_bytes >> p.epilogue.store_bytes >> t.consumers >>
-        t.row_blocks >> t.tile_n >> t.stages >> t.split >> t.residents >> t.take_turns >> t.paired >>
-        unused >> is_strained >> unused >> time;
+    fields >> unused >> unused;
+    std::apply([&](auto&... each) { (fields >> ... >> each); }, Tier::columns(p, t));
+    fields >> is_strained >> unused >> time;
     if (!fields || is_strained) continue;
-    Layer& layer = by_problem.try_emplace({sweep, p}, Layer{p}).first->second;
+    Layer<Tier>& layer = by_problem.try_emplace({sweep, p}, Layer<Tier>{p}).first->second;
     layer.times.emplace_back(t, time);
     layer.best = std::min(layer.best, time);
   }
-  std::vector<Layer> layers;
+  std::vector<Layer<Tier>> layers;
   layers.reserve(by_problem.size());
   for (auto& [problem, layer] : by_problem) layers.push_back(std::move(layer));
   return layers;
@@ -58,12 +61,14 @@ struct Score {
 
 // What matters is the choice, so near-favourites count most; the error in the times only keeps the figures
 // sane.
-Score score(const std::vector<Layer>& layers, const Figures& figures) {
+template <class Tier>
+Score score(const std::vector<Layer<Tier>>& layers, const Figures<Tier>& figures) {
   Score total;
-  for (const Layer& layer : layers) {
+  for (const Layer<Tier>& layer : layers) {
     double weights = 0, soft_regret = 0, squares = 0, least = INFINITY, chosen = 0;
     for (const auto& [tactic, time] : layer.times) {
-      const double estimate = estimate_microseconds(layer.problem, tactic, std::bit_cast<GemmCosts>(figures));
+      const double estimate =
+          Tier::estimate(layer.problem, tactic, std::bit_cast<typename Tier::Costs>(figures));
       const double weight = std::pow(layer.best / estimate, 40);
       weights += weight;
       soft_regret += weight * std::log(time / layer.best);
@@ -76,41 +81,54 @@ Score score(const std::vector<Layer>& layers, const Figures& figures) {
   return total;
 }
 
-Figures fit(const std::vector<Layer>& layers) {
+template <class Tier>
+Figures<Tier> fit(const std::vector<Layer<Tier>>& layers) {
   constexpr int kTrials = 10000;
-  const auto start = std::bit_cast<Figures>(GemmCosts());
-  Figures best = start;
+  const auto start = std::bit_cast<Figures<Tier>>(typename Tier::Costs());
+  Figures<Tier> best = start;
   double least = score(layers, best).loss;
   std::mt19937 random(1);
   std::normal_distribution<double> normal;
   for (int trial = 0; trial < kTrials; ++trial) {
-    Figures figures = best;
+    Figures<Tier> figures = best;
     for (int i = 0; i <= trial % 3; ++i) {
       const std::size_t which = random() % figures.size();
       const double moved = figures[which] * std::exp(normal(random) * (trial % 2 == 0 ? 0.4 : 0.08));
-      figures[which] = std::clamp(moved, start[which] / 16, start[which] * 16);
+      figures[which] = std::clamp(moved, start[which] / Tier::kLeeway, start[which] * Tier::kLeeway);
     }
     if (const double loss = score(layers, figures).loss; loss < least) least = loss, best = figures;
   }
   return best;
 }
 
-}  // namespace
-
-int main() try {
-  const std::vector<Layer> layers = read_layers();
-  std::vector<Layer> halves[2];
+template <class Tier>
+void fit_and_report() {
+  const std::vector<Layer<Tier>> layers = read_layers<Tier>();
+  std::vector<Layer<Tier>> halves[2];
   for (std::size_t i = 0; i < layers.size(); ++i) halves[i % 2].push_back(layers[i]);
-  if (halves[1].empty()) throw std::runtime_error("usage: tare-gemm-fit < sweep.csv");
+  if (halves[1].empty()) throw std::runtime_error("the input has too few layers");
   const auto report = [](std::string_view what, double regret) {
     fmt::print("{}: the chosen tactics take {:.3f} times as long as the best\n", what, std::exp(regret));
   };
-  report("today's figures", score(layers, std::bit_cast<Figures>(GemmCosts())).regret);
+  report("today's figures", score(layers, std::bit_cast<Figures<Tier>>(typename Tier::Costs())).regret);
   report("fitted on half the layers, judged on the others", score(halves[1], fit(halves[0])).regret);
-  const Figures figures = fit(layers);
+  const Figures<Tier> figures = fit(layers);
   report(fmt::format("fitted on all {}", layers.size()), score(layers, figures).regret);
   for (const double figure : figures) fmt::print("{:.3g} ", figure);
   fmt::print("\n");
+}
+
+}  // namespace
+
+int main() try {
+  std::string header;
+  std::getline(std::cin, header);
+  if (header.find(HopperTier::kColumns) != std::string::npos)
+    fit_and_report<HopperTier>();
+  else if (header.find(AmpereTier::kColumns) != std::string::npos)
+    fit_and_report<AmpereTier>();
+  else
+    throw std::runtime_error("usage: tare-gemm-fit < sweep.csv");
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;

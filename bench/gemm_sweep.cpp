@@ -1,5 +1,5 @@
 // Times many tactics for each matmul and convolution of some models, as CSV for tare-gemm-fit.
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,11 +12,10 @@
 #include "base/parallel.h"
 #include "builder/compile.h"
 #include "device/cuda/cuda_device.h"
+#include "gemm_tiers.h"
 #include "onnx/import.h"
 #include "passes/pipeline.h"
-#include "targets/cuda/cuda_target.h"
-#include "targets/cuda/gemm_cost.h"
-#include "targets/cuda/templates.h"
+#include "targets/cuda/candidates.h"
 
 namespace {
 
@@ -26,7 +25,7 @@ using namespace tare::targets::cuda;
 // A layer runs this often in one graph, each time on weights of its own, as layers follow one another in a
 // model.
 constexpr int kCopies = 12;
-constexpr std::size_t kMemoryBytes = std::size_t{512} << 20;
+constexpr std::size_t kMemoryBytes = std::size_t{1} << 30;
 
 struct Layer {
   ir::Graph graph;
@@ -34,9 +33,13 @@ struct Layer {
   int count = 0;
 };
 
+template <class Tier>
+using Layers = std::map<typename Tier::Problem, Layer>;
+
+template <class Tier>
 struct Trial {
-  GemmProblem problem;
-  GemmTactic tactic;
+  typename Tier::Problem problem;
+  typename Tier::Tactic tactic;
   format::Image image;
   bool is_strained = false;
 };
@@ -50,8 +53,9 @@ ir::Graph isolate(const ir::Graph& graph, const ir::Node& node) {
   return alone;
 }
 
-std::map<GemmProblem, Layer> find_layers(const std::filesystem::path& model) {
-  const auto target = make_target({});
+template <class Tier>
+Layers<Tier> find_layers(const std::filesystem::path& model) {
+  const auto target = make_target(Tier::options());
   ir::Graph graph =
       onnx::import_model(map_file(model), {.folder = std::filesystem::absolute(model).parent_path()});
   passes::run_pipeline(graph,
@@ -59,9 +63,12 @@ std::map<GemmProblem, Layer> find_layers(const std::filesystem::path& model) {
                         .runs_attention = [&](const ir::Node& node,
                                               DataType type) { return target->runs_attention(node, type); },
                         .legalize = [&](ir::Graph& current) { target->legalize(current); }});
-  std::map<GemmProblem, Layer> layers;
+  Layers<Tier> layers;
   for (const ir::Node& node : graph.nodes) {
-    const auto problem = node.views().size() == 2 ? as_hopper_gemm(graph, node) : std::nullopt;
+    if (node.views().size() != 2 || !uses_tensor_cores(graph, node, Tier::options())) continue;
+    // A layer that writes one slice of a value makes no valid graph alone.
+    if (graph[node.outputs()[0]].count() != product(node.axes)) continue;
+    const auto problem = Tier::problem_of(graph, node);
     if (problem && layers[*problem].count++ == 0)
       layers[*problem] = {isolate(graph, node), model.string(), 1};
   }
@@ -69,8 +76,9 @@ std::map<GemmProblem, Layer> find_layers(const std::filesystem::path& model) {
 }
 
 // The model's best, and an even sample of the rest.
-void add_trials(std::vector<Trial>& trials, const GemmProblem& problem, std::size_t most) {
-  const std::vector<GemmTactic> ranked = rank_tactics(problem);
+template <class Tier>
+void add_trials(std::vector<Trial<Tier>>& trials, const typename Tier::Problem& problem, std::size_t most) {
+  const auto ranked = Tier::rank(problem);
   const std::size_t count = std::min(most, ranked.size()), best = count * 2 / 3;
   for (std::size_t i = 0; i < count; ++i) {
     trials.push_back(
@@ -121,11 +129,13 @@ std::byte* random_memory(device::Device& gpu) {
 }
 
 // Compiles its trials, then waits for its turn on the GPU.
-void work(const std::map<GemmProblem, Layer>& layers, std::vector<Trial>& trials, std::FILE* turn) {
-  for (Trial& trial : trials) {
-    const auto target = make_target(
-        {.rank_gemm = [&](const auto&, auto& ranked) { ranked = {trial.tactic}; },
-         .logger = [&](LogLevel level, auto) { trial.is_strained |= level >= LogLevel::Warning; }});
+template <class Tier>
+void work(const Layers<Tier>& layers, std::vector<Trial<Tier>>& trials, std::FILE* turn) {
+  for (Trial<Tier>& trial : trials) {
+    TargetOptions options = Tier::options();
+    Tier::force(options, trial.tactic);
+    options.logger = [&](LogLevel level, auto) { trial.is_strained |= level >= LogLevel::Warning; };
+    const auto target = make_target(std::move(options));
     trial.image = builder::compile(layers.at(trial.problem).graph, *target, {.optimize = false});
     trial.image.weights.clear();
   }
@@ -133,13 +143,12 @@ void work(const std::map<GemmProblem, Layer>& layers, std::vector<Trial>& trials
 
   const auto gpu = device::cuda::open_device(0);
   std::byte* memory = random_memory(*gpu);
-  for (auto& [p, t, image, is_strained] : trials) {
-    const double microseconds = time_microseconds(*gpu, memory, image);
-    fmt::print("{},{},{},{},{},{},{},{:d},{},{},{},{},{},{},{},{},{},{:d},{:d},{},{:d},{:.3f},{:.3f}\n",
-               layers.at(p).model, layers.at(p).count, p.batches, p.rows, p.columns, p.tile_k, p.steps,
-               p.gathers, p.epilogue.operations, p.epilogue.load_bytes, p.epilogue.store_bytes, t.consumers,
-               t.row_blocks, t.tile_n, t.stages, t.split, t.residents, t.take_turns, t.paired,
-               t.shared_bytes(p.tile_k), is_strained, estimate_microseconds(p, t), microseconds);
+  for (auto& [problem, tactic, image, is_strained] : trials) {
+    const auto numbers = std::apply([](auto... each) { return std::vector<std::int64_t>{each...}; },
+                                    Tier::columns(problem, tactic));
+    fmt::print("{},{},{},{:d},{:.3f},{:.3f}\n", layers.at(problem).model, layers.at(problem).count,
+               fmt::join(numbers, ","), is_strained, Tier::estimate(problem, tactic, {}),
+               time_microseconds(*gpu, memory, image));
     std::fflush(stdout);
   }
   gpu->release(memory);
@@ -147,22 +156,20 @@ void work(const std::map<GemmProblem, Layer>& layers, std::vector<Trial>& trials
 
 // NVRTC's threads wait for each other, so the work is shared among processes. Each of them returns from here
 // too.
+template <class Tier>
 bool sweep(std::size_t most_tactics, const std::vector<std::string>& models) {
-  std::vector<std::map<GemmProblem, Layer>> by_model(models.size());
-  parallel_for(models.size(), [&](std::size_t i) { by_model[i] = find_layers(models[i]); });
-  std::map<GemmProblem, Layer> layers;
+  std::vector<Layers<Tier>> by_model(models.size());
+  parallel_for(models.size(), [&](std::size_t i) { by_model[i] = find_layers<Tier>(models[i]); });
+  Layers<Tier> layers;
   for (auto& found : by_model) layers.merge(found);
-  std::vector<Trial> trials;
+  std::vector<Trial<Tier>> trials;
   for (const auto& [problem, layer] : layers) add_trials(trials, problem, most_tactics);
-  std::puts(
-      "model,count,batches,rows,columns,tile_k,steps,gathers,cost,load_bytes,store_bytes,consumers,row_"
-      "blocks,tile_n,"
-      "stages,split,residents,take_turns,paired,shared_bytes,is_strained,estimate,microseconds");
+  fmt::print("model,count,{},is_strained,estimate,microseconds\n", Tier::kColumns);
   std::fflush(stdout);
   std::FILE* turn = std::tmpfile();
   for (int worker = 0; worker < usable_cores(); ++worker) {
     if (fork() != 0) continue;
-    std::vector<Trial> own;
+    std::vector<Trial<Tier>> own;
     for (std::size_t i = worker; i < trials.size(); i += usable_cores()) own.push_back(std::move(trials[i]));
     work(layers, own, turn);
     return true;
@@ -175,13 +182,15 @@ bool sweep(std::size_t most_tactics, const std::vector<std::string>& models) {
 }  // namespace
 
 int main(int count, char** words) {
-  const long most_tactics = count < 3 ? 0 : std::strtol(words[1], nullptr, 10);
-  if (most_tactics < 1) {
-    std::fputs("usage: tare-gemm-sweep TACTICS_FOR_EACH_LAYER MODEL.onnx...\n", stderr);
+  const long most_tactics = count < 4 ? 0 : std::strtol(words[2], nullptr, 10);
+  const std::string_view tier = count < 4 ? "" : words[1];
+  if (most_tactics < 1 || (tier != "hopper" && tier != "ampere")) {
+    std::fputs("usage: tare-gemm-sweep hopper|ampere TACTICS_FOR_EACH_LAYER MODEL.onnx...\n", stderr);
     return 2;
   }
   try {
-    return sweep(most_tactics, {words + 2, words + count}) ? 0 : 1;
+    const auto run = tier == "hopper" ? sweep<HopperTier> : sweep<AmpereTier>;
+    return run(most_tactics, {words + 3, words + count}) ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tare-gemm-sweep: %s\n", error.what());
     return 1;

@@ -27,8 +27,8 @@ class AmpereAttention {
   const Stored *q, *k, *v;
   const unsigned query_tile = shared_memory(), key_tile = query_tile + kQueries * kRowBytes,
                  value_tile = key_tile + C::kKeyBlock * kRowBytes;
-  const unsigned query_tiles = ceil_div(config.queries(), kQueries);
-  const int batch = in_order(config) / query_tiles, first_query = in_order(config) % query_tiles * kQueries;
+  const QueryTile tile = locate_queries<kQueries>(config, blockIdx.x, gridDim.x);
+  const int batch = tile.batch, first_query = tile.query;
 
   // What lies beyond the tensor becomes zeros.
   template <int kRows, int kStride, int kDepth, class Locate>
@@ -115,15 +115,16 @@ class AmpereAttention {
 
   TARE_INLINE void run(const Score& score, const Epilogue& epilogue) const {
     let_next_kernel_start();
-    RunningSoftmax<C, Score> softmax(config, score, batch, first_query + threadIdx.x / 32 * 16);
     wait_for_inputs();
     load_rows<kQueries, kRowBytes, C::kDepth>(query_tile, first_query, config.queries(),
                                               [&](Index row) { return q + config.row_of_q(batch, row); });
     load_keys(0);
     load_values(0);
+    RunningSoftmax<C, Score> softmax(config, score, batch, first_query + threadIdx.x / 32 * 16);
+    const int blocks = softmax.template count_blocks<kQueries>(first_query);
     Sums sums = {};
-    _Pragma("unroll 1") for (int block = 0; block < softmax.blocks(); ++block) {
-      const bool is_last = block + 1 == softmax.blocks();
+    _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
+      const bool is_last = block + 1 == blocks;
       float scores[kScores] = {};
       softmax.prepare(block);
       wait_for_copies<1>();

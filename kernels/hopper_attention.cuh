@@ -1,9 +1,10 @@
-// Attention on 16-bit floats, for sm_90a. A block is one warpgroup, which takes 64 queries through the keys a
-// block at a time, with a running softmax, so the scores never leave its registers.
+// Attention on 16-bit floats, for sm_90a. Each warpgroup takes 64 queries through the keys a block at a
+// time, with a running softmax, so the scores never leave its registers.
 //
 // Config: Stored; kStages; kDepth; tiles(), of queries in all; matrix_q(batch), matrix_k(batch),
 //   matrix_v(batch); and what running_softmax.cuh needs.
-//   kStreamsQueries  the keys are one block, and each block of threads takes tiles_each() tiles in a row
+//   kCrews           the warpgroups of a block, which share its keys and values
+//   kStreamsQueries  the keys are one block, and one crew takes tiles_each() tiles in a row
 #pragma once
 
 #include "hopper_copy.cuh"
@@ -18,7 +19,8 @@ class HopperAttention {
   using Stored = typename C::Stored;
   // Tiles are split into chunks 64 elements wide. TMA fills what lies beyond the tensor with zeros.
   static constexpr int kChunks = ceil_div(C::kDepth, 64), kValueChunks = ceil_div(C::kValueDepth, 64);
-  static constexpr int kQueries = 64, kQueryChunkBytes = kQueries * 128, kChunkBytes = C::kKeyBlock * 128;
+  static constexpr int kQueries = 64 * C::kCrews, kQueryChunkBytes = kQueries * 128,
+                       kChunkBytes = C::kKeyBlock * 128;
   static constexpr int kStageBytes = (kChunks + kValueChunks) * kChunkBytes, kScores = C::kKeyBlock / 2;
 
   const C& config;
@@ -26,19 +28,14 @@ class HopperAttention {
   const unsigned query_tile = aligned_shared_memory(), ring = query_tile + kChunks * kQueryChunkBytes;
   const Barrier queries_ready{ring + C::kStages * kStageBytes}, keys_ready = queries_ready[1],
                                                                 values_ready = keys_ready[C::kStages];
-  const unsigned query_tiles = ceil_div(config.queries(), kQueries);
-  const int blocks = ceil_div(config.keys(), C::kKeyBlock), warp = uniform_warp_index();
+  const unsigned finished_warps = values_ready[C::kStages].address;  // a count for each stage
+  const int warp = uniform_warp_index();
 
-  struct Tile {
-    int batch, query;
-  };
-
-  TARE_INLINE Tile locate(unsigned number) const {
-    const unsigned place = in_order(config, number, config.tiles());
-    return {static_cast<int>(place / query_tiles), static_cast<int>(place % query_tiles * kQueries)};
+  TARE_INLINE QueryTile locate(unsigned number) const {
+    return locate_queries<kQueries>(config, number, config.tiles());
   }
 
-  TARE_INLINE void load_queries(const Tile& tile) const {
+  TARE_INLINE void load_queries(const QueryTile& tile) const {
     queries_ready.arrive_and_expect(kChunks * kQueryChunkBytes);
     TARE_UNROLL for (int i = 0; i < kChunks; ++i) {
       load_tile(query_tile + i * kQueryChunkBytes, q, queries_ready, 64 * i, tile.query,
@@ -46,7 +43,7 @@ class HopperAttention {
     }
   }
 
-  TARE_INLINE void load_keys(int batch, int block) const {
+  TARE_INLINE void load_keys(int batch, unsigned block) const {
     const int stage = block % C::kStages;
     keys_ready[stage].arrive_and_expect(kChunks * kChunkBytes);
     TARE_UNROLL for (int i = 0; i < kChunks; ++i) {
@@ -55,7 +52,7 @@ class HopperAttention {
     }
   }
 
-  TARE_INLINE void load_values(int batch, int block) const {
+  TARE_INLINE void load_values(int batch, unsigned block) const {
     const int stage = block % C::kStages;
     values_ready[stage].arrive_and_expect(kValueChunks * kChunkBytes);
     TARE_UNROLL for (int i = 0; i < kValueChunks; ++i) {
@@ -72,52 +69,54 @@ class HopperAttention {
     __syncwarp();
   }
 
-  TARE_INLINE void start_loads(const Tile& tile) const {
+  TARE_INLINE void start_loads(const QueryTile& tile) const {
     if (threadIdx.x == 0) {
       prefetch_map(q), prefetch_map(k), prefetch_map(v);
       TARE_UNROLL for (int i = 0; i < 1 + 2 * C::kStages; ++i) queries_ready[i].init(1);
+      TARE_UNROLL for (int stage = 0; stage < C::kStages; ++stage) clear_count(finished_warps + 4 * stage);
       publish_barriers();
     }
     __syncthreads();
     wait_for_inputs();
     if (threadIdx.x == 0) {
       load_queries(tile);
-      for (int block = 0; block < least(C::kStages, blocks); ++block) {
-        load_keys(tile.batch, block), load_values(tile.batch, block);
-      }
+      if (config.keys() > 0) load_keys(tile.batch, 0), load_values(tile.batch, 0);
     }
     __syncwarp();
   }
 
   // `load` counts the loads of keys so far, and so gives their stage and its parity.
-  TARE_INLINE void multiply_keys(int load, float (&scores)[kScores]) const {
+  TARE_INLINE void multiply_keys(unsigned load, float (&scores)[kScores]) const {
     const unsigned keys = ring + load % C::kStages * kStageBytes;
+    const UInt64 left = describe_tile<128>(query_tile + (C::kCrews > 1 ? warp / 4 * 64 * 128 : 0)),
+                 right = describe_tile<128>(keys);
     keys_ready[load % C::kStages].wait(load / C::kStages & 1);
     pin(scores);
     begin_multiplies();
     TARE_UNROLL for (int i = 0; i < ceil_div(C::kDepth, 16); ++i) {
-      multiply<Stored>(scores, describe_tile<128>(query_tile + i / 4 * kQueryChunkBytes + i % 4 * 32),
-                       describe_tile<128>(keys + i / 4 * kChunkBytes + i % 4 * 32));
+      multiply<Stored>(scores, move_tile(left, i / 4 * kQueryChunkBytes + i % 4 * 32),
+                       move_tile(right, i / 4 * kChunkBytes + i % 4 * 32));
     }
     end_multiplies<0>();
     pin(scores);
   }
 
-  TARE_INLINE void add_values(int load, const float (&weights)[kScores],
-                              float (&sums)[kValueChunks][32]) const {
+  template <class Work>
+  TARE_INLINE void add_values(unsigned load, const float (&weights)[kScores], float (&sums)[kValueChunks][32],
+                              const Work& meanwhile) const {
     unsigned held[C::kKeyBlock / 16][4];
     TARE_UNROLL for (int i = 0; i < kScores / 2; ++i) {
       held[i / 4][i % 4] = narrow_pair<Stored>(weights[2 * i], weights[2 * i + 1]);
       asm volatile("" : "+r"(held[i / 4][i % 4])::"memory");
     }
-    const unsigned values = ring + load % C::kStages * kStageBytes + kChunks * kChunkBytes;
+    meanwhile();
+    const UInt64 values = describe_tile<128>(ring + load % C::kStages * kStageBytes + kChunks * kChunkBytes);
     values_ready[load % C::kStages].wait(load / C::kStages & 1);
     TARE_UNROLL for (auto& chunk : sums) pin(chunk);
     begin_multiplies();
     TARE_UNROLL for (int i = 0; i < C::kKeyBlock / 16; ++i) {
       TARE_UNROLL for (int chunk = 0; chunk < kValueChunks; ++chunk) {
-        multiply_held<Stored>(sums[chunk], held[i],
-                              describe_tile<128>(values + chunk * kChunkBytes + i * 16 * 128));
+        multiply_held<Stored>(sums[chunk], held[i], move_tile(values, chunk * kChunkBytes + i * 16 * 128));
       }
     }
     end_multiplies<0>();
@@ -125,19 +124,30 @@ class HopperAttention {
   }
 
   TARE_INLINE void stream_keys(const Score& score, const Epilogue& epilogue) const {
-    const Tile tile = locate(blockIdx.x);
+    const QueryTile tile = locate(blockIdx.x);
     start_loads(tile);
     RunningSoftmax<C, Score> softmax(config, score, tile.batch, tile.query + warp * 16);
+    const int blocks = softmax.template count_blocks<kQueries>(tile.query);
+    if (threadIdx.x == 0) {
+      for (int block = 1; block < least(C::kStages, blocks); ++block) {
+        load_keys(tile.batch, block), load_values(tile.batch, block);
+      }
+    }
+    __syncwarp();
+    if (blocks > 0) softmax.prepare(0);
+    queries_ready.wait(0);
     float sums[kValueChunks][32] = {};
     _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
       float scores[kScores] = {};
-      softmax.prepare(block);
-      if (block == 0) queries_ready.wait(0);
       multiply_keys(block, scores);
       softmax.weigh(block, scores, sums);
-      add_values(block, scores, sums);
+      add_values(block, scores, sums, [&] { softmax.prepare(least(block + 1, blocks - 1)); });
+      // No warp waits for another, so that one crew's softmax overlaps another's products.
       if (const int next = block + C::kStages; next < blocks) {
-        refill([&] { load_keys(tile.batch, next), load_values(tile.batch, next); });
+        if (threadIdx.x % 32 == 0 &&
+            is_last_to_count(finished_warps + 4 * (unsigned(block) % C::kStages), 4 * C::kCrews))
+          load_keys(tile.batch, next), load_values(tile.batch, next);
+        __syncwarp();
       }
     }
     softmax.finish(epilogue, sums);
@@ -147,11 +157,11 @@ class HopperAttention {
   TARE_INLINE void stream_queries(const Score& score, const Epilogue& epilogue) const {
     const int first = blockIdx.x * config.tiles_each(),
               count = least<int>(config.tiles_each(), config.tiles() - first);
-    Tile tile = locate(first);
+    QueryTile tile = locate(first);
     start_loads(tile);
     int load = 0;
     _Pragma("unroll 1") for (int i = 0; i < count; ++i) {
-      const Tile next = locate(first + least(i + 1, count - 1));
+      const QueryTile next = locate(first + least(i + 1, count - 1));
       const bool has_new_keys = next.batch != tile.batch;
       RunningSoftmax<C, Score> softmax(config, score, tile.batch, tile.query + warp * 16);
       float scores[kScores] = {}, sums[kValueChunks][32] = {};
@@ -165,7 +175,7 @@ class HopperAttention {
         });
       }
       softmax.weigh(0, scores, sums);
-      add_values(load, scores, sums);
+      add_values(load, scores, sums, [] {});
       if (has_new_keys) refill([&] { load_values(next.batch, 0); });
       softmax.finish(epilogue, sums);
       tile = next, load += has_new_keys;

@@ -68,6 +68,17 @@ TARE_INLINE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+TARE_INLINE void clear_count(unsigned address) {
+  asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(0) : "memory");
+}
+
+// True for every `callers`th call on a count.
+TARE_INLINE bool is_last_to_count(unsigned address, unsigned callers) {
+  unsigned earlier;
+  asm volatile("atom.shared.add.u32 %0, [%1], 1;" : "=r"(earlier) : "r"(address) : "memory");
+  return earlier % callers == callers - 1;
+}
+
 // A place in a ring of stages, and the parity of its barriers on this lap.
 template <int kStages>
 struct RingPosition {

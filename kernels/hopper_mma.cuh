@@ -13,6 +13,11 @@ TARE_INLINE UInt64 describe_tile(unsigned address) {
   return (address & 0x3FFFF) >> 4 | 1ull << 16 | kEightRows << 32 | kSwizzle << 62;
 }
 
+// The tile that lies `bytes` further on.
+TARE_INLINE UInt64 move_tile(UInt64 tile, unsigned bytes) {
+  return tile >> 32 << 32 | (static_cast<unsigned>(tile) + (bytes >> 4));
+}
+
 // Keeps the compiler from moving accesses to the sums across the asynchronous instructions.
 template <int kCount>
 TARE_INLINE void pin(float (&sums)[kCount]) {

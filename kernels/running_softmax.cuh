@@ -2,6 +2,9 @@
 // warp has 16 queries, and a thread's scores and sums lie as tensor cores leave them.
 //
 // Config: kKeyBlock, a multiple of 16; kValueDepth; kZeroesNanRows; kZeroesMaskedRows; queries(), keys().
+//   kScale       a positive factor of every score, which Score leaves out
+//   kLoadsEarly  there are registers to hold all of a block's loads while its products run
+//   kSkipsKeys   the last skipped_keys(batch, query) scores of a row are minus infinity
 // Score: a body over (batch, query, key) whose finish() replaces each product by its score.
 // Epilogue: see tile_epilogue.cuh.
 #pragma once
@@ -10,72 +13,135 @@
 
 namespace tare {
 
+struct QueryTile {
+  int batch, query;
+};
+
+// The tile that comes `number`th of `count`. Under a causal mask the last queries take longest, so they go
+// first, for as many matrices at a time as stay in L2.
+template <int kQueries, class Config>
+TARE_INLINE QueryTile locate_queries(const Config& config, unsigned number, unsigned count) {
+  const unsigned each = ceil_div(config.queries(), kQueries);
+  if constexpr (Config::kSkipsKeys) {
+    constexpr unsigned kSection = 16;
+    const unsigned first = number / each / kSection * kSection, place = number - first * each,
+                   matrices = least(kSection, count / each - first);
+    return {static_cast<int>(first + place % matrices),
+            static_cast<int>((each - 1 - place / matrices) * kQueries)};
+  } else {
+    const unsigned place = in_order(config, number, count);
+    return {static_cast<int>(place / each), static_cast<int>(place % each * kQueries)};
+  }
+}
+
 template <class Config, class Score>
 class RunningSoftmax {
   using C = Config;
   using Index = typename C::Index;
   static constexpr int kScores = C::kKeyBlock / 2, kLanes = Score::kLanes, kPacks = kScores / 2 / kLanes;
+  static constexpr float kToPower = C::kScale * kLog2E;
 
   const C& config;
   const Score& score;
   const int batch, own_query;
   float peaks[2] = {minus_infinity(), minus_infinity()}, totals[2] = {};
+  const Index ends[2] = {end_of(own_query), end_of(own_query + 8)};
   typename Score::Columns by_key[kPacks];
+  typename Score::Loaded by_query[kPacks][2];
 
   static TARE_INLINE float minus_infinity() { return __uint_as_float(0xFF800000); }
 
-  static TARE_INLINE auto key_of(int block, int pack) {
-    return block * C::kKeyBlock + pack * kLanes / 2 * 8 + threadIdx.x % 4 * 2 + pack * kLanes % 2;
+  static TARE_INLINE Index key_of(int block, int column) {
+    return Index(block) * C::kKeyBlock + column / 2 * 8 + threadIdx.x % 4 * 2 + column % 2;
   }
   TARE_INLINE Index vector_of(int block, int pack) const {
-    return least<Index>(key_of(block, pack) / kLanes, config.keys() / kLanes - 1);
+    const Index vector = key_of(block, pack * kLanes) / unsigned{kLanes};
+    return config.keys() % C::kKeyBlock == 0 ? vector : least<Index>(vector, config.keys() / kLanes - 1);
+  }
+  TARE_INLINE Index row_of(int query) const { return least<Index>(query, config.queries() - 1); }
+
+  TARE_INLINE Index end_of(int query) const {
+    if constexpr (C::kSkipsKeys) {
+      return config.keys() -
+             least<Int64>(most<Int64>(config.skipped_keys(batch, row_of(query)), 0), config.keys());
+    } else {
+      return config.keys();
+    }
   }
 
   TARE_INLINE void turn_into_scores(int block, float (&scores)[kScores]) const {
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
-      const bool is_key = config.keys() % C::kKeyBlock == 0 || key_of(block, pack) < config.keys();
       const Index vector = vector_of(block, pack);
       TARE_UNROLL for (int half = 0; half < 2; ++half) {
-        const Index query = least<Index>(own_query + 8 * half, config.queries() - 1);
+        const Index query = row_of(own_query + 8 * half);
         const int first = pack * kLanes / 2 * 4 + 2 * half + pack * kLanes % 2;
         float values[kLanes];
         TARE_EACH_LANE values[lane] = scores[first + lane];
-        score.finish(by_key[pack], score.load(batch, query, vector), values, batch, query, vector);
-        TARE_EACH_LANE scores[first + lane] = is_key ? values[lane] : minus_infinity();
+        score.finish(by_key[pack], C::kLoadsEarly ? by_query[pack][half] : score.load(batch, query, vector),
+                     values, batch, query, vector);
+        TARE_EACH_LANE scores[first + lane] = values[lane];
       }
     }
   }
 
-  // Turns one row's scores into weights, and returns the factor by which its earlier sums shrink.
-  static TARE_INLINE float weigh_row(float (&scores)[kScores], int half, float& peak, float& total) {
-    float new_peak = peak;
-    TARE_UNROLL for (int i = 2 * half; i < kScores; i += 4) {
-      new_peak = fmaxf(new_peak, fmaxf(scores[i], scores[i + 1]));
+  TARE_INLINE void drop_keys_past_the_end(int block, float (&scores)[kScores]) const {
+    if (!C::kSkipsKeys && config.keys() % C::kKeyBlock == 0) return;
+    if (Index(block + 1) * C::kKeyBlock <= least(ends[0], ends[1])) return;
+    TARE_UNROLL for (int i = 0; i < kScores; ++i) {
+      if (key_of(block, i / 4 * 2 + i % 2) >= ends[i / 2 % 2]) scores[i] = minus_infinity();
     }
-    new_peak = fmaxf(new_peak, __shfl_xor_sync(~0u, new_peak, 1));
-    new_peak = fmaxf(new_peak, __shfl_xor_sync(~0u, new_peak, 2));
-    // Subtracting before scaling keeps a mask of the lowest float finite.
-    const float base = new_peak == minus_infinity() ? 0 : new_peak, shrink = quick_exp(peak - base);
-    peak = new_peak;
-    total *= shrink;
-    TARE_UNROLL for (int i = 2 * half; i < kScores; i += 4) {
-      scores[i] = quick_exp(unfused_sub(scores[i], base));
-      scores[i + 1] = quick_exp(unfused_sub(scores[i + 1], base));
-      total += scores[i] + scores[i + 1];
-    }
+  }
+
+  // Returns the factor by which the row's earlier sums shrink, and what to take from its scores.
+  TARE_INLINE float raise_peak(const float (&scores)[kScores], int half, float& base) {
+    float peak = peaks[half];
+    TARE_UNROLL for (int i = 2 * half; i < kScores; i += 4) peak =
+        fmaxf(peak, fmaxf(scores[i], scores[i + 1]));
+    peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 1));
+    peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 2));
+    base = peak == minus_infinity() ? 0 : peak;
+    const float shrink = exp2_quick((peaks[half] - base) * kToPower);
+    peaks[half] = peak;
     return shrink;
   }
 
+  // One fused multiply-add gives each power, unless a base is so large that scaling it would lose digits, or
+  // overflow, as a mask of the lowest float would.
+  TARE_INLINE void turn_into_weights(float (&scores)[kScores], float (&bases)[2]) {
+    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * kToPower > 512) {
+      TARE_UNROLL for (int i = 0; i < kScores; ++i) scores[i] = unfused_sub(scores[i], bases[i / 2 % 2]);
+      bases[0] = bases[1] = 0;
+    }
+    TARE_UNROLL for (int i = 0; i < kScores; ++i) {
+      scores[i] = exp2_quick(fmaf(scores[i], kToPower, -bases[i / 2 % 2] * kToPower));
+      if (i % 2 == 1) totals[i / 2 % 2] += scores[i - 1] + scores[i];
+    }
+  }
+
  public:
+  // With kSkipsKeys it reads an input.
   TARE_INLINE RunningSoftmax(const C& sizes, const Score& scorer, int matrix, int first_query_of_warp)
       : config(sizes), score(scorer), batch(matrix), own_query(first_query_of_warp + threadIdx.x % 32 / 4) {}
 
-  TARE_INLINE int blocks() const { return ceil_div(config.keys(), C::kKeyBlock); }
+  // The blocks of keys that some of these queries need. At least one, if there are any keys.
+  template <int kQueries>
+  TARE_INLINE int count_blocks(int first_query) const {
+    if constexpr (!C::kSkipsKeys) return ceil_div(config.keys(), C::kKeyBlock);
+    int count = config.keys() > 0;
+    TARE_UNROLL for (int i = 0; i < kQueries; i += 32) {
+      count = most<int>(count, ceil_div(end_of(first_query + i + threadIdx.x % 32), C::kKeyBlock));
+    }
+    TARE_UNROLL for (int i = 1; i < 32; i *= 2) count = most(count, __shfl_xor_sync(~0u, count, i));
+    return __shfl_sync(~0u, count, 0);  // which tells the compiler that the lanes agree
+  }
 
-  // Starts the loads that the block's scores need, so that they overlap its products.
+  // Starts the loads that the block's scores need, so that they overlap the products.
   TARE_INLINE void prepare(int block) {
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
       by_key[pack] = score.load_columns(batch, vector_of(block, pack));
+      TARE_UNROLL for (int half = 0; half < (C::kLoadsEarly ? 2 : 0); ++half) {
+        by_query[pack][half] = score.load(batch, row_of(own_query + 8 * half), vector_of(block, pack));
+      }
     }
   }
 
@@ -83,13 +149,17 @@ class RunningSoftmax {
   template <int kChunks, int kCount>
   TARE_INLINE void weigh(int block, float (&scores)[kScores], float (&sums)[kChunks][kCount]) {
     turn_into_scores(block, scores);
+    drop_keys_past_the_end(block, scores);
+    float bases[2];
     TARE_UNROLL for (int half = 0; half < 2; ++half) {
-      const float shrink = weigh_row(scores, half, peaks[half], totals[half]);
-      if (blocks() == 1) continue;
+      const float shrink = raise_peak(scores, half, bases[half]);
+      if (config.keys() <= C::kKeyBlock) continue;
+      totals[half] *= shrink;
       TARE_UNROLL for (auto& chunk : sums) {
         TARE_UNROLL for (int i = 2 * half; i < kCount; i += 4) chunk[i] *= shrink, chunk[i + 1] *= shrink;
       }
     }
+    turn_into_weights(scores, bases);
   }
 
   template <class Epilogue, int kChunks, int kCount>

@@ -88,6 +88,28 @@ class ProducerFusion {
            readers.size() == 1 && graph_.nodes[*readers.begin()].as<Reduce>() != nullptr;
   }
 
+  // Whether the value comes, through Maps, from the producer's result in another order.
+  bool rearranges(ValueId value, int producer, int depth) const {
+    const int writer = uses_.writer(value);
+    if (depth == 0 || writer <= producer || graph_.nodes[writer].as<Map>() == nullptr) return false;
+    const Node& map = graph_.nodes[writer];
+    return std::ranges::any_of(map.body.code, [&](const Instr& instr) {
+      if (instr.op != Op::Load) return false;
+      return uses_.writer(instr.source) == producer ? !align_map(graph_, graph_.nodes[producer], map, instr)
+                                                    : rearranges(instr.source, producer, depth - 1);
+    });
+  }
+
+  // The same for x * cos in a rotary embedding, whose sum must load x anyway.
+  bool belongs_to_a_later_map(int producer, int consumer) const {
+    constexpr int kDepth = 3;
+    const std::set<int>& readers = uses_.readers(graph_.nodes[consumer].body.stores[0].target);
+    if (readers.size() != 1 || graph_.nodes[*readers.begin()].as<Map>() == nullptr) return false;
+    return std::ranges::any_of(graph_.nodes[*readers.begin()].inputs(), [&](ValueId input) {
+      return uses_.writer(input) != consumer && rearranges(input, producer, kDepth);
+    });
+  }
+
   std::optional<int> choose_place(int producer, int consumer) const {
     const auto inputs = graph_.nodes[consumer].inputs();
     if (producer > last_setter_ &&
@@ -126,7 +148,10 @@ class ProducerFusion {
     const Node &first = graph_.nodes[producer], &second = graph_.nodes[consumer];
     const bool is_map = second.as<Map>() != nullptr;
     const auto place = choose_place(producer, consumer);
-    if (!place || (is_map && belongs_to_a_reduce(producer, consumer, load))) return false;
+    if (!place) return false;
+    if (is_map &&
+        (belongs_to_a_reduce(producer, consumer, load) || belongs_to_a_later_map(producer, consumer)))
+      return false;
     const auto position = is_map ? align_map(graph_, first, second, load) : align_rows(first, second);
     auto body = position ? join_bodies(first, consumer, *position, is_map ? &load : nullptr) : std::nullopt;
     if (!body) return false;

@@ -122,6 +122,11 @@ Built build_engine(const Net& net, const Check& options, std::size_t tactic) {
                                         if (!options.ampere_tactics.empty())
                                           ranked = {options.ampere_tactics[tactic]};
                                       },
+                                  .rank_attention =
+                                      [&](auto& ranked) {
+                                        if (!options.attention_tactics.empty())
+                                          ranked = {options.attention_tactics[tactic]};
+                                      },
                                   .logger =
                                       [&](LogLevel level, std::string_view text) {
                                         if (level >= LogLevel::Warning) built.warnings += text;
@@ -142,8 +147,8 @@ double default_tolerance(DataType type) {
 }  // namespace
 
 void Kernels::check(const Net& net, const Check& options) {
-  std::vector<Built> engines(
-      std::max<std::size_t>(1, options.tactics.size() + options.ampere_tactics.size()));
+  std::vector<Built> engines(std::max<std::size_t>(
+      1, options.tactics.size() + options.ampere_tactics.size() + options.attention_tactics.size()));
   parallel_for(engines.size(), [&](std::size_t i) { engines[i] = build_engine(net, options, i); });
   std::vector<Sample> samples;
   for (const Symbols& symbols : gpu_architecture() == 0 ? std::vector<Symbols>() : options.sizes) {

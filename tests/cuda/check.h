@@ -21,6 +21,7 @@ struct Check {
   // One engine is built for each; none means the cost model's choice.
   std::vector<targets::cuda::GemmTactic> tactics;
   std::vector<targets::cuda::AmpereTactic> ampere_tactics;
+  std::vector<targets::cuda::AttentionTactic> attention_tactics;
 };
 
 // Without a GPU, these tests compile every kernel and then report themselves as skipped.

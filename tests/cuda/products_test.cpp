@@ -1,5 +1,4 @@
-// The matmul, convolution and attention templates.
-#include <limits>
+// The matmul and convolution templates, and whole layers.
 #include <set>
 
 #include "builder/compile.h"
@@ -28,6 +27,13 @@ std::vector<GemmTactic> varied_tactics(const Net& net) {
     if (has_new_crew || has_new_width || has_new_residents) chosen.push_back(t);
   }
   return chosen;
+}
+
+std::int64_t columns_of_last_product(const Net& net) {
+  std::int64_t columns = 0;
+  const auto note = [&](const auto& problem, auto&) { columns = problem.columns; };
+  builder::compile(net.graph, *targets::cuda::make_target({.rank_gemm = note}));
+  return columns;
 }
 
 TEST_F(Kernels, HopperGemmWithManyTilesForEachBlock) {
@@ -140,46 +146,25 @@ TEST_F(Kernels, PlainConv) {
   }
 }
 
-TEST_F(Kernels, HopperAttentionOnAwkwardShapes) {
-  for (const auto& [queries, keys, depth, value_depth] : {std::array{128, 128, 64, 64},
-                                                          {197, 197, 64, 64},
-                                                          {1, 5, 32, 32},
-                                                          {70, 600, 128, 128},
-                                                          {33, 131, 80, 40},
-                                                          {20, 18, 12, 6}}) {
-    Net net(Float16);
-    const ValueId q = net.input({2, queries, 3 * depth}), k = net.input({2, keys, 3 * depth});
-    check(net.output(net.attention(q, k, net.input({2, keys, 3 * value_depth}), 3)),
-          {.kernel = "hopper_attention", .tolerance = 6e-3});
-  }
-}
-
-// With more tiles than fit on the GPU at once, a block takes several, within a head and across heads.
-TEST_F(Kernels, HopperAttentionOnManyShortSequences) {
-  for (const bool is_dynamic : {false, true}) {
-    Net net(Float16);
-    const Dim batch = is_dynamic ? net.build.add_symbol({"batch", 1, 50, 200}) : Dim(47);
-    const ValueId q = net.input({batch, 130, 24}), k = net.input({batch, 10, 24});
-    const ValueId v = net.linear(net.input({batch, 10, 8}), 24);
-    check(net.output(net.attention(q, k, v, 3, net.mask({batch, 1, 1, 10}, -4))),
-          {.kernel = "hopper_attention",
-           .tolerance = 6e-3,
-           .sizes = is_dynamic ? std::vector<Symbols>{{1}, {135}} : std::vector<Symbols>{{}}});
-  }
-}
-
-TEST_F(Kernels, HopperAttentionWithMasks) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  // The last shape masks whole rows.
-  for (const Dims& shape : {Dims{2, 1, 1, 150}, Dims{1, 2, 40, 150}, Dims{2, 1, 40, 1}}) {
-    for (const auto& [masked, zeroes_nan] :
-         {std::pair{-kInfinity, true}, {-kInfinity, false}, {std::numeric_limits<float>::lowest(), false}}) {
-      Net net(zeroes_nan ? BFloat16 : Float16);
-      const ValueId q = net.input({2, 40, 128}), k = net.input({2, 150, 128}), v = net.input({2, 150, 128});
-      check(net.output(net.attention(q, k, v, 2, net.mask(shape, masked), zeroes_nan)),
-            {.kernel = "hopper_attention", .tolerance = zeroes_nan ? 4.8e-2 : 6e-3});
+// Fixed weights stand for a block of pixels, in either order of the result.
+TEST_F(Kernels, ConvolutionsWithFewOutputsTakeBlocksOfPixels) {
+  for (const auto& [channels, outputs, window, pad] :
+       {std::array{32, 3, 3, 1}, {3, 32, 9, 4}, {16, 8, 5, 0}}) {
+    for (const bool stores_planes : {true, false}) {
+      Net net(Float16);
+      const Dim batch = net.build.add_symbol({"batch", 1, 2000, 2000});
+      const ValueId sums = net.conv(net.input({batch, channels, 12, 20}), outputs, window, 1, pad);
+      const ValueId result = net.binary(Op::Add, sums, net.input(net.build.shape(sums)));
+      net.output(stores_planes ? result : net.build.transpose(result, {0, 2, 3, 1}));
+      EXPECT_GT(columns_of_last_product(net), outputs);
+      check(net, {.kernel = "hopper_conv", .sizes = {{1}, {7}}});
+      check(net, {.kernel = "ampere_conv", .uses_hopper_tier = false, .sizes = {{3}}});
     }
   }
+  Net line(Float16);
+  line.output(line.conv(line.input({1, 40, 72'000}), 1, 7, 1, 3));
+  EXPECT_EQ(columns_of_last_product(line), 8);
+  check(line, {.kernel = "hopper_conv"});
 }
 
 TEST_F(Kernels, ResidualsInPlaceConcatsAndSlices) {

@@ -42,6 +42,17 @@ Action load_or_store(const Statement& s) {
   });
 }
 
+Action add_atomically(const Statement& s) {
+  return for_each_lane([&s](Warp& w, int lane) {
+    std::byte* memory = w.memory(Space::Shared, w.address(s.operands[1], lane), 4, Access::Write, lane);
+    std::uint32_t earlier = 0;
+    std::memcpy(&earlier, memory, 4);
+    const std::uint32_t sum = earlier + w.get<std::uint32_t>(s.at(2), lane);
+    std::memcpy(memory, &sum, 4);
+    w.set(s.at(0), lane, earlier);
+  });
+}
+
 Action start_copy(const Statement& s) {
   return for_each_lane([&s](Warp& w, int lane) {
     const int bytes = w.get<int>(s.at(2), lane),
@@ -94,6 +105,7 @@ std::byte* Warp::memory(Space space, std::uint64_t address, std::size_t bytes, A
 
 Action memory_action(const Statement& s) {
   if ((s.name == "ld" || s.name == "st") && !s.has("async")) return load_or_store(s);
+  if (s.name == "atom" && s.has("shared") && s.has("add") && s.has("u32")) return add_atomically(s);
   if (s.name == "griddepcontrol") {
     return
         [waits = s.has("wait")](Warp& warp, Mask mask) { return warp.has_inputs |= waits ? mask : 0, true; };

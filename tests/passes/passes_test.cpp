@@ -96,6 +96,19 @@ TEST(Passes, ATransformerLayerIsFiveSteps) {
   EXPECT_EQ(kinds(optimized(open, Storage::AsModelled, {3, 5})), "matmul map attention matmul reduce");
 }
 
+TEST(Passes, RotaryEmbeddingsLeaveTheirProjectionsAsOneProduct) {
+  Net net;
+  const ValueId x = net.input({1, 7, 32}), cosines = net.weights({7, 32}), sines = net.weights({7, 32});
+  const auto rotated = [&](ValueId y) {
+    const ValueId straight = net.binary(Op::Mul, y, cosines);
+    const ValueId turned = net.concat(net.unary(Op::Neg, net.slice(y, 2, 16, 16)), net.slice(y, 2, 0, 16), 2);
+    return net.binary(Op::Add, straight, net.binary(Op::Mul, turned, sines));
+  };
+  const ValueId q = net.linear(x, 32), k = net.linear(x, 32), v = net.linear(x, 32);
+  EXPECT_EQ(kinds(optimized(net.output(net.attention(rotated(q), rotated(k), v, 1)))),
+            "matmul map map attention");
+}
+
 TEST(Passes, Fp16KeepsMasksWideAndTheModelsOwnTypesAtItsEdges) {
   Net net;
   add_transformer_layer(net, 2, 7);

@@ -143,11 +143,10 @@ std::optional<AmpereProblem> as_ampere_gemm(const Graph& graph, const Node& node
 }
 
 Kernel ampere_gemm_kernel(const Graph& graph, const Node& node, const AmpereTactic& tactic) {
-  constexpr int kLeastForEarlyLoads = 32;
   const Operands operands = *find_operands(graph, node);
   const Matrices result = Matrices::of_product(node);
   const DataType type = graph[operands.a].type;
-  const bool loads_early = tactic.spare_registers() >= kLeastForEarlyLoads;
+  const bool loads_early = tactic.loads_early();
   KernelWriter writer(graph, node);
   writer.member(fmt::format("using Stored = {};", stored_name(type)));
   writer.constant("kWarpsM", tactic.warps_m);

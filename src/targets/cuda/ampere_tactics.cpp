@@ -1,17 +1,13 @@
 #include "targets/cuda/ampere_tactics.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "targets/cuda/ampere_cost.h"
 
 namespace tare::targets::cuda {
 namespace {
 
 constexpr int kMostStages = 6;
-
-std::int64_t blocks_of(const AmpereProblem& problem, const AmpereTactic& tactic) {
-  return problem.batches * ceil_div(problem.rows, tactic.tile_m()) *
-         ceil_div(problem.columns, tactic.tile_n());
-}
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
 bool complete(const AmpereProblem& problem, const Chip& chip, AmpereTactic& tactic) {
@@ -30,40 +26,11 @@ bool complete(const AmpereProblem& problem, const Chip& chip, AmpereTactic& tact
       tactic.tile_n() > 1.15 * problem.columns)
     return false;
   if (tactic.tile_m() > 16 && tactic.tile_m() >= 2 * problem.rows) return false;
-  if (tactic.residents > 2 && blocks_of(problem, tactic) <= chip.multiprocessors * (tactic.residents - 1))
+  if (tactic.residents > 2 && tactic.blocks(problem) <= chip.multiprocessors * (tactic.residents - 1))
     return false;
   tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostStages, steps + 1));
   while (tactic.stages > 1 && tactic.shared_bytes() > chip.shared_budget(tactic.residents)) --tactic.stages;
   return tactic.stages >= 2;
-}
-
-// In cycles, from the hardware's published rates.
-double estimate(const AmpereProblem& problem, const Chip& chip, const AmpereTactic& tactic) {
-  constexpr double kLatency = 900, kOwnLoadRate = 56, kSharedRate = 128, kStep = 60, kStoreRate = 28;
-  const auto overlap = [](double a, double b) { return std::cbrt(a * a * a + b * b * b); };
-  const double blocks = blocks_of(problem, tactic), busy = std::min<double>(blocks, chip.multiprocessors);
-  const double rounds = std::ceil(blocks / chip.multiprocessors),
-               together = std::min<double>(rounds, tactic.residents);
-  const double m = tactic.tile_m(), n = tactic.tile_n(), warps = tactic.threads() / 32.0;
-  const double steps = ceil_div(problem.depth_bytes, tactic.row_bytes()),
-               bytes = (m + n) * tactic.row_bytes();
-
-  // With one warp on each tensor core, nothing hides that warp's loads and barriers.
-  const double multiply = m * n * tactic.row_bytes() / 2 / chip.multiplies * (1 + 1 / (warps * together));
-  const double shared =
-      (bytes + warps * (16 * tactic.row_blocks + 32 * tactic.column_groups) * tactic.slice_bytes) /
-      kSharedRate;
-  const double load = bytes / std::min(kOwnLoadRate, chip.l2_rate / busy);
-  const double wait = tactic.stages > steps ? 0 : kLatency / (tactic.stages - 1.3) / together;
-  const double product = steps * (overlap(overlap(multiply, shared), overlap(load, wait)) + kStep / together);
-
-  const EpilogueCost& cost = problem.epilogue;
-  const double finishers = std::min(4.0, warps / tactic.slices);
-  const double epilogue = overlap(m * n / 32 / finishers * (4 + cost.operations),
-                                  m * n * (cost.load_bytes + cost.store_bytes) / kStoreRate) +
-                          (tactic.slices - 1) * m * n * 8 / kSharedRate;
-  // Blocks that share a multiprocessor hide each other's first loads and epilogues.
-  return rounds * std::max(overlap(product, epilogue), (kLatency + product + epilogue) / together) + kLatency;
 }
 
 }  // namespace
@@ -84,6 +51,10 @@ int AmpereTactic::shared_bytes() const {
   return std::max(stages * (tile_m() + tile_n()) * row_bytes(), (slices - 1) * tile_m() * tile_n() * 4);
 }
 
+std::int64_t AmpereTactic::blocks(const AmpereProblem& problem) const {
+  return problem.batches * ceil_div(problem.rows, tile_m()) * ceil_div(problem.columns, tile_n());
+}
+
 std::string AmpereTactic::text() const {
   return fmt::format("{}x{}x{}B warps={}x{}x{} stages={} residents={}", tile_m(), tile_n(), row_bytes(),
                      warps_m, warps_n, slices, stages, residents);
@@ -93,8 +64,9 @@ std::vector<AmpereTactic> rank_tactics(const AmpereProblem& problem, const Chip&
   const AmpereTactic crews[] = {
       {4, 2, 4, 2},    {2, 4, 4, 2},    {2, 2, 4, 2},    {2, 4, 4, 1},    {4, 1, 2, 3},    {4, 2, 2, 3},
       {4, 1, 4, 2},    {2, 2, 4, 1},    {2, 2, 2, 2},    {2, 2, 2, 1},    {4, 1, 2, 1},    {4, 1, 1, 1},
-      {2, 2, 2, 1, 2}, {2, 1, 2, 1, 2}, {2, 1, 2, 1, 4}, {1, 2, 2, 1, 2}, {1, 2, 2, 1, 4}, {1, 1, 2, 1, 4},
-      {1, 1, 2, 1, 8}, {1, 1, 1, 1, 4}, {1, 1, 1, 1, 8}};
+      {2, 2, 2, 1, 2}, {2, 2, 2, 2, 2}, {2, 3, 2, 1},    {4, 2, 2, 1},    {4, 2, 2, 2},    {4, 2, 1, 1},
+      {4, 1, 1, 1, 2}, {2, 1, 1, 1, 4}, {2, 1, 2, 1, 2}, {2, 1, 2, 1, 4}, {1, 2, 2, 1, 2}, {1, 2, 2, 1, 4},
+      {1, 1, 2, 1, 4}, {1, 1, 2, 1, 8}, {1, 1, 1, 1, 4}, {1, 1, 1, 1, 8}};
   std::vector<AmpereTactic> tactics;
   for (AmpereTactic tactic : crews) {
     for (const int slice_bytes : {128, 64, 32}) {
@@ -104,7 +76,8 @@ std::vector<AmpereTactic> rank_tactics(const AmpereProblem& problem, const Chip&
       }
     }
   }
-  std::ranges::stable_sort(tactics, {}, [&](const AmpereTactic& t) { return estimate(problem, chip, t); });
+  std::ranges::stable_sort(tactics, {},
+                           [&](const AmpereTactic& t) { return estimate_microseconds(problem, t, chip); });
   return tactics;
 }
 

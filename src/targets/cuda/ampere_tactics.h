@@ -15,6 +15,8 @@ struct AmpereProblem {
   std::int64_t depth_bytes = 16;
   int checked_axes = 0;
   EpilogueCost epilogue;
+
+  auto operator<=>(const AmpereProblem&) const = default;
 };
 
 // The template's Config says what these mean.
@@ -31,7 +33,10 @@ struct AmpereTactic {
   // What a thread has left while it multiplies, and afterwards.
   int spare_registers() const;
   int registers_for_epilogue() const;
+  // Whether the epilogue's loads start before the product.
+  bool loads_early() const { return spare_registers() >= 32; }
   int shared_bytes() const;
+  std::int64_t blocks(const AmpereProblem& problem) const;
   std::string text() const;
 };
 

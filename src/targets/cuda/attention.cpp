@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "ir/indexing.h"
+#include "targets/cuda/masked_keys.h"
 #include "targets/cuda/operands.h"
 #include "targets/cuda/templates.h"
 #include "targets/cuda/tensor_maps.h"
@@ -16,18 +18,54 @@ struct Sizes {
         value_depth(node.axes.back().constant()),
         keys(max(scores.columns, 1).typical()) {}
 
-  // Blocks of equal size waste least.
-  int key_block(std::int64_t largest) const {
-    return static_cast<int>(
-        round_up(ceil_div(keys, ceil_div(keys, std::max<std::int64_t>(largest, 16))), 16));
-  }
-
   Matrices result, scores;
   std::int64_t depth, value_depth, keys;
 };
 
+// The factor, if the value is the product times a constant.
+std::optional<double> scale_of(const ir::Body& body, ir::Ref ref) {
+  const ir::Instr& instr = body.code[ref];
+  if (instr.op == ir::Op::Result) return 1;
+  if (instr.op != ir::Op::Mul && instr.op != ir::Op::Div) return std::nullopt;
+  ir::Ref scaled = instr.args[0], factor = instr.args[1];
+  if (instr.op == ir::Op::Mul && body.code[scaled].op == ir::Op::Constant) std::swap(scaled, factor);
+  const auto inner = body.code[factor].op == ir::Op::Constant ? scale_of(body, scaled) : std::nullopt;
+  if (!inner) return std::nullopt;
+  const double value = body.code[factor].constant.real;
+  return instr.op == ir::Op::Mul ? *inner * value : *inner / value;
+}
+
+// A score's body, less what the softmax does more cheaply itself.
+struct Score {
+  explicit Score(const ir::Node& node)
+      : body(node.as<ir::Attention>()->score), skipped(find_skipped_keys(node)) {
+    ir::Ref& value = body.stores[0].value;
+    if (skipped) value = body.code[value].args[1];
+    if (const double factor = scale_of(body, value).value_or(0); factor >= 0x1p-16 && factor <= 0x1p16) {
+      scale = factor;
+      value = static_cast<ir::Ref>(std::ranges::find(body.code, ir::Op::Result, &ir::Instr::op) -
+                                   body.code.begin());
+    }
+    ir::remove_dead_code(body);
+  }
+
+  ir::Body body;
+  std::optional<ir::Instr> skipped;
+  double scale = 1;
+};
+
+void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,
+                          const std::function<Dim(const Dims&)>& offset_at, std::string_view array = "") {
+  const Dims at = matrices.position(Dim::variable(0, matrices.batches), Dim::variable(1, matrices.rows), 0);
+  const std::string offset = writer.index(offset_at(at), [](int id) { return id == 0 ? "batch" : "row"; });
+  writer.member(fmt::format("TARE_INLINE {}(Index batch, Index row) const {{ return {}; }}", declaration,
+                            array.empty() ? offset : fmt::format("{}[{}]", array, offset)));
+}
+
 // What kernels/running_softmax.cuh needs.
-void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes, int key_block) {
+void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes, int key_block,
+                 bool loads_early) {
+  const Score score(node);
   const auto& attention = *node.as<ir::Attention>();
   writer.member(fmt::format("using Stored = {};", stored_name(writer.graph()[attention.q.value].type)));
   writer.add_direction();
@@ -38,17 +76,22 @@ void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes,
   writer.flag("kZeroesMaskedRows", attention.zeroes_masked_rows);
   writer.size("queries", sizes.scores.rows);
   writer.size("keys", sizes.scores.columns);
-  add_tile_body(writer, "Score", attention.score, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1);
+  writer.member(fmt::format("static constexpr float kScale = {:a}f;", static_cast<float>(score.scale)));
+  writer.flag("kLoadsEarly", loads_early);
+  writer.flag("kSkipsKeys", score.skipped.has_value());
+  if (const auto& load = score.skipped) {
+    add_function_of_rows(
+        writer, "Int64 skipped_keys", sizes.scores,
+        [&](const Dims& at) { return ir::at_position(load->index, at); }, writer.pointer(load->source));
+  }
+  add_tile_body(writer, "Score", score.body, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1);
   add_tile_body(writer, "Epilogue", node.body, sizes.result,
                 epilogue_lanes(writer.graph(), node, sizes.value_depth));
 }
 
 void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view) {
-  const Matrices matrices = Matrices::of(view.shape);
-  const Dim offset = view.offset_at(
-      matrices.position(Dim::variable(0, matrices.batches), Dim::variable(1, matrices.rows), 0));
-  writer.member(fmt::format("TARE_INLINE Index row_of_{}(Index batch, Index row) const {{ return {}; }}",
-                            name, writer.index(offset, [](int id) { return id == 0 ? "batch" : "row"; })));
+  add_function_of_rows(writer, fmt::format("Index row_of_{}", name), Matrices::of(view.shape),
+                       [&](const Dims& at) { return view.offset_at(at); });
   writer.add_argument(fmt::format("const {}*", stored_name(writer.graph()[view.value].type)), {view.value});
 }
 
@@ -61,39 +104,50 @@ bool fits_attention(const ir::Node& node) {
          product(std::span(node.axes).first(node.axes.size() - 1)).highest() <= INT32_MAX / 2;
 }
 
-Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, int thrift) {
-  constexpr int kQueries = 64, kAlignmentAndBarriers = 1024 + 64;
+AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& node) {
+  const Sizes sizes(node);
+  const Score score(node);
+  AttentionProblem problem{.batches = max(sizes.result.batches, 1).typical(),
+                           .queries = max(sizes.result.rows, 1).typical(),
+                           .keys = sizes.keys,
+                           .most_keys = sizes.scores.columns.highest(),
+                           .depth = sizes.depth,
+                           .value_depth = sizes.value_depth,
+                           .may_lack_keys = sizes.scores.columns.lowest() == 0};
+  const int query_axis = static_cast<int>(node.axes.size()) - 2;
+  problem.is_causal = score.skipped && score.skipped->index.uses_variable(query_axis);
+  for (const ir::Instr& instr : score.body.code) {
+    problem.operations += ir::cost_of(instr.op);
+    if (instr.op != ir::Op::Load || !instr.index.uses_variable(query_axis + 1)) continue;
+    (instr.index.uses_variable(query_axis) ? problem.score_bytes : problem.key_bytes) +=
+        static_cast<int>(size_of(graph[instr.source].type));
+  }
+  return problem;
+}
+
+Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, const AttentionTactic& tactic) {
   const auto& attention = *node.as<ir::Attention>();
   const Sizes sizes(node);
-  const std::int64_t chunks = ceil_div(sizes.depth, 64), value_chunks = ceil_div(sizes.value_depth, 64);
-  // A short sequence is quickest as one block, with no running softmax.
-  const bool is_one_wide_block = thrift == 0 && value_chunks == 1 && sizes.keys > 128 && sizes.keys <= 208;
-  const int key_block = sizes.key_block(
-      is_one_wide_block ? sizes.keys : (value_chunks > 1 ? 64 : 128) >> std::max(0, thrift - 1));
-  const int stages = sizes.scores.columns.highest() > key_block ? 2 : 1;
-  const Dim tiles = sizes.result.batches * ceil_div(sizes.result.rows, kQueries);
-  // A wide block gives up registers for a third resident only if there is work for one.
-  const int residents = thrift == 0 && (!is_one_wide_block || tiles.typical() > 2 * kMultiprocessors) ? 3 : 2;
-  const int slots = kMultiprocessors * residents;
-  const bool streams_queries = stages == 1 && sizes.scores.columns.lowest() > 0 && tiles.typical() > slots;
-  const Dim tiles_each = streams_queries ? max(ceil_div(tiles, slots), 1) : 1;
+  const Dim tiles = sizes.result.batches * ceil_div(sizes.result.rows, tactic.queries());
+  const Dim tiles_each =
+      tactic.streams_queries ? max(ceil_div(tiles, kMultiprocessors * tactic.residents), 1) : 1;
 
   KernelWriter writer(graph, node);
-  add_softmax(writer, node, sizes, key_block);
-  writer.constant("kStages", stages);
-  writer.flag("kStreamsQueries", streams_queries);
+  add_softmax(writer, node, sizes, tactic.key_block, tactic.loads_early);
+  writer.constant("kCrews", tactic.crews);
+  writer.constant("kStages", tactic.stages);
+  writer.flag("kStreamsQueries", tactic.streams_queries);
   writer.size("tiles", tiles);
   writer.size("tiles_each", tiles_each);
-  writer.add_argument(kTensorMapParameter, tile_map(writer, "q", attention.q, kQueries, 64));
-  writer.add_argument(kTensorMapParameter, tile_map(writer, "k", attention.k, key_block, 64));
-  writer.add_argument(kTensorMapParameter, tile_map(writer, "v", attention.v, key_block, 64));
-  const std::int64_t tile_rows = chunks * kQueries + stages * (chunks + value_chunks) * key_block;
+  writer.add_argument(kTensorMapParameter, tile_map(writer, "q", attention.q, tactic.queries(), 64));
+  writer.add_argument(kTensorMapParameter, tile_map(writer, "k", attention.k, tactic.key_block, 64));
+  writer.add_argument(kTensorMapParameter, tile_map(writer, "v", attention.v, tactic.key_block, 64));
   return writer.finish("hopper_attention",
-                       {.tactic = fmt::format("hopper_attention {}x{}", kQueries, key_block),
+                       {.tactic = "hopper_attention " + tactic.text(),
                         .blocks = ceil_div(tiles, tiles_each),
-                        .threads = 128,
-                        .shared_bytes = static_cast<int>(tile_rows * 128) + kAlignmentAndBarriers},
-                       residents);
+                        .threads = 128 * tactic.crews,
+                        .shared_bytes = tactic.shared_bytes},
+                       tactic.residents);
 }
 
 Kernel ampere_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Chip& chip, int thrift) {
@@ -113,11 +167,12 @@ Kernel ampere_attention_kernel(const ir::Graph& graph, const ir::Node& node, con
     return static_cast<int>((16 * warps + key_block) * row_bytes + key_block * value_row_bytes);
   };
   std::int64_t largest = (sizes.value_depth > 64 ? 64 : 128) >> std::max(0, thrift - 1);
-  while (largest > 32 && shared_bytes(sizes.key_block(largest)) > chip.shared_budget(2)) largest -= 16;
-  const int key_block = sizes.key_block(largest);
+  while (largest > 32 && shared_bytes(even_key_block(sizes.keys, largest)) > chip.shared_budget(2))
+    largest -= 16;
+  const int key_block = even_key_block(sizes.keys, largest);
 
   KernelWriter writer(graph, node);
-  add_softmax(writer, node, sizes, key_block);
+  add_softmax(writer, node, sizes, key_block, false);
   writer.constant("kWarps", warps);
   add_rows(writer, "q", attention.q);
   add_rows(writer, "k", attention.k);

@@ -45,6 +45,16 @@ struct Product {
   std::optional<AmpereProblem> ampere;
 };
 
+// Empty if the node is not for that template.
+std::vector<AttentionTactic> hopper_attention_tactics(const ir::Graph& graph, const ir::Node& node,
+                                                      const TargetOptions& options) {
+  const auto* attention = node.as<ir::Attention>();
+  if (attention == nullptr || !options.is_hopper() || !is_half(graph[attention->q.value].type)) return {};
+  std::vector<AttentionTactic> tactics = rank_tactics(as_hopper_attention(graph, node));
+  if (options.rank_attention) options.rank_attention(tactics);
+  return tactics;
+}
+
 bool suits_tensor_cores(DataType type, const TargetOptions& options) {
   return options.has_tensor_cores() && (is_half(type) || (type == DataType::Float32 && options.tf32));
 }
@@ -72,11 +82,10 @@ Kernel usual_kernel(const ir::Graph& graph, const ir::Node& node, const TargetOp
   if (node.as<ir::Map>() != nullptr) return map_kernel(graph, node, thrift);
   if (node.as<ir::Reduce>() != nullptr) return reduce_kernel(graph, node, thrift);
   if (node.routine() != nullptr) return routine_kernel(graph, node);
-  if (const auto* attention = node.as<ir::Attention>()) {
-    return options.is_hopper() && is_half(graph[attention->q.value].type)
-               ? hopper_attention_kernel(graph, node, thrift)
-               : ampere_attention_kernel(graph, node, options.chip(), thrift);
-  }
+  if (const auto tactics = hopper_attention_tactics(graph, node, options); !tactics.empty())
+    return hopper_attention_kernel(graph, node, with_thrift(tactics, thrift));
+  if (node.as<ir::Attention>() != nullptr)
+    return ampere_attention_kernel(graph, node, options.chip(), thrift);
   if (is_depthwise(graph, node)) return depthwise_kernel(graph, node, thrift);
   const auto [hopper, ampere] = Product(graph, node, options);
   if (hopper)
@@ -96,6 +105,9 @@ std::vector<std::function<Kernel()>> candidate_kernels(const ir::Graph& graph, c
   } else if (product.ampere) {
     for (const AmpereTactic& tactic : ampere_tactics(*product.ampere, options))
       candidates.emplace_back([=, &graph, &node] { return ampere_gemm_kernel(graph, node, tactic); });
+  } else if (const auto tactics = hopper_attention_tactics(graph, node, options); !tactics.empty()) {
+    for (const AttentionTactic& tactic : tactics)
+      candidates.emplace_back([=, &graph, &node] { return hopper_attention_kernel(graph, node, tactic); });
   } else {
     // The other templates take less of everything as thrift rises, which is at times quicker.
     for (int thrift = 0; thrift < (node.routine() != nullptr ? 1 : 3); ++thrift)

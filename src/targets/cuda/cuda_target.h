@@ -6,6 +6,7 @@
 
 #include "tare/logger.h"
 #include "targets/cuda/ampere_tactics.h"
+#include "targets/cuda/attention_tactics.h"
 #include "targets/cuda/gemm_tactics.h"
 #include "targets/cuda/kernel.h"
 #include "targets/cuda/nvrtc.h"
@@ -26,6 +27,7 @@ struct TargetOptions {
   // May reorder or shorten the cost model's ranking. The first tactic that compiles well is used.
   std::function<void(const GemmProblem&, std::vector<GemmTactic>&)> rank_gemm;
   std::function<void(const AmpereProblem&, std::vector<AmpereTactic>&)> rank_ampere_gemm;
+  std::function<void(std::vector<AttentionTactic>&)> rank_attention;
   // Is warned of each kernel that needs a stack.
   Logger logger;
   // Off, the target only guides the passes, and needs no NVRTC.

@@ -6,7 +6,9 @@
 #include "ir/indexing.h"
 #include "targets/cuda/candidates.h"
 #include "targets/cuda/long_rows.h"
+#include "targets/cuda/masked_keys.h"
 #include "targets/cuda/operands.h"
+#include "targets/cuda/pixel_blocks.h"
 #include "targets/cuda/templates.h"
 #include "targets/cuda/tensor_maps.h"
 
@@ -130,6 +132,7 @@ void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOp
     matmul->a = aligned(matmul->a, batch_axes);
     if (!weight_matrix(graph, *matmul)) matmul->b = transposed(aligned(transposed(matmul->b), batch_axes));
   } else {
+    if (const auto block = choose_pixel_block(graph, node)) join_pixels(builder, node, *block);
     Conv& conv = *node.as<Conv>();
     if (const auto planar = PlanarConv::of(graph, node); planar && gains_from_folding(*planar))
       return fold_space_into_channels(builder, conv, *planar);
@@ -143,12 +146,14 @@ void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOp
 
 void legalize(Graph& graph, const TargetOptions& options) {
   GraphBuilder builder(graph);
+  MaskedKeys masked_keys(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     builder.set_origin(node.origins.empty() ? "" : node.origins.front());
     if (const auto cut = node.as<Reduce>() != nullptr ? choose_cut(graph, node) : std::nullopt) {
       std::ranges::move(split_rows(graph, node, *cut), std::back_inserter(graph.nodes));
       continue;
     }
+    if (node.as<Attention>() != nullptr) masked_keys.skip_in(node);
     auto* conv = node.as<Conv>();
     if (is_depthwise(graph, node)) {
       if (conv->input.strides.back() != 1) conv->input = copy_of(builder, conv->input, 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "targets/cuda/ampere_tactics.h"
+#include "targets/cuda/attention_tactics.h"
 #include "targets/cuda/gemm_tactics.h"
 #include "targets/cuda/kernel.h"
 
@@ -34,6 +35,7 @@ Kernel ampere_gemm_kernel(const ir::Graph& graph, const ir::Node& node, const Am
 // Whether the templates take this Attention once its operands are legalised. Hopper's takes 16-bit floats.
 bool fits_attention(const ir::Node& node);
 Kernel ampere_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Chip& chip, int thrift);
-Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, int thrift);
+AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& node);
+Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, const AttentionTactic& tactic);
 
 }  // namespace tare::targets::cuda

@@ -1,0 +1,69 @@
+// What tare-gemm-sweep and tare-gemm-fit must know of each tier of tensor-core products.
+#pragma once
+
+#include <string_view>
+#include <tuple>
+
+#include "targets/cuda/ampere_cost.h"
+#include "targets/cuda/cuda_target.h"
+#include "targets/cuda/gemm_cost.h"
+#include "targets/cuda/templates.h"
+
+namespace tare::targets::cuda {
+
+struct HopperTier {
+  using Problem = GemmProblem;
+  using Tactic = GemmTactic;
+  using Costs = GemmCosts;
+
+  // The factor by which a fit may change each figure.
+  static constexpr double kLeeway = 16;
+  static constexpr std::string_view kColumns =
+      "batches,rows,columns,tile_k,steps,gathers,cost,load_bytes,store_bytes,"
+      "consumers,row_blocks,tile_n,stages,split,residents,take_turns,paired";
+  static auto columns(Problem& p, Tactic& t) {
+    return std::tie(p.batches, p.rows, p.columns, p.tile_k, p.steps, p.gathers, p.epilogue.operations,
+                    p.epilogue.load_bytes, p.epilogue.store_bytes, t.consumers, t.row_blocks, t.tile_n,
+                    t.stages, t.split, t.residents, t.take_turns, t.paired);
+  }
+
+  static TargetOptions options() { return {}; }
+  static void force(TargetOptions& options, const Tactic& tactic) {
+    options.rank_gemm = [tactic](const auto&, auto& ranked) { ranked = {tactic}; };
+  }
+  static auto problem_of(const ir::Graph& graph, const ir::Node& node) { return as_hopper_gemm(graph, node); }
+  static auto rank(const Problem& problem) { return rank_tactics(problem); }
+  static double estimate(const Problem& problem, const Tactic& tactic, const Costs& costs) {
+    return estimate_microseconds(problem, tactic, costs);
+  }
+};
+
+// A portable engine's tactics, compiled for sm_90.
+struct AmpereTier {
+  using Problem = AmpereProblem;
+  using Tactic = AmpereTactic;
+  using Costs = AmpereCosts;
+
+  // The figures also serve GPUs that were not timed, so they must keep their meaning.
+  static constexpr double kLeeway = 2;
+  static constexpr std::string_view kColumns =
+      "batches,rows,columns,depth_bytes,checked_axes,cost,load_bytes,store_bytes,"
+      "warps_m,warps_n,row_blocks,column_groups,slices,slice_bytes,stages,residents,address_registers";
+  static auto columns(Problem& p, Tactic& t) {
+    return std::tie(p.batches, p.rows, p.columns, p.depth_bytes, p.checked_axes, p.epilogue.operations,
+                    p.epilogue.load_bytes, p.epilogue.store_bytes, t.warps_m, t.warps_n, t.row_blocks,
+                    t.column_groups, t.slices, t.slice_bytes, t.stages, t.residents, t.address_registers);
+  }
+
+  static TargetOptions options() { return {.uses_hopper_tier = false}; }
+  static void force(TargetOptions& options, const Tactic& tactic) {
+    options.rank_ampere_gemm = [tactic](const auto&, auto& ranked) { ranked = {tactic}; };
+  }
+  static auto problem_of(const ir::Graph& graph, const ir::Node& node) { return as_ampere_gemm(graph, node); }
+  static auto rank(const Problem& problem) { return rank_tactics(problem, Chip::portable()); }
+  static double estimate(const Problem& problem, const Tactic& tactic, const Costs& costs) {
+    return estimate_microseconds(problem, tactic, Chip::portable(), costs);
+  }
+};
+
+}  // namespace tare::targets::cuda

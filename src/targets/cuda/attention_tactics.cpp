@@ -1,0 +1,90 @@
+#include "targets/cuda/attention_tactics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "targets/cuda/kernel.h"
+
+namespace tare::targets::cuda {
+namespace {
+
+std::int64_t tiles_of(const AttentionProblem& problem, const AttentionTactic& tactic) {
+  return problem.batches * ceil_div(problem.queries, tactic.queries());
+}
+
+// Gives the tactic its stages and its ways to load. False if it cannot work, or is plainly wasteful.
+bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
+  constexpr int kAlignmentAndBarriers = 1024 + 128, kForLoop = 32, kMostStages = 4;
+  const auto chunks = static_cast<int>(ceil_div(problem.depth, 64)),
+             value_chunks = static_cast<int>(ceil_div(problem.value_depth, 64));
+  const std::int64_t blocks = ceil_div(std::max<std::int64_t>(problem.most_keys, 1), tactic.key_block);
+  const auto shared_bytes = [&] {
+    return (chunks * tactic.queries() + tactic.stages * (chunks + value_chunks) * tactic.key_block) * 128 +
+           kAlignmentAndBarriers;
+  };
+  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostStages, blocks));
+  while (tactic.stages > 0 && shared_bytes() > 228 * 1024 / tactic.residents - 1024) --tactic.stages;
+  tactic.shared_bytes = shared_bytes();
+  tactic.streams_queries = tactic.crews == 1 && blocks == 1 && !problem.may_lack_keys &&
+                           tiles_of(problem, tactic) > kMultiprocessors * tactic.residents;
+
+  // With one block, the sums begin only when the scores have been narrowed.
+  const int scores = tactic.key_block / 2, sums = 32 * value_chunks;
+  tactic.registers = kForLoop + (blocks == 1 ? std::max(scores, scores / 2 + sums) : scores + sums) +
+                     std::min(scores, scores * problem.key_bytes / 8);
+  const int for_early_loads = scores * problem.score_bytes / 4;
+  tactic.loads_early = for_early_loads > 0 && for_early_loads <= tactic.spare_registers();
+  if (tactic.loads_early) tactic.registers += for_early_loads;
+  return tactic.stages >= std::min<std::int64_t>(2, blocks) && tactic.spare_registers() >= 0 &&
+         (tactic.crews == 1 || (blocks > 1 && tactic.queries() < problem.queries + 64));
+}
+
+// In cycles.
+double estimate(const AttentionProblem& problem, const AttentionTactic& tactic) {
+  constexpr double kWaits = 400, kLoadLatency = 500, kTile = 2500, kLoadRate = 42;
+  const auto overlap = [](double a, double b) { return std::cbrt(a * a * a + b * b * b); };
+  const double tiles = tiles_of(problem, tactic), rounds = std::ceil(tiles / kMultiprocessors),
+               together = std::min<double>(rounds, tactic.residents), keys = tactic.key_block;
+  const double width = round_up(problem.depth, 16) + round_up(problem.value_depth, 64);
+  const double multiply = keys * width / 32,
+               softmax = keys / 2 * std::max(8, 5 + problem.operations) + problem.value_depth / 2.0 + 100;
+  const double alone =
+      multiply + softmax + kWaits + (problem.score_bytes > 0 && !tactic.loads_early ? kLoadLatency : 0);
+  const double load =
+      keys * (2 * (problem.depth + problem.value_depth) + tactic.queries() * problem.score_bytes) / kLoadRate;
+  const double step = overlap(alone, together * overlap(tactic.crews * overlap(multiply, softmax), load));
+  return rounds / together * (kTile + ceil_div(problem.keys, tactic.key_block) * step);
+}
+
+}  // namespace
+
+int AttentionTactic::spare_registers() const {
+  // Each quarter of a multiprocessor has 512 registers for each lane, given out in eights.
+  return std::min(255, 512 / (crews * residents) / 8 * 8) - registers;
+}
+
+std::string AttentionTactic::text() const {
+  return fmt::format("{}x{} stages={} residents={}", queries(), key_block, stages, residents);
+}
+
+int even_key_block(std::int64_t keys, std::int64_t largest) {
+  return static_cast<int>(round_up(ceil_div(keys, ceil_div(keys, std::max<std::int64_t>(largest, 16))), 16));
+}
+
+std::vector<AttentionTactic> rank_tactics(const AttentionProblem& problem) {
+  std::set<int> key_blocks{even_key_block(problem.keys, 64), even_key_block(problem.keys, 128)};
+  // A short sequence is quickest as one block, with no running softmax.
+  if (problem.keys <= 256) key_blocks.insert(even_key_block(problem.keys, 256));
+  std::vector<AttentionTactic> tactics;
+  for (const int key_block : key_blocks) {
+    for (const auto& [crews, residents] : {std::pair{1, 2}, {1, 3}, {1, 4}, {1, 1}, {2, 1}, {2, 2}, {3, 1}}) {
+      AttentionTactic tactic{crews, residents, key_block};
+      if (complete(problem, tactic)) tactics.push_back(tactic);
+    }
+  }
+  std::ranges::stable_sort(tactics, {}, [&](const AttentionTactic& t) { return estimate(problem, t); });
+  return tactics;
+}
+
+}  // namespace tare::targets::cuda

@@ -1,0 +1,159 @@
+#include <limits>
+
+#include "cuda/check.h"
+#include "ir/body_builder.h"
+#include "passes/pipeline.h"
+#include "targets/cuda/legalize.h"
+#include "targets/cuda/masked_keys.h"
+#include "targets/cuda/templates.h"
+
+namespace tare::testing {
+namespace {
+
+using namespace ir;
+using enum DataType;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity(),
+                 kLowest = std::numeric_limits<float>::lowest();
+
+Graph legalized(const Net& net) {
+  Graph graph = net.graph;
+  passes::run_pipeline(graph, {.runs_attention = [](auto&&...) { return true; },
+                               .legalize = [](Graph& current) { targets::cuda::legalize(current, {}); }});
+  return graph;
+}
+
+std::vector<targets::cuda::AttentionTactic> all_tactics(const Net& net) {
+  const Graph graph = legalized(net);
+  return rank_tactics(targets::cuda::as_hopper_attention(graph, graph.nodes.back()));
+}
+
+bool skips_keys(const Net& net) {
+  return targets::cuda::find_skipped_keys(legalized(net).nodes.back()).has_value();
+}
+
+enum class Mask { Causal, Padding, Both };
+
+// Four heads, with enough work at the usual batch for skipping to pay. Padding leaves from no keys to all.
+void add_masked_attention(Net& net, const Dim& tokens, Mask kind, double masked, bool zeroes_nan = false) {
+  const Dim batch = net.build.add_symbol({"batch", 1, 8, 8});
+  const ValueId lengths = net.input({batch}, Int64);
+  const Dims shape{kind == Mask::Causal ? 1 : batch, 1, kind == Mask::Padding ? 1 : tokens, tokens};
+  const ValueId mask = net.build.map(Float32, shape, [&](BodyBuilder& body, const Dims& at) {
+    Ref is_seen = body.index_less(at[3], kind == Mask::Padding ? tokens : at[2] + 1);
+    if (kind != Mask::Causal) {
+      const Ref length = body.apply(Op::Mul, body.load_flat(lengths, at[0]), body.integer(25));
+      is_seen = body.apply(Op::And, is_seen, body.apply(Op::Less, body.index(at[3]), length));
+    }
+    return body.select(is_seen, body.number(Float32, 0), body.number(Float32, masked));
+  });
+  const ValueId q = net.input({batch, tokens, 64}), k = net.input({batch, tokens, 64});
+  net.output(net.attention(q, k, net.input({batch, tokens, 64}), 4, mask, zeroes_nan));
+}
+
+TEST_F(Kernels, HopperAttentionOnAwkwardShapes) {
+  for (const auto& [queries, keys, depth, value_depth] : {std::array{128, 128, 64, 64},
+                                                          {197, 197, 64, 64},
+                                                          {1, 5, 32, 32},
+                                                          {70, 600, 128, 128},
+                                                          {33, 131, 80, 40},
+                                                          {20, 18, 12, 6}}) {
+    Net net(Float16);
+    const ValueId q = net.input({2, queries, 3 * depth}), k = net.input({2, keys, 3 * depth});
+    check(net.output(net.attention(q, k, net.input({2, keys, 3 * value_depth}), 3)),
+          {.kernel = "hopper_attention", .tolerance = 6e-3});
+  }
+}
+
+// With more tiles than fit on the GPU at once, a block takes several, within a head and across heads.
+TEST_F(Kernels, HopperAttentionOnManyShortSequences) {
+  for (const bool is_dynamic : {false, true}) {
+    Net net(Float16);
+    const Dim batch = is_dynamic ? net.build.add_symbol({"batch", 1, 50, 200}) : Dim(47);
+    const ValueId q = net.input({batch, 130, 24}), k = net.input({batch, 10, 24});
+    const ValueId v = net.linear(net.input({batch, 10, 8}), 24);
+    check(net.output(net.attention(q, k, v, 3, net.mask({batch, 1, 1, 10}, -4))),
+          {.kernel = "hopper_attention",
+           .tolerance = 6e-3,
+           .sizes = is_dynamic ? std::vector<Symbols>{{1}, {135}} : std::vector<Symbols>{{}}});
+  }
+}
+
+TEST_F(Kernels, HopperAttentionWithMasks) {
+  // The last shape masks whole rows.
+  for (const Dims& shape : {Dims{2, 1, 1, 150}, Dims{1, 2, 40, 150}, Dims{2, 1, 40, 1}}) {
+    for (const auto& [masked, zeroes_nan] :
+         {std::pair{-kInfinity, true}, {-kInfinity, false}, {std::numeric_limits<float>::lowest(), false}}) {
+      Net net(zeroes_nan ? BFloat16 : Float16);
+      const ValueId q = net.input({2, 40, 128}), k = net.input({2, 150, 128}), v = net.input({2, 150, 128});
+      check(net.output(net.attention(q, k, v, 2, net.mask(shape, masked), zeroes_nan)),
+            {.kernel = "hopper_attention", .tolerance = zeroes_nan ? 4.8e-2 : 6e-3});
+    }
+  }
+}
+
+TEST_F(Kernels, HopperAttentionInEveryTactic) {
+  for (const std::int64_t depth : {40, 128}) {
+    Net net(Float16);
+    const ValueId q = net.input({1, 201, 2 * depth}), k = net.input({1, 710, 2 * depth});
+    const ValueId bias = depth == 40 ? net.weights({1, 2, 201, 710}) : kNoValue;
+    net.output(net.attention(q, k, net.input({1, 710, 2 * depth}), 2, bias));
+    check(net, {.kernel = "hopper_attention",
+                .tolerance = 6e-3,
+                .may_use_stack = true,
+                .attention_tactics = all_tactics(net)});
+  }
+}
+
+// Scaling the peak alone would lose more than the scores' differences.
+TEST_F(Kernels, AttentionWithHugeScores) {
+  Net net;
+  const auto huge = [&](const Dims& shape) {
+    const ValueId halves = net.input(shape, Float16);
+    return net.build.map(Float32, shape, [&](BodyBuilder& body, const Dims& at) {
+      return body.apply(Op::Mul, body.load(halves, at), body.number(Float32, 16384));
+    });
+  };
+  const ValueId q = huge({1, 20, 32}), k = huge({1, 300, 32});
+  net.output(net.attention(q, k, net.input({1, 300, 32}), 1));
+  for (const bool is_hopper : {true, false})
+    check(net, {.kernel = "attention",
+                .tolerance = 6e-3,
+                .precision = Precision::Fp16,
+                .uses_hopper_tier = is_hopper});
+}
+
+TEST(MaskedKeys, AreSkippedOnlyWhereNoProductCouldMakeThemCount) {
+  for (const double masked : {-kInfinity, kLowest, -1e4, 0.5}) {
+    Net net(Float16);
+    add_masked_attention(net, 400, Mask::Causal, masked);
+    EXPECT_EQ(skips_keys(net), masked <= kLowest) << masked;
+  }
+}
+
+TEST_F(Kernels, AttentionSkipsMaskedKeys) {
+  for (const auto& [kind, masked, zeroes_nan] : {std::tuple{Mask::Causal, -kInfinity, false},
+                                                 {Mask::Padding, kLowest, false},
+                                                 {Mask::Padding, -2.0, false},
+                                                 {Mask::Both, -kInfinity, true}}) {
+    Net net(Float16);
+    add_masked_attention(net, 410, kind, masked, zeroes_nan);
+    ASSERT_TRUE(skips_keys(net));
+    check(net, {.kernel = "hopper_attention",
+                .tolerance = 6e-3,
+                .may_use_stack = kind == Mask::Both,
+                .sizes = {{5}},
+                .attention_tactics = kind == Mask::Both ? all_tactics(net) : decltype(all_tactics(net))()});
+    check(net, {.kernel = "ampere_attention", .tolerance = 6e-3, .uses_hopper_tier = false, .sizes = {{5}}});
+  }
+}
+
+TEST_F(Kernels, AttentionSkipsMaskedKeysOverSymbolicLengths) {
+  Net net(Float16);
+  add_masked_attention(net, net.build.add_symbol({"tokens", 1, 400, 600}), Mask::Both, kLowest);
+  ASSERT_TRUE(skips_keys(net));
+  check(net, {.kernel = "hopper_attention", .tolerance = 6e-3, .sizes = {{1, 1}, {129, 3}, {600, 2}}});
+}
+
+}  // namespace
+}  // namespace tare::testing
