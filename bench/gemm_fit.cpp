@@ -24,7 +24,9 @@ template <class Tier>
 struct Layer {
   typename Tier::Problem problem;
   std::vector<std::pair<typename Tier::Tactic, double>> times;
-  double best = INFINITY;
+  std::string model;
+  int count = 1;  // in that model
+  double best = INFINITY, weight = 1;
 };
 
 template <class Tier>
@@ -35,22 +37,29 @@ std::vector<Layer<Tier>> read_layers() {
     if (line.starts_with("model,")) ++sweep;
     std::replace(line.begin(), line.end(), ',', ' ');
     std::istringstream fields(line);
-    std::string unused;
+    std::string model, unused;
+    int count = 0;
     typename Tier::Problem p;
     typename Tier::Tactic t;
     bool is_strained = false;
     double time = 0;
-    fields >> unused >> unused;
+    fields >> model >> count;
     std::apply([&](auto&... each) { (fields >> ... >> each); }, Tier::columns(p, t));
     fields >> is_strained >> unused >> time;
     if (!fields || is_strained) continue;
-    Layer<Tier>& layer = by_problem.try_emplace({sweep, p}, Layer<Tier>{p}).first->second;
+    Layer<Tier>& layer = by_problem.try_emplace({sweep, p}, Layer<Tier>{p, {}, model, count}).first->second;
     layer.times.emplace_back(t, time);
     layer.best = std::min(layer.best, time);
   }
   std::vector<Layer<Tier>> layers;
   layers.reserve(by_problem.size());
-  for (auto& [problem, layer] : by_problem) layers.push_back(std::move(layer));
+  std::map<std::string, double> totals;
+  for (const auto& [problem, layer] : by_problem) totals[layer.model] += layer.count * layer.best;
+  // Each model counts the same, and each layer as its share of the model's time.
+  for (auto& [problem, layer] : by_problem) {
+    layer.weight = layer.count * layer.best / totals[layer.model];
+    layers.push_back(std::move(layer));
+  }
   return layers;
 }
 
@@ -64,6 +73,8 @@ struct Score {
 template <class Tier>
 Score score(const std::vector<Layer<Tier>>& layers, const Figures<Tier>& figures) {
   Score total;
+  double all_weights = 0;
+  for (const Layer<Tier>& layer : layers) all_weights += layer.weight;
   for (const Layer<Tier>& layer : layers) {
     double weights = 0, soft_regret = 0, squares = 0, least = INFINITY, chosen = 0;
     for (const auto& [tactic, time] : layer.times) {
@@ -75,8 +86,8 @@ Score score(const std::vector<Layer<Tier>>& layers, const Figures<Tier>& figures
       squares += std::pow(std::log(estimate / time), 2);
       if (estimate < least) least = estimate, chosen = time;
     }
-    total.loss += (soft_regret / weights + squares / layer.times.size()) / layers.size();
-    total.regret += std::log(chosen / layer.best) / layers.size();
+    total.loss += (soft_regret / weights + 0.5 * squares / layer.times.size()) * layer.weight / all_weights;
+    total.regret += std::log(chosen / layer.best) * layer.weight / all_weights;
   }
   return total;
 }

@@ -67,7 +67,8 @@ Layers<Tier> find_layers(const std::filesystem::path& model) {
   for (const ir::Node& node : graph.nodes) {
     if (node.views().size() != 2 || !uses_tensor_cores(graph, node, Tier::options())) continue;
     // A layer that writes one slice of a value makes no valid graph alone.
-    if (graph[node.outputs()[0]].count() != product(node.axes)) continue;
+    const auto is_sliced = [&](ir::ValueId output) { return graph[output].count() != product(node.axes); };
+    if (std::ranges::any_of(node.outputs(), is_sliced)) continue;
     const auto problem = Tier::problem_of(graph, node);
     if (problem && layers[*problem].count++ == 0)
       layers[*problem] = {isolate(graph, node), model.string(), 1};

@@ -2,6 +2,7 @@
 
 #include "cuda/check.h"
 #include "ir/body_builder.h"
+#include "ir/indexing.h"
 #include "passes/pipeline.h"
 #include "targets/cuda/legalize.h"
 #include "targets/cuda/masked_keys.h"
@@ -103,6 +104,19 @@ TEST_F(Kernels, HopperAttentionInEveryTactic) {
                 .may_use_stack = true,
                 .attention_tactics = all_tactics(net)});
   }
+}
+
+TEST_F(Kernels, AttentionReadsATransposedBiasInOrder) {
+  Net net(Float16);
+  const ValueId bias = net.build.transpose(net.weights({1, 30, 50, 3}), {0, 3, 1, 2});
+  const ValueId q = net.input({2, 30, 48}), k = net.input({2, 50, 48});
+  net.output(net.attention(q, k, net.input({2, 50, 48}), 3, bias));
+  const Graph graph = legalized(net);
+  const Body& score = graph.nodes.back().as<Attention>()->score;
+  const auto load = std::ranges::find(score.code, Op::Load, &Instr::op);
+  ASSERT_NE(load, score.code.end());
+  EXPECT_EQ(load->index, dense_offset(Dims{1, 3, 30, 50}));
+  check(net, {.kernel = "hopper_attention", .tolerance = 6e-3});
 }
 
 // Scaling the peak alone would lose more than the scores' differences.

@@ -8,8 +8,8 @@ add_custom_command(
 
 tare_module(tare_target_cuda
   SOURCES ampere_cost.cpp ampere_gemm.cpp ampere_tactics.cpp attention.cpp attention_tactics.cpp candidates.cpp
-          cuda_target.cpp depthwise.cpp gemm_cost.cpp gemm_tactics.cpp hopper_gemm.cpp kernel_cache.cpp
-          kernel_writer.cpp lane_code.cpp legalize.cpp long_rows.cpp map.cpp masked_keys.cpp nvrtc.cpp operands.cpp
-          pixel_blocks.cpp plain_gemm.cpp reduce.cpp routines.cpp tensor_maps.cpp tile_body.cpp ${embedded}
+          constant_tables.cpp cuda_target.cpp depthwise.cpp gemm_cost.cpp gemm_tactics.cpp hopper_gemm.cpp
+          kernel_cache.cpp kernel_writer.cpp lane_code.cpp legalize.cpp long_rows.cpp map.cpp masked_keys.cpp nvrtc.cpp
+          operands.cpp pixel_blocks.cpp plain_gemm.cpp reduce.cpp routines.cpp tensor_maps.cpp tile_body.cpp ${embedded}
   DEPENDS tare_targets)
 target_include_directories(tare_target_cuda SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -9,6 +9,8 @@
 namespace tare::targets::cuda {
 namespace {
 
+constexpr int kSharedBytes = 228 * 1024;
+
 std::int64_t tiles_of(const AttentionProblem& problem, const AttentionTactic& tactic) {
   return problem.batches * ceil_div(problem.queries, tactic.queries());
 }
@@ -24,7 +26,7 @@ bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
            kAlignmentAndBarriers;
   };
   tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostStages, blocks));
-  while (tactic.stages > 0 && shared_bytes() > 228 * 1024 / tactic.residents - 1024) --tactic.stages;
+  while (tactic.stages > 0 && shared_bytes() > kSharedBytes / tactic.residents - 1024) --tactic.stages;
   tactic.shared_bytes = shared_bytes();
   tactic.streams_queries = tactic.crews == 1 && blocks == 1 && !problem.may_lack_keys &&
                            tiles_of(problem, tactic) > kMultiprocessors * tactic.residents;
@@ -40,21 +42,36 @@ bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
          (tactic.crews == 1 || (blocks > 1 && tactic.queries() < problem.queries + 64));
 }
 
-// In cycles.
+// In cycles. The figures are fitted to the tuner's timings on an H100.
 double estimate(const AttentionProblem& problem, const AttentionTactic& tactic) {
-  constexpr double kWaits = 400, kLoadLatency = 500, kTile = 2500, kLoadRate = 42;
-  const auto overlap = [](double a, double b) { return std::cbrt(a * a * a + b * b * b); };
-  const double tiles = tiles_of(problem, tactic), rounds = std::ceil(tiles / kMultiprocessors),
-               together = std::min<double>(rounds, tactic.residents), keys = tactic.key_block;
-  const double width = round_up(problem.depth, 16) + round_up(problem.value_depth, 64);
-  const double multiply = keys * width / 32,
-               softmax = keys / 2 * std::max(8, 5 + problem.operations) + problem.value_depth / 2.0 + 100;
+  constexpr double kWaits = 374, kLateLoads = 2550, kTile = 2790, kStreamedTile = 2020, kLoadRate = 154,
+                   kMisaligned = 10, kClumping = 0.52, kPartialWave = 0.09, kSoftness = 1.74;
+  const auto overlap = [&](double a, double b) {
+    return std::pow(std::pow(a, kSoftness) + std::pow(b, kSoftness), 1 / kSoftness);
+  };
+  const double keys = tactic.key_block, blocks = ceil_div(problem.keys, tactic.key_block),
+               rounds = ceil_div(tiles_of(problem, tactic), kMultiprocessors);
+  const int room =
+      std::min(kSharedBytes / (tactic.shared_bytes + 1024), 512 / (tactic.crews * tactic.registers));
+  const double residents = tactic.streams_queries ? tactic.residents : std::max(tactic.residents, room);
+  // Blocks that start early crowd onto the first multiprocessors to come free.
+  const double spread = std::min(rounds, residents),
+               together = spread + (blocks > 1 ? kClumping * (residents - spread) : 0);
+
+  const double multiply =
+                   0.85 * keys * (round_up(problem.depth, 16) + round_up(problem.value_depth, 64)) / 32,
+               softmax = keys / 2 * (6.8 + 4 * problem.operations) + 266;
   const double alone =
-      multiply + softmax + kWaits + (problem.score_bytes > 0 && !tactic.loads_early ? kLoadLatency : 0);
-  const double load =
-      keys * (2 * (problem.depth + problem.value_depth) + tactic.queries() * problem.score_bytes) / kLoadRate;
-  const double step = overlap(alone, together * overlap(tactic.crews * overlap(multiply, softmax), load));
-  return rounds / together * (kTile + ceil_div(problem.keys, tactic.key_block) * step);
+      multiply + softmax + kWaits + (problem.score_bytes > 0 && !tactic.loads_early ? kLateLoads : 0);
+  const double bytes =
+      2 * (problem.depth + problem.value_depth) * (problem.depth % 16 == 0 ? 1 : kMisaligned) +
+      tactic.queries() * problem.score_bytes;
+  const double step =
+      overlap(alone, together * overlap(tactic.crews * overlap(multiply, softmax), keys * bytes / kLoadRate));
+  const double waves = std::lerp(rounds / spread, std::ceil(rounds / spread), kPartialWave);
+  const double unmasked = problem.is_causal ? 0.5 + 0.5 * tactic.queries() / problem.queries : 1;
+  return waves * (tactic.streams_queries ? kStreamedTile : kTile) +
+         std::max(1.0, waves * unmasked) * blocks * step;
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace tare::targets::cuda {
 
 double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tactic, const GemmCosts& costs) {
-  constexpr double kCyclesInMicrosecond = 1750, kSharedBytes = 228 * 1024;
+  constexpr double kCyclesInMicrosecond = 1750, kSharedBytes = 228 * 1024, kMemoryBytesInCycle = 1700;
   const auto overlap = [&](double a, double b) {
     return std::pow(std::pow(a, costs.softness) + std::pow(b, costs.softness), 1 / costs.softness);
   };
@@ -40,10 +40,11 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
 
   // Tiles in flight on one multiprocessor hide one's epilogue behind another's product.
   const double in_flight = std::min(rounds, together * (tactic.take_turns ? 2 : 1));
-  double cycles = rounds * (product + epilogue);
+  const double laps = rounds - std::min(1.0, costs.idle_share) * (rounds - blocks / busy);
+  double cycles = laps * (product + epilogue);
   if (in_flight > 1) {
-    cycles = rounds *
-             overlap(product, std::max(epilogue / std::sqrt(in_flight), (product + epilogue) / in_flight));
+    cycles =
+        laps * overlap(product, std::max(epilogue / std::sqrt(in_flight), (product + epilogue) / in_flight));
   }
   if (tactic.cluster() > 2 && blocks > 0.85 * kMultiprocessors * tactic.residents)
     cycles *= 1 + costs.uneven_clusters;
@@ -53,12 +54,16 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
   if (tactic.split > 1)
     cycles += costs.split + costs.split_element * m * n + costs.split_block * tactic.split;
   if (tactic.paired) cycles += costs.pair;
-  if (rounds == together)
-    cycles += costs.cold_step * costs.load_latency * std::min(2.0, steps / tactic.stages - 1);
+  cycles += rounds * (costs.held_loads * each * problem.epilogue.load_bytes / 256 * each / 128 +
+                      (tactic.take_turns && steps <= 2 ? costs.short_turn : 0));
+  // A kernel that takes over half of the GPU leaves the next no room to start early.
   const double share =
       std::max(tactic.shared_bytes(problem.tile_k) / kSharedBytes, tactic.moves_registers() ? 1.0 : 0.0);
-  if (share * together > 0.5)
-    cycles += costs.crowding * std::clamp(2 * busy / kMultiprocessors - 1, 0.0, 1.0);
+  if (share * together > 0.5 && 2 * busy > kMultiprocessors) {
+    cycles += costs.cold_weights * std::min<double>(problem.columns, busy * n) *
+              std::min<double>(steps, tactic.stages) * tactic.split * problem.tile_k * 2 /
+              kMemoryBytesInCycle;
+  }
   return (costs.launch + cycles + costs.block * busy * together) / kCyclesInMicrosecond;
 }
 

@@ -68,6 +68,13 @@ int choose_lanes(const Graph& graph, const Body& body, const Dim& extent, int mo
   for (const Store& store : body.stores) note(store.target);
   constexpr std::size_t kMostBytes = 256;  // of registers for one vector's loads and stores
   int lanes = std::min<int>(most, 16 / narrowest);
+  // A store of over 16 bytes takes several instructions, which each fill only part of every sector.
+  const Instr* largest = largest_load(graph, body);
+  for (const Store& store : body.stores) {
+    const Value& target = graph[store.target];
+    if (largest == nullptr || 2 * target.count().typical() >= graph[largest->source].count().typical())
+      lanes = std::min<int>(lanes, 16 / size_of(target.type));
+  }
   while (lanes > 1 && (!exact_div(extent, lanes) || lanes * bytes > kMostBytes)) lanes /= 2;
   return lanes;
 }

@@ -5,6 +5,7 @@
 #include "ir/graph_builder.h"
 #include "ir/indexing.h"
 #include "targets/cuda/candidates.h"
+#include "targets/cuda/constant_tables.h"
 #include "targets/cuda/long_rows.h"
 #include "targets/cuda/masked_keys.h"
 #include "targets/cuda/operands.h"
@@ -147,12 +148,14 @@ void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOp
 void legalize(Graph& graph, const TargetOptions& options) {
   GraphBuilder builder(graph);
   MaskedKeys masked_keys(graph);
+  ConstantTables tables(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     builder.set_origin(node.origins.empty() ? "" : node.origins.front());
     if (const auto cut = node.as<Reduce>() != nullptr ? choose_cut(graph, node) : std::nullopt) {
       std::ranges::move(split_rows(graph, node, *cut), std::back_inserter(graph.nodes));
       continue;
     }
+    tables.straighten_loads(node);
     if (node.as<Attention>() != nullptr) masked_keys.skip_in(node);
     auto* conv = node.as<Conv>();
     if (is_depthwise(graph, node)) {
