@@ -18,9 +18,13 @@ class FirstField(nn.Module):
         return first
 
 
-class Residual(nn.Sequential):
+class Residual(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(*layers)
+
     def forward(self, x: Tensor) -> Tensor:
-        branch: Tensor = super().forward(x)  # type: ignore[no-untyped-call]
+        branch: Tensor = self.branch(x)
         return x + branch
 
 

@@ -25,7 +25,8 @@ bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
     return (chunks * tactic.queries() + tactic.stages * (chunks + value_chunks) * tactic.key_block) * 128 +
            kAlignmentAndBarriers;
   };
-  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostStages, blocks));
+  tactic.stages = static_cast<int>(
+      std::clamp<std::int64_t>(ceil_div(problem.keys, tactic.key_block), blocks > 1 ? 2 : 1, kMostStages));
   while (tactic.stages > 0 && shared_bytes() > kSharedBytes / tactic.residents - 1024) --tactic.stages;
   tactic.shared_bytes = shared_bytes();
   tactic.streams_queries = tactic.crews == 1 && blocks == 1 && !problem.may_lack_keys &&
