@@ -86,6 +86,8 @@ def _calibrate(module: nn.Module, name: str) -> None:
     """Sets each batch norm's statistics, frozen or not, to those of what it is first given."""
 
     def adopt(norm: nn.Module, inputs: tuple[Tensor]) -> None:
+        if inputs[0].numel() == inputs[0].shape[1]:
+            return  # one pooled image has no variance
         variance, mean = torch.var_mean(inputs[0], (0, *range(2, inputs[0].dim())))
         norm.get_buffer("running_var").copy_(variance + variance.mean())
         norm.get_buffer("running_mean").copy_(mean / 2)
