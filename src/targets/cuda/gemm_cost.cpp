@@ -32,11 +32,9 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
 
   const double elements = m * n / tactic.split, each = elements / (128 * sharers);
   const double bytes = problem.epilogue.load_bytes + problem.epilogue.store_bytes;
-  const double refills =
-      std::max(0.0, each * problem.epilogue.load_bytes / 4 / std::max(8, tactic.spare_registers()) - 1);
-  const double arithmetic = each * (costs.element + costs.operation * problem.epilogue.operations);
-  const double epilogue = overlap(arithmetic * std::sqrt(sharers), elements * bytes / costs.store_rate) +
-                          refills * costs.late_load + costs.tile;
+  const double epilogue =
+      each * (costs.element + costs.operation * problem.epilogue.operations) * std::sqrt(sharers) +
+      costs.tile;
 
   // Tiles in flight on one multiprocessor hide one's epilogue behind another's product.
   const double in_flight = std::min(rounds, together * (tactic.take_turns ? 2 : 1));
@@ -48,8 +46,10 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
   }
   if (tactic.cluster() > 2 && blocks > 0.85 * kMultiprocessors * tactic.residents)
     cycles *= 1 + costs.uneven_clusters;
-  cycles = overlap(cycles, static_cast<double>(problem.batches * problem.rows * problem.columns) * bytes /
-                               costs.memory_rate);
+  const double input_bytes = problem.gathers ? 0 : costs.input_share * problem.steps * problem.tile_k * 2;
+  cycles = overlap(
+      cycles, problem.batches * problem.rows * (problem.columns * bytes + input_bytes) / costs.memory_rate);
+  if (rounds == 1) cycles += costs.last_stores * busy * elements * bytes / kMemoryBytesInCycle;
 
   if (tactic.split > 1)
     cycles += costs.split + costs.split_element * m * n + costs.split_block * tactic.split;
