@@ -289,4 +289,12 @@ bool is_static(const Node& node) {
   });
 }
 
+bool reads_only_constants(const Graph& graph, const Node& node) {
+  return std::ranges::all_of(node.inputs(), [&](ValueId id) { return graph[id].data.has_value(); });
+}
+
+std::vector<Bytes> evaluate_constants(const Graph& graph, const Node& node) {
+  return evaluate(graph, node, [&](ValueId id) { return *graph[id].data; });
+}
+
 }  // namespace tare::ir

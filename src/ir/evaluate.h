@@ -31,4 +31,8 @@ Dims dims_in(const Node& node);
 // Whether the node's extents and indices are free of symbols.
 bool is_static(const Node& node);
 
+bool reads_only_constants(const Graph& graph, const Node& node);
+// The results of such a node, whose sizes must be fixed.
+std::vector<Bytes> evaluate_constants(const Graph& graph, const Node& node);
+
 }  // namespace tare::ir

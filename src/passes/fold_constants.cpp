@@ -72,8 +72,7 @@ void fold_constants(Graph& graph) {
     use_scalars(graph, node);
     if (!is_worth_folding(graph, node)) continue;
     const auto copy = fold_as_copy(graph, node);
-    const std::vector<Bytes> results =
-        copy ? std::vector{*copy} : evaluate(graph, node, [&](ValueId id) { return *graph[id].data; });
+    const std::vector<Bytes> results = copy ? std::vector{*copy} : evaluate_constants(graph, node);
     const std::vector<ValueId> outputs = node.outputs();
     for (std::size_t i = 0; i < results.size(); ++i) graph.values[outputs[i]].data = results[i];
     node = {};

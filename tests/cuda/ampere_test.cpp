@@ -86,20 +86,6 @@ TEST_F(Kernels, AmpereTakesWhatTmaCannot) {
   check(deep, {.kernel = "ampere_gemm", .sizes = {{1}, {100}, {259}, {700}}});
 }
 
-TEST_F(Kernels, AmpereAttentionOnAwkwardShapes) {
-  for (const auto& [queries, keys, depth, value_depth] : {std::array{128, 128, 64, 64},
-                                                          {790, 197, 64, 64},
-                                                          {1, 5, 32, 32},
-                                                          {70, 600, 128, 128},
-                                                          {33, 131, 80, 40},
-                                                          {20, 18, 12, 6}}) {
-    Net net(Float16);
-    const ValueId q = net.input({2, queries, 3 * depth}), k = net.input({2, keys, 3 * depth});
-    check(net.output(net.attention(q, k, net.input({2, keys, 3 * value_depth}), 3)),
-          on_ampere("ampere_attention", 6e-3));
-  }
-}
-
 TEST_F(Kernels, AmpereAttentionWithMasks) {
   // The last shape masks whole rows.
   for (const Dims& shape : {Dims{2, 1, 1, 150}, Dims{1, 2, 40, 150}, Dims{2, 1, 40, 1}}) {

@@ -52,9 +52,10 @@ void add_masked_attention(Net& net, const Dim& tokens, Mask kind, double masked,
   net.output(net.attention(q, k, net.input({batch, tokens, 64}), 4, mask, zeroes_nan));
 }
 
-TEST_F(Kernels, HopperAttentionOnAwkwardShapes) {
+TEST_F(Kernels, AttentionOnAwkwardShapes) {
   for (const auto& [queries, keys, depth, value_depth] : {std::array{128, 128, 64, 64},
                                                           {197, 197, 64, 64},
+                                                          {790, 197, 64, 64},
                                                           {1, 5, 32, 32},
                                                           {70, 600, 128, 128},
                                                           {33, 131, 80, 40},
@@ -63,6 +64,7 @@ TEST_F(Kernels, HopperAttentionOnAwkwardShapes) {
     const ValueId q = net.input({2, queries, 3 * depth}), k = net.input({2, keys, 3 * depth});
     check(net.output(net.attention(q, k, net.input({2, keys, 3 * value_depth}), 3)),
           {.kernel = "hopper_attention", .tolerance = 6e-3});
+    check(net, {.kernel = "ampere_attention", .tolerance = 6e-3, .uses_hopper_tier = false});
   }
 }
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "targets/cuda/estimates.h"
+
 namespace tare::targets::cuda {
 
 double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& tactic, const Chip& chip,
                              const AmpereCosts& costs) {
   constexpr double kCyclesInMicrosecond = 1750;
-  const auto overlap = [&](double a, double b) {
-    return std::pow(std::pow(a, costs.softness) + std::pow(b, costs.softness), 1 / costs.softness);
-  };
+  const auto overlap = [&](double a, double b) { return overlapped(a, b, costs.softness); };
   const double blocks = tactic.blocks(problem), busy = std::min<double>(blocks, chip.multiprocessors);
   const double mean_rounds = blocks / busy, whole_rounds = std::ceil(mean_rounds);
   const double rounds = mean_rounds + std::min(1.0, costs.uneven) * (whole_rounds - mean_rounds),

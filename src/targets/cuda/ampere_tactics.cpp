@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "targets/cuda/ampere_cost.h"
+#include "targets/cuda/estimates.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -37,8 +38,7 @@ bool complete(const AmpereProblem& problem, const Chip& chip, AmpereTactic& tact
 
 int AmpereTactic::spare_registers() const {
   constexpr int kForLoop = 28;
-  // Each quarter of a multiprocessor has 512 registers for each lane, given out in eights.
-  const int limit = std::min(255, 512 / static_cast<int>(ceil_div(threads() / 32 * residents, 4)) / 8 * 8);
+  const int limit = std::min(255, registers_among(threads() / 32 * residents));
   const int fragments = 2 * 4 * (row_blocks + 2 * column_groups);
   return limit - 16 * row_blocks * column_groups - fragments - address_registers - kForLoop;
 }

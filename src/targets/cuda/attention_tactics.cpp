@@ -4,12 +4,11 @@
 #include <cmath>
 #include <set>
 
-#include "targets/cuda/kernel.h"
+#include "targets/cuda/chip.h"
+#include "targets/cuda/estimates.h"
 
 namespace tare::targets::cuda {
 namespace {
-
-constexpr int kSharedBytes = 228 * 1024;
 
 std::int64_t tiles_of(const AttentionProblem& problem, const AttentionTactic& tactic) {
   return problem.batches * ceil_div(problem.queries, tactic.queries());
@@ -27,7 +26,7 @@ bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
   };
   tactic.stages = static_cast<int>(
       std::clamp<std::int64_t>(ceil_div(problem.keys, tactic.key_block), blocks > 1 ? 2 : 1, kMostStages));
-  while (tactic.stages > 0 && shared_bytes() > kSharedBytes / tactic.residents - 1024) --tactic.stages;
+  while (tactic.stages > 0 && shared_bytes() > Chip::of(90).shared_budget(tactic.residents)) --tactic.stages;
   tactic.shared_bytes = shared_bytes();
   tactic.streams_queries = tactic.crews == 1 && blocks == 1 && !problem.may_lack_keys &&
                            tiles_of(problem, tactic) > kMultiprocessors * tactic.residents;
@@ -47,13 +46,11 @@ bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
 double estimate(const AttentionProblem& problem, const AttentionTactic& tactic) {
   constexpr double kWaits = 374, kLateLoads = 2550, kTile = 2790, kStreamedTile = 2020, kLoadRate = 154,
                    kMisaligned = 10, kClumping = 0.52, kPartialWave = 0.09, kSoftness = 1.74;
-  const auto overlap = [&](double a, double b) {
-    return std::pow(std::pow(a, kSoftness) + std::pow(b, kSoftness), 1 / kSoftness);
-  };
+  const auto overlap = [&](double a, double b) { return overlapped(a, b, kSoftness); };
   const double keys = tactic.key_block, blocks = ceil_div(problem.keys, tactic.key_block),
                rounds = ceil_div(tiles_of(problem, tactic), kMultiprocessors);
-  const int room =
-      std::min(kSharedBytes / (tactic.shared_bytes + 1024), 512 / (tactic.crews * tactic.registers));
+  const int room = std::min(Chip::of(90).shared_bytes / (tactic.shared_bytes + 1024),
+                            512 / (tactic.crews * tactic.registers));
   const double residents = tactic.streams_queries ? tactic.residents : std::max(tactic.residents, room);
   // Blocks that start early crowd onto the first multiprocessors to come free.
   const double spread = std::min(rounds, residents),
@@ -78,8 +75,7 @@ double estimate(const AttentionProblem& problem, const AttentionTactic& tactic) 
 }  // namespace
 
 int AttentionTactic::spare_registers() const {
-  // Each quarter of a multiprocessor has 512 registers for each lane, given out in eights.
-  return std::min(255, 512 / (crews * residents) / 8 * 8) - registers;
+  return std::min(255, registers_among(4 * crews * residents)) - registers;
 }
 
 std::string AttentionTactic::text() const {

@@ -44,8 +44,7 @@ std::optional<Ref> ConstantTables::straighten(BodyBuilder& body, const Instr& lo
     const ValueId copy = graph_.add_value(std::move(value));
     BodyBuilder copier(graph_);
     copier.store(copy, dense_offset(*shape), copier.load_flat(load.source, load.index));
-    graph_.values[copy].data = evaluate(graph_, Node{Map{}, *shape, copier.finish()},
-                                        [&](ValueId id) { return *graph_[id].data; })[0];
+    graph_.values[copy].data = evaluate_constants(graph_, Node{Map{}, *shape, copier.finish()})[0];
     table = tables_.insert(table, {load.source, *shape, load.index, copy});
   }
   return body.load_flat(table->copy, dense_offset(*shape));
@@ -53,9 +52,7 @@ std::optional<Ref> ConstantTables::straighten(BodyBuilder& body, const Instr& lo
 
 void ConstantTables::straighten_loads(Node& node) {
   // A Reduce may run either way through memory, and a node of constants is about to be folded.
-  if (node.as<Reduce>() != nullptr ||
-      std::ranges::all_of(node.inputs(), [&](ValueId id) { return graph_[id].data.has_value(); }))
-    return;
+  if (node.as<Reduce>() != nullptr || reads_only_constants(graph_, node)) return;
   for (Body* part : node.bodies()) {
     const Dims axes = node.axes_of(*part);
     if (std::ranges::none_of(

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "targets/cuda/kernel.h"
+#include "targets/cuda/chip.h"
+#include "targets/cuda/estimates.h"
 
 namespace tare::targets::cuda {
 
 double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tactic, const GemmCosts& costs) {
-  constexpr double kCyclesInMicrosecond = 1750, kSharedBytes = 228 * 1024, kMemoryBytesInCycle = 1700;
-  const auto overlap = [&](double a, double b) {
-    return std::pow(std::pow(a, costs.softness) + std::pow(b, costs.softness), 1 / costs.softness);
-  };
+  constexpr double kCyclesInMicrosecond = 1750, kMemoryBytesInCycle = 1700;
+  const auto overlap = [&](double a, double b) { return overlapped(a, b, costs.softness); };
   const double blocks = tactic.tiles(problem) * tactic.cluster(),
                busy = std::min<double>(blocks, kMultiprocessors);
   const double rounds = std::ceil(blocks / kMultiprocessors),
@@ -58,7 +57,8 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
                       (tactic.take_turns && steps <= 2 ? costs.short_turn : 0));
   // A kernel that takes over half of the GPU leaves the next no room to start early.
   const double share =
-      std::max(tactic.shared_bytes(problem.tile_k) / kSharedBytes, tactic.moves_registers() ? 1.0 : 0.0);
+      std::max(static_cast<double>(tactic.shared_bytes(problem.tile_k)) / Chip::of(90).shared_bytes,
+               tactic.moves_registers() ? 1.0 : 0.0);
   if (share * together > 0.5 && 2 * busy > kMultiprocessors) {
     cycles += costs.cold_weights * std::min<double>(problem.columns, busy * n) *
               std::min<double>(steps, tactic.stages) * tactic.split * problem.tile_k * 2 /

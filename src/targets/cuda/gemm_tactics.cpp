@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "targets/cuda/chip.h"
+#include "targets/cuda/estimates.h"
 #include "targets/cuda/gemm_cost.h"
 #include "targets/cuda/kernel.h"
 
@@ -9,9 +11,6 @@ namespace tare::targets::cuda {
 namespace {
 
 constexpr int kMostStages = 12;
-
-// Of a multiprocessor's 228 KiB, the driver keeps 1 KiB for each block.
-int shared_budget(int residents) { return 228 * 1024 / residents - 1024; }
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
 bool complete(const GemmProblem& problem, GemmTactic& tactic) {
@@ -39,7 +38,7 @@ bool complete(const GemmProblem& problem, GemmTactic& tactic) {
   const std::int64_t loads =
       ceil_div(problem.steps, tactic.split) * ceil_div(blocks, kMultiprocessors * tactic.residents);
   tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostStages, loads));
-  while (tactic.shared_bytes(problem.tile_k) > shared_budget(tactic.residents)) --tactic.stages;
+  while (tactic.shared_bytes(problem.tile_k) > Chip::of(90).shared_budget(tactic.residents)) --tactic.stages;
   return tactic.stages >= std::min<std::int64_t>(loads, problem.steps == 1 ? 2 : 3);
 }
 
@@ -47,9 +46,7 @@ bool complete(const GemmProblem& problem, GemmTactic& tactic) {
 
 int GemmTactic::spare_registers() const {
   constexpr int kForAddressesAndOneUnit = 44;
-  // Each quarter of a multiprocessor has 512 registers for each lane, given out in eights.
-  const auto warps_in_quarter = static_cast<int>(ceil_div(threads() / 32 * residents, 4));
-  const int limit = moves_registers() ? 232 : std::min(248, 512 / warps_in_quarter / 8 * 8);
+  const int limit = moves_registers() ? 232 : std::min(248, registers_among(threads() / 32 * residents));
   return limit - sum_registers() - kForAddressesAndOneUnit;
 }
 

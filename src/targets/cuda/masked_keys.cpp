@@ -79,9 +79,8 @@ ValueId MaskedKeys::add_count(Node count) {
   ValueId& value = counts_.emplace_back(count, kNoValue).second;
   value = count.body.stores[0].target =
       graph_.add_value({"masked keys", DataType::Int64, {product(count.kept_axes())}});
-  if (is_static(count) &&
-      std::ranges::all_of(count.inputs(), [&](ValueId id) { return graph_[id].data.has_value(); })) {
-    const Bytes data = evaluate(graph_, count, [&](ValueId id) { return *graph_[id].data; })[0];
+  if (is_static(count) && reads_only_constants(graph_, count)) {
+    const Bytes data = evaluate_constants(graph_, count)[0];
     if (std::ranges::all_of(data.span(), [](std::byte byte) { return byte == std::byte{0}; }))
       return value = kNoValue;
     graph_.values[value].data = data;

@@ -86,8 +86,7 @@ void join_pixels(GraphBuilder& builder, Node& node, const PixelBlock& block) {
   });
   // Later rewrites take only constant weights.
   Graph& graph = builder.graph();
-  graph.values[wide].data =
-      evaluate(graph, graph.nodes.back(), [&](ValueId id) { return *graph[id].data; })[0];
+  graph.values[wide].data = evaluate_constants(graph, graph.nodes.back())[0];
   graph.nodes.pop_back();
   conv.weights = graph.view_of(wide);
   conv.strides = block;
