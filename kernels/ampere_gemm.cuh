@@ -10,6 +10,7 @@
 //   kSliceBytes, kStages
 //   kBand                       see tile_order.cuh
 //   kSpareRegisters             for the epilogue's loads. With kLoadsEarly, they start before the product
+//   kPacksDown                  see tile_epilogue.cuh
 //   kPackedB                    B is weights, laid out by pack_weights()
 //   kChecked                    the axes along which a window may leave the image
 //   batches(), rows(), columns(), vectors(), bytes_in(vector), extents()
@@ -42,7 +43,7 @@ class AmpereGemm {
   static constexpr int kRowsEach = 2 * C::kRowBlocks, kUnits = C::kColumnGroups * kRowsEach;
 
   using Sums = float[C::kRowBlocks][16 * C::kColumnGroups];
-  using Finisher = TileEpilogue<Epilogue, Index, kUnits, kRowsEach, C::kSpareRegisters, 16>;
+  using Finisher = TileEpilogue<Epilogue, Index, kUnits, kRowsEach, C::kSpareRegisters, 16, C::kPacksDown>;
   struct Fragments {
     unsigned a[C::kRowBlocks][4], b[2 * C::kColumnGroups][4];
   };

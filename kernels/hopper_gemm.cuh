@@ -12,6 +12,7 @@
 //   kPaired                 two blocks take adjacent row tiles, and each loads half of B for both
 //   kMovesRegisters         the producer is a whole warpgroup, which gives its registers to the consumers
 //   kSpareRegisters         for the epilogue's early loads
+//   kPacksDown              see tile_epilogue.cuh
 //   kSteps                  tiles along the depth
 //   kPackedB                B is weights, laid out by pack_weights()
 //   kGathers                A is an image; then kChunks (steps in a tap), kGroupChannels, kWindowX,
@@ -193,7 +194,7 @@ class HopperGemm {
     for (int number = first_tile + (C::kTakeTurns ? consumer * tile_stride : 0); number < tiles;
          number += (C::kTakeTurns ? 2 : 1) * tile_stride) {
       const Tile tile = locate(number);
-      TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters> finisher(
+      TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters, 64, C::kPacksDown> finisher(
           epilogue, tile.batch, tile.row + own_row, config.rows(), tile.column + own_column,
           config.columns());
       float sums[C::kRowBlocks][C::kTileN / 2] = {};

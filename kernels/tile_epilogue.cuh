@@ -11,6 +11,18 @@
 
 namespace tare {
 
+// Swaps one bit of each value's slot with one bit of the number of the thread that holds it.
+TARE_INLINE void trade(float (&values)[8], int slot_bit, int thread_bit) {
+  const bool is_upper = threadIdx.x & thread_bit;
+  TARE_UNROLL for (int i = 0; i < 8; ++i) {
+    if (i & slot_bit) continue;
+    float &low = values[i], &high = values[i + slot_bit];
+    const float received = __shfl_xor_sync(~0u, is_upper ? low : high, thread_bit);
+    low = is_upper ? received : low;
+    high = is_upper ? high : received;
+  }
+}
+
 // Of every 32 columns a thread finishes 8, in runs of kRun adjacent ones. Four threads' runs are adjacent
 // too, so that a store fills whole sectors.
 template <class Body>
@@ -26,32 +38,28 @@ struct ColumnRuns {
   // Tensor cores leave runs of two. Constant weights are stored in an order that makes this trade
   // unnecessary.
   static TARE_INLINE void gather(float (&values)[8]) {
-    TARE_UNROLL for (int bit = 1; bit < kRun / 2; bit *= 2) {
-      const bool is_upper = threadIdx.x & bit;
-      TARE_UNROLL for (int i = 0; i < 8; ++i) {
-        if (i / 2 & bit) continue;
-        float &low = values[i], &high = values[i + 2 * bit];
-        const float received = __shfl_xor_sync(~0u, is_upper ? low : high, bit);
-        low = is_upper ? received : low;
-        high = is_upper ? high : received;
-      }
-    }
+    TARE_UNROLL for (int bit = 1; bit < kRun / 2; bit *= 2) trade(values, 2 * bit, bit);
   }
 };
 
 // A unit is a thread's 8 of 32 columns in one row. Units run down the thread's kRows rows, two in each
 // block of kBlockRows, then on to the next 32 columns. Loads run as many units ahead as kSpareRegisters can
 // hold, and the first start before the product.
-template <class Body, class Index, int kUnits, int kRows, int kSpareRegisters, int kBlockRows = 64>
+//
+// Short vectors would fill only a part of each sector. With kPacksDown, threads of adjacent rows trade their
+// packs, so that a thread's lie one below the other and each store covers all 32 columns.
+template <class Body, class Index, int kUnits, int kRows, int kSpareRegisters, int kBlockRows = 64,
+          bool kPacksDown = false>
 struct TileEpilogue {
   static constexpr int kLanes = Body::kLanes, kPacks = 8 / kLanes;
+  static constexpr int kDown = kPacksDown ? kPacks : 1, kAcross = kPacks / kDown;
   static constexpr int kUnitBytes =
-      kPacks * (sizeof(typename Body::Loaded) + sizeof(typename Body::Columns) / kRows);
+      kPacks * sizeof(typename Body::Loaded) + kAcross * (sizeof(typename Body::Columns) / kRows);
   static constexpr int kAhead = least(kUnits, most(1, 4 * kSpareRegisters / kUnitBytes));
 
   const Body& body;
   Index batch, first_row, rows, first_vector, columns;
-  typename Body::Columns constants[ceil_div(kUnits, kRows)][kPacks];
+  typename Body::Columns constants[ceil_div(kUnits, kRows)][kAcross];
   typename Body::Loaded loaded[kUnits][kPacks];
 
   // `row` is that of this thread's first unit, and `column` the first of that unit's 32.
@@ -59,9 +67,10 @@ struct TileEpilogue {
                            Index column_count)
       : body(fused),
         batch(matrix),
-        first_row(row),
+        first_row(row - own_pack()),
         rows(row_count),
-        first_vector((column >> 5) * (32 / kLanes) + ColumnRuns<Body>::column(threadIdx.x % 4, 0) / kLanes),
+        first_vector((column >> 5) * (32 / kLanes) +
+                     ColumnRuns<Body>::column(threadIdx.x % 4, own_pack() * kLanes) / kLanes),
         columns(column_count) {
     if constexpr (!Body::kColumnsAreConstant) wait_for_inputs();
     TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load_constants(unit);
@@ -69,14 +78,15 @@ struct TileEpilogue {
     TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load(unit);
   }
 
-  // Call it for each unit in order.
-  TARE_INLINE void finish(int unit, const float (&values)[8]) {
+  // The whole warp calls it, for each unit in order.
+  TARE_INLINE void finish(int unit, float (&values)[8]) {
+    TARE_UNROLL for (int bit = 1; bit < kDown; bit *= 2) trade(values, kLanes * bit, 4 * bit);
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
       float result[kLanes];
       TARE_EACH_LANE result[lane] = values[pack * kLanes + lane];
-      if (row_of(unit) < rows && vector_of(unit, pack) < columns / kLanes) {
-        body.finish(constants[unit / kRows][pack], loaded[unit][pack], result, batch, row_of(unit),
-                    vector_of(unit, pack));
+      if (row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kLanes) {
+        body.finish(constants[unit / kRows][pack % kAcross], loaded[unit][pack], result, batch,
+                    row_of(unit, pack), vector_of(unit, pack));
       }
     }
     if (unit + kAhead < kUnits) {
@@ -86,16 +96,18 @@ struct TileEpilogue {
   }
 
  private:
-  TARE_INLINE Index row_of(int unit) const {
-    return first_row + unit % kRows / 2 * kBlockRows + unit % kRows % 2 * 8;
+  static TARE_INLINE unsigned own_pack() { return threadIdx.x / 4 % kDown; }
+  TARE_INLINE Index row_of(int unit, int pack) const {
+    return first_row + unit % kRows / 2 * kBlockRows + unit % kRows % 2 * 8 + pack % kDown;
   }
   TARE_INLINE Index vector_of(int unit, int pack) const {
-    return first_vector + Index((unit / kRows * 32 + ColumnRuns<Body>::column(0, pack * kLanes)) / kLanes);
+    return first_vector +
+           Index((unit / kRows * 32 + ColumnRuns<Body>::column(0, pack % kAcross * kLanes)) / kLanes);
   }
 
   TARE_INLINE void load_constants(int unit) {
     if (unit % kRows != 0) return;
-    TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+    TARE_UNROLL for (int pack = 0; pack < kAcross; ++pack) {
       constants[unit / kRows][pack] = {};
       if (vector_of(unit, pack) < columns / kLanes) {
         constants[unit / kRows][pack] = body.load_columns(batch, vector_of(unit, pack));
@@ -106,8 +118,8 @@ struct TileEpilogue {
   TARE_INLINE void load(int unit) {
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
       loaded[unit][pack] = {};
-      if (row_of(unit) < rows && vector_of(unit, pack) < columns / kLanes) {
-        loaded[unit][pack] = body.load(batch, row_of(unit), vector_of(unit, pack));
+      if (row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kLanes) {
+        loaded[unit][pack] = body.load(batch, row_of(unit, pack), vector_of(unit, pack));
       }
     }
   }

@@ -87,6 +87,17 @@ TEST_F(Kernels, ProductsStoreRunsOfEveryLength) {
   }
 }
 
+// The last rows end inside a group of threads that trade their results.
+TEST_F(Kernels, ProductsWithShortVectorsStoreWholeRows) {
+  for (const int columns : {135, 134}) {
+    Net net(Float16);
+    const ValueId sums = net.linear(net.input({139, 264}), columns);
+    net.output(net.relu(net.binary(Op::Add, sums, net.input({139, columns}))));
+    check(net, {.kernel = "hopper_gemm", .tactics = varied_tactics(net)});
+    check(net, {.kernel = "ampere_gemm", .uses_hopper_tier = false});
+  }
+}
+
 TEST_F(Kernels, HopperConvWithEveryTactic) {
   for (const Layer& layer : {Layer{{23, 24, 31, 27}, 104, 3, 1, 1}, Layer{{2, 136, 9, 7}, 128, 3, 2, 1}}) {
     Net net(Float16);

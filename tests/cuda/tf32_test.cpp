@@ -47,6 +47,13 @@ TEST_P(Tf32, OperandsAreRoundedToNearest) {
   check(net, in_tier("gemm tf32", 5e-5));
 }
 
+TEST_P(Tf32, QuickFormsKeepWithinItsTolerance) {
+  for (const Op op : {Op::Gelu, Op::GeluTanh, Op::Sigmoid, Op::Exp}) {
+    Net net;
+    check(net.output(net.unary(op, net.linear(net.input({70, 96}), 72))), in_tier("gemm tf32"));
+  }
+}
+
 TEST_F(Kernels, Tf32LeavesShallowAndPinnedProductsExact) {
   Net net;
   net.output(net.linear(net.input({50, 15}), 40));

@@ -31,18 +31,22 @@ bool takes_steps(const Instr& instr) {
          is_comparison(instr.op) || instr.op == Op::Convert;
 }
 
-bool tolerates_quick_forms(const Graph& graph, const Body& body) {
-  std::vector<bool> is_approximate;
+bool tolerates_quick_forms(const Graph& graph, const Body& body, bool has_tf32_result) {
+  std::vector<bool> is_approximate, follows_tf32;
   for (const Instr& instr : body.code) {
     const auto operands = instr.operands();
-    const bool inherits =
-        std::any_of(operands.begin(), operands.end(), [&](Ref ref) { return is_approximate[ref]; });
+    const auto any_operand = [&](const std::vector<bool>& flags) {
+      return std::any_of(operands.begin(), operands.end(), [&](Ref ref) { return flags[ref]; });
+    };
+    const bool inherits = any_operand(is_approximate);
+    follows_tf32.push_back(instr.op == Op::Result ? has_tf32_result : any_operand(follows_tf32));
     const bool tests_for_nan = instr.op == Op::Equal && instr.args[0] == instr.args[1];
     if (inherits && takes_steps(instr) && !tests_for_nan) return false;
     is_approximate.push_back(inherits || has_quick_form(instr));
   }
   return std::all_of(body.stores.begin(), body.stores.end(), [&](const Store& store) {
-    return !is_approximate[store.value] || (store.target != kNoValue && is_half(graph[store.target].type));
+    return !is_approximate[store.value] || follows_tf32[store.value] ||
+           (store.target != kNoValue && is_half(graph[store.target].type));
   });
 }
 
@@ -102,12 +106,12 @@ bool is_aligned_vector(const Dim& offset, const Coordinates& coordinates) {
          exact_div(start, coordinates.lanes);
 }
 
-LaneCode::LaneCode(KernelWriter& writer, const Body& body, Coordinates coordinates)
+LaneCode::LaneCode(KernelWriter& writer, const Body& body, Coordinates coordinates, bool has_tf32_result)
     : writer_(writer),
       coordinates_(std::move(coordinates)),
       body_(over_coordinates(writer.graph(), body, coordinates_.position)),
       has_lanes_(varies_along(body_, coordinates_.lane, coordinates_.lane + 1, coordinates_.first_reduced)),
-      is_rounded_(tolerates_quick_forms(writer.graph(), body_)) {
+      is_rounded_(tolerates_quick_forms(writer.graph(), body_, has_tf32_result)) {
   for (std::size_t ref = 0; ref < body_.code.size(); ++ref) places_.push_back(fmt::format("t{}", ref));
   find_guards();
 }

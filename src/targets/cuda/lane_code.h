@@ -30,7 +30,7 @@ bool is_aligned_vector(const Dim& offset, const Coordinates& coordinates);
 // Turns a body's instructions into statements on vectors. A value that is the same in every lane is a scalar.
 class LaneCode {
  public:
-  LaneCode(KernelWriter& writer, const ir::Body& body, Coordinates coordinates);
+  LaneCode(KernelWriter& writer, const ir::Body& body, Coordinates coordinates, bool has_tf32_result = false);
 
   // The body, over the coordinates.
   const ir::Body& body() const { return body_; }
@@ -63,7 +63,7 @@ class LaneCode {
   std::vector<bool> has_lanes_;
   std::vector<std::string> places_;
   std::vector<Dims> guards_;  // an instruction matters only where each of these is negative
-  bool is_rounded_;           // every result is rounded to 16 bits, so quicker functions serve
+  bool is_rounded_;           // every result has only three digits, so quicker functions serve
 };
 
 }  // namespace tare::targets::cuda

@@ -1,10 +1,23 @@
 #include "targets/cuda/tile_body.h"
 
+#include <algorithm>
+
 #include "ir/indexing.h"
 
 namespace tare::targets::cuda {
 
 using namespace ir;
+
+namespace {
+
+bool stores_along_rows(const Node& node) {
+  const int last = static_cast<int>(node.axes.size()) - 1;
+  const Dim column = axis_variables(node.axes).back();
+  return std::ranges::none_of(
+      node.body.stores, [&](const Store& store) { return (store.offset - column).uses_variable(last); });
+}
+
+}  // namespace
 
 Matrices Matrices::of(const Dims& axes) {
   const Dims outer(axes.begin(), axes.end() - 2);
@@ -33,14 +46,15 @@ Matrices Matrices::of_product(const Node& node) {
 }
 
 void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body, const Matrices& matrices,
-                   int lanes) {
+                   int lanes, bool has_tf32_result) {
   const Dims at =
       axis_variables(Dims{matrices.batches, matrices.rows, floor_div(matrices.columns, lanes), lanes});
   LaneCode code(writer, body,
                 {.names = {"batch", "row", "vector"},
                  .lane = 3,
                  .lanes = lanes,
-                 .position = matrices.position(at[0], at[1], at[2] * lanes + at[3])});
+                 .position = matrices.position(at[0], at[1], at[2] * lanes + at[3])},
+                has_tf32_result);
   struct Loads {
     std::string name, members, statements;
   } by_column{"columns"}, by_row{"loaded"};
@@ -90,10 +104,12 @@ int add_product(KernelWriter& writer, const Node& node) {
   const int lanes = epilogue_lanes(writer.graph(), node, result.columns);
   writer.add_direction();
   writer.constant("kBand", result.columns.typical() >= kWide ? kBand : 1);
+  writer.flag("kPacksDown", lanes < 4 && result.columns.typical() >= 32 && stores_along_rows(node));
   writer.size("batches", result.batches);
   writer.size("rows", result.rows);
   writer.size("columns", result.columns);
-  add_tile_body(writer, "Epilogue", node.body, result, lanes);
+  const bool is_tf32 = writer.graph()[node.views()[0]->value].type == DataType::Float32;
+  add_tile_body(writer, "Epilogue", node.body, result, lanes, is_tf32);
   return lanes;
 }
 

@@ -22,7 +22,7 @@ struct Matrices {
 
 // Adds the struct that kernels/tile_epilogue.cuh describes.
 void add_tile_body(KernelWriter& writer, std::string_view name, const ir::Body& body,
-                   const Matrices& matrices, int lanes);
+                   const Matrices& matrices, int lanes, bool has_tf32_result = false);
 
 // For a node on tensor cores: as many as one instruction can store.
 int epilogue_lanes(const ir::Graph& graph, const ir::Node& node, const Dim& columns);
