@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -59,6 +60,8 @@ std::vector<std::string> compare(const std::vector<Figure>& before, const std::v
 }  // namespace
 
 void soak_command(const Options& options, Console& console) {
+  // oneDNN's cache is bounded, but its size wanders by more than the limit as shapes come and go.
+  if (options.vary_shapes) setenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0", /*overwrite=*/0);
   const std::vector<Tensor> given = read_inputs(options, console);
   std::vector<Tensor> inputs;
   EngineInfo info;
@@ -73,7 +76,7 @@ void soak_command(const Options& options, Console& console) {
   take_figures(info);  // measuring has first-time costs of its own
 
   Console quiet(LogLevel::Error);
-  // oneDNN's cache of kernels takes many shapes to fill.
+  // The heap takes many shapes to reach its peak.
   const int warm_up = changes ? options.cycles / 2 : std::min(kMostWarmUpCycles, options.cycles / 2);
   std::vector<Figure> before;
   for (int cycle = 0; cycle < options.cycles; ++cycle) {
