@@ -144,7 +144,7 @@ TARE_INLINE T op_pow(T base, T exponent) {
   }
 }
 
-// Quicker forms, for results that are about to be rounded to 16 bits.
+// Quicker forms, for results that are about to be rounded to 16 bits, or that come from a TF32 product.
 
 TARE_INLINE float exp2_quick(float a) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
@@ -184,6 +184,21 @@ TARE_INLINE float quick_gelu_tanh(float a) {
 TARE_INLINE float quick_gelu(float a) {
   const float square = fminf(a * a, 50.0f);
   return gate_by_tanh(a, a * fmaf(fmaf(-0.000351516788f, square, 0.037005646f), square, 0.797507884f));
+}
+
+// For results that stay FP32. These two avoid tanh.approx, and are within 1e-6 of the exact forms.
+TARE_INLINE float close_gelu_tanh(float a) {
+  return a * quick_sigmoid(a * fmaf(0.0713548163f, a * a, 1.5957691216f));
+}
+
+// The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun.
+TARE_INLINE float close_gelu(float a) {
+  float t = fmaf(0.2316419f, fabsf(a), 1.0f);
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(t));
+  const float series = fmaf(
+      fmaf(fmaf(fmaf(0.530702714f, t, -0.726576013f), t, 0.710706871f), t, -0.142248368f), t, 0.127414796f);
+  const float tail = series * t * exp2_quick(a * a * (-0.5f * kLog2E));
+  return a * (a < 0 ? tail : 1 - tail);
 }
 
 }  // namespace tare

@@ -111,7 +111,8 @@ LaneCode::LaneCode(KernelWriter& writer, const Body& body, Coordinates coordinat
       coordinates_(std::move(coordinates)),
       body_(over_coordinates(writer.graph(), body, coordinates_.position)),
       has_lanes_(varies_along(body_, coordinates_.lane, coordinates_.lane + 1, coordinates_.first_reduced)),
-      is_rounded_(tolerates_quick_forms(writer.graph(), body_, has_tf32_result)) {
+      is_rounded_(tolerates_quick_forms(writer.graph(), body_, has_tf32_result)),
+      has_tf32_result_(has_tf32_result) {
   for (std::size_t ref = 0; ref < body_.code.size(); ++ref) places_.push_back(fmt::format("t{}", ref));
   find_guards();
 }
@@ -185,6 +186,11 @@ std::string LaneCode::literal(DataType type, Scalar value) const {
   return fmt::format("{}({:#x}ull)", compute_name(type), static_cast<std::uint64_t>(value.integer));
 }
 
+std::string_view LaneCode::form_of(const Instr& instr) const {
+  if (!is_rounded_ || !has_quick_form(instr)) return "op";
+  return has_tf32_result_ && (instr.op == Op::Gelu || instr.op == Op::GeluTanh) ? "close" : "quick";
+}
+
 std::string LaneCode::expression(const Instr& instr) {
   std::vector<std::string> operands;
   for (const Ref operand : instr.operands()) operands.push_back(element(operand));
@@ -202,9 +208,7 @@ std::string LaneCode::expression(const Instr& instr) {
       return fmt::format("most<Int64>(0, least<Int64>({}, {}))", list, index(instr.index - 1));
     case Op::Convert: return fmt::format("op_convert<{}>({})", compute_name(instr.type), list);
     case Op::Narrow: return fmt::format("widen(narrow<{}>({}))", stored_name(instr.narrow), list);
-    default:
-      return fmt::format("{}_{}({})", is_rounded_ && has_quick_form(instr) ? "quick" : "op",
-                         name_of(instr.op), list);
+    default: return fmt::format("{}_{}({})", form_of(instr), name_of(instr.op), list);
   }
 }
 

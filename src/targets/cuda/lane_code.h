@@ -55,6 +55,7 @@ class LaneCode {
   bool is_packed(ir::Ref ref) const;
   void find_guards();
   std::string index(const Dim& dim);
+  std::string_view form_of(const ir::Instr& instr) const;  // the prefix of its function in scalar_ops.cuh
   std::string expression(const ir::Instr& instr);
 
   KernelWriter& writer_;
@@ -64,6 +65,7 @@ class LaneCode {
   std::vector<std::string> places_;
   std::vector<Dims> guards_;  // an instruction matters only where each of these is negative
   bool is_rounded_;           // every result has only three digits, so quicker functions serve
+  bool has_tf32_result_;
 };
 
 }  // namespace tare::targets::cuda
