@@ -7,7 +7,6 @@ cmake_dependent_option(TARE_BUILD_TOOLS "Build the commands" ${PROJECT_IS_TOP_LE
 option(TARE_BUILD_TESTS "Build the tests, benchmarks and examples" ${TARE_BUILD_TOOLS})
 cmake_dependent_option(TARE_PYTHON "Build the Python package, which needs nanobind" OFF "NOT TARE_RUNTIME_ONLY" OFF)
 option(TARE_INSTALL "Add the rules that install and package Tare" ${PROJECT_IS_TOP_LEVEL})
-option(TARE_QUICK_COMPILE "Precompile common headers and link the shared fmt, as the sanitised presets do" OFF)
 option(TARE_FUZZ "Build the libFuzzer programs; scripts/fuzz sets this" OFF)
 option(TARE_WERROR "Treat compiler warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 

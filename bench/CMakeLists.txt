@@ -1,3 +1,5 @@
+add_compile_definitions(FMT_HEADER_ONLY) # these use more of fmt than src/base compiles
+
 add_executable(tare-plan-bench plan_bench.cpp)
 target_link_libraries(tare-plan-bench PRIVATE tare_plan)
 

@@ -1,5 +1,5 @@
 // Builds and saves a model some number of times in one process, and prints what that cost as JSON.
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <ctime>
 #include <string>

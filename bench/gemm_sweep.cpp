@@ -57,7 +57,7 @@ template <class Tier>
 Layers<Tier> find_layers(const std::filesystem::path& model) {
   const auto target = make_target(Tier::options());
   ir::Graph graph =
-      onnx::import_model(map_file(model), {.folder = std::filesystem::absolute(model).parent_path()});
+      onnx::import_model(snapshot_file(model), {.external = std::make_shared<onnx::ExternalData>(model)});
   passes::run_pipeline(graph,
                        {.storage = passes::Storage::Fp16,
                         .runs_attention = [&](const ir::Node& node,

@@ -33,7 +33,7 @@ bool read_row(const std::string& line, Buffers& buffers) {
 }
 
 Buffers read_buffers(const char* path) {
-  const Bytes file = map_file(path);
+  const Bytes file = read_file(path);
   if (file.empty()) fail(ErrorCode::EmptyFile, "{} is empty", path);
   std::istringstream lines(std::string(reinterpret_cast<const char*>(file.data()), file.size()));
   Buffers buffers;

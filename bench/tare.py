@@ -44,7 +44,7 @@ class Tare:
     def build_with(self, model: Path, engine: Path, target: str, precision: str, flags: list[str]) -> None:
         """`precision` is a key of TOLERANCE, where "fp32" is exact. `target` may be "portable"."""
         flags = [*flags, "--portable" if target == "portable" else f"--target={target}"]
-        flags += {"fp32": ["--precision=fp32", "--no-tf32"], "tf32": ["--precision=fp32"]}.get(
+        flags += {"fp32": ["--precision=fp32"], "tf32": ["--precision=fp32", "--tf32"]}.get(
             precision, [f"--precision={precision}"]
         )
         self._call("build", model, "-o", engine, *flags)

@@ -15,9 +15,11 @@ from bench import processes, report
 from bench.cache import Cache, onnxruntime_session
 from bench.cases import EXPORTERS, TOLERANCE, Array, relative_error
 from bench.tare import Tare
+from bench.tf32_peer import write_rounded
 from bench.whole_cases import MODELS
 
 LEAST_DEPENDENCE = 0.03  # three times the FP16 tolerance
+TF32_MARGIN = 1.5  # over onnxruntime's own error with rounded operands
 Outputs = dict[str, Array]
 
 
@@ -40,6 +42,25 @@ def _error(actual: Array, expected: Array) -> float:
     if expected.dtype.kind == "f":
         return relative_error(actual, expected)
     return 0.0 if np.array_equal(actual, expected) else float("inf")
+
+
+def _tolerance(model_name: str, path: Path, precision: str) -> float:
+    """Some models are so sensitive that rounding to TF32 alone takes them past the usual limit."""
+    if precision != "tf32":
+        return TOLERANCE[precision]
+    model, errors = MODELS[model_name], []
+    expected = _expected(model_name, path)[0]
+    with tempfile.TemporaryDirectory() as folder, processes.SLOTS:
+        write_rounded(path, Path(folder) / "model.onnx")
+        session = onnxruntime_session(Path(folder) / "model.onnx", min(4, processes.CORES))
+        for sizes, wanted in zip(model.all_sizes(), expected, strict=True):
+            names = [name for name in wanted if name not in model.ranked and wanted[name].dtype.kind == "f"]
+            errors += map(
+                relative_error, session.run(names, model.draw(sizes)), (wanted[name] for name in names)
+            )
+    if not np.isfinite(errors).all():
+        raise RuntimeError("onnxruntime's outputs are not finite once its operands are rounded")
+    return max(TOLERANCE[precision], TF32_MARGIN * max(errors))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -90,11 +111,19 @@ def main() -> int:
                 names = [output for output in wanted if precision == "fp32" or output not in model.ranked]
                 actual = tare.run_on(engine, model.draw(sizes), names)
                 errors += [_error(actual[output], wanted[output]) for output in names]
-        return report.judge(row | {"shapes": len(expected)}, max(errors), TOLERANCE[precision])
+        limit = _tolerance(name, path, precision)
+        return report.judge(row | {"shapes": len(expected), "limit": limit}, max(errors), limit)
 
     # Exports share the cores, but builds take turns, since they are timed.
     paths = dict(processes.in_parallel(lambda trial: cache.whole_model(*trial, args.seeded), trials))
-    columns = {"build_s": ".1f", "steps": "d", "shapes": "d", "dependence": ".2f", "relative_error": ".2e"}
+    columns = {
+        "build_s": ".1f",
+        "steps": "d",
+        "shapes": "d",
+        "dependence": ".2f",
+        "limit": ".1e",
+        "relative_error": ".2e",
+    }
     rows: list[report.Row] = []
     for name, exporter in trials:
         path = paths[name, exporter]

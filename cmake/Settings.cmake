@@ -9,6 +9,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+# Each target is one translation unit, since its files would otherwise spend most of their time on the same
+# templates. So a name in an unnamed namespace must be unique within its target.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 # GCC 12 reports false overlaps inside std::string at -O2 (GCC bug 105651), hence -Wno-restrict.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-sign-compare -Wno-missing-field-initializers
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${TARE_WERROR}>:-Werror>
@@ -22,7 +27,6 @@ add_link_options(LINKER:--gc-sections)
 # A parent project's settings reach this folder too. These would break the build, change answers, or rename the
 # library that the runtime opens.
 if(NOT PROJECT_IS_TOP_LEVEL)
-  set(CMAKE_UNITY_BUILD OFF)
   set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
   string(TOUPPER "${CMAKE_BUILD_TYPE};${CMAKE_CONFIGURATION_TYPES}" configurations)
   foreach(configuration ${configurations})
@@ -32,20 +36,10 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   add_link_options(-fno-fast-math)
 endif()
 
-function(tare_precompile_headers target)
-  if(TARE_QUICK_COMPILE AND target STREQUAL tare_base)
-    target_precompile_headers(tare_base PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex>
-      <optional> <set> <span> <unordered_map> <variant> <vector> <flatbuffers/flatbuffers.h> <fmt/format.h>)
-  elseif(TARE_QUICK_COMPILE)
-    target_precompile_headers(${target} REUSE_FROM tare_base)
-  endif()
-endfunction()
-
 # An internal static library. It may include only the modules that it names under DEPENDS.
 function(tare_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PUBLIC ${ARG_DEPENDS})
-  tare_precompile_headers(${name})
 endfunction()

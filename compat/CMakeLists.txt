@@ -8,9 +8,7 @@ target_compile_features(tare_nvinfer INTERFACE cxx_std_14)
 target_link_libraries(tare_nvinfer PRIVATE tare_runtime tare_plugin)
 target_link_options(tare_nvinfer PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
 set_target_properties(tare_nvinfer PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
-# Only a context does anything often.
-set_source_files_properties(src/builder.cpp src/builder_calls.cpp src/config.cpp src/engine.cpp src/model.cpp src/network.cpp
-                            src/plugins.cpp src/runtime.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(tare_nvinfer PRIVATE -O1) # optimising more takes long, and these calls are thin
 
 # The first createInferBuilder() opens this one by name, and with it the builder.
 if(NOT TARE_RUNTIME_ONLY)

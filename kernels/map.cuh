@@ -1,4 +1,4 @@
-// A Map. A thread takes kRepeats vectors, and starts all their loads before it uses any.
+// A Map or a Check. A thread takes kRepeats vectors, and starts all their loads before it uses any.
 //
 // Config: kThreads, kRepeats, vectors().
 // Body: see tile_epilogue.cuh. Each vector is a row with one column.

@@ -201,4 +201,20 @@ TARE_INLINE float close_gelu(float a) {
   return a * (a < 0 ? tail : 1 - tail);
 }
 
+// As in src/base/fault.h. It lies in the host's memory, so a run that passes its checks never touches it.
+struct Fault {
+  Int64 value, low, high, is_set;
+};
+
+// Threads that fail together leave the value of any one of them.
+TARE_INLINE bool op_check(Int64 value, Int64 low, Int64 high, volatile Fault* fault) {
+  if (low <= value && value <= high) return true;
+  fault->value = value;
+  fault->low = low;
+  fault->high = high;
+  __threadfence_system();
+  fault->is_set = 1;
+  return false;
+}
+
 }  // namespace tare

@@ -37,7 +37,6 @@ target_sources(tare PRIVATE floors.cpp report.cpp ${CMAKE_CURRENT_BINARY_DIR}/re
 
 # These are slow to optimise and do no real work.
 target_compile_options(tare PRIVATE -O0)
-set_source_files_properties(arguments.cpp console.cpp given_inputs.cpp input_files.cpp json.cpp model.cpp names.cpp
-                            tuning.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(tare_command_helpers PRIVATE -O0)
 
 add_subdirectory(trtexec)

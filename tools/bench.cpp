@@ -71,6 +71,7 @@ BenchReport measure(const Engine& engine, const std::vector<Tensor>& inputs,
                     std::optional<std::size_t> profile, const Options& options, Console& console) {
   BenchReport report{engine.info(shapes_of(inputs)), engine.device_name()};
   Context context = engine.create_context_for(shapes_of(inputs));
+  tolerate_if_random(context, options, console);
   if (profile) {
     context.set_profile(profile);
     report.engine.profile = *profile;

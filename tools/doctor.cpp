@@ -27,6 +27,7 @@ std::string smallest_model() {
 // A context that has run each profile holds all that its engine will ever take.
 Context run_once(const Engine& engine) {
   Context context = engine.create_context();
+  context.tolerate(Tolerated::All, [](LogLevel, std::string_view) {});  // the inputs are random
   for (std::size_t number = 0; number < engine.info().profiles.size(); ++number) {
     std::vector<Tensor> inputs;
     for (const TensorInfo& input : engine.info().profiles[number].inputs)

@@ -21,7 +21,7 @@ class InputReader {
       : list_inputs_(list_inputs), console_(console) {}
 
   std::vector<Tensor> read(const NamedFile& file) {
-    const Bytes bytes = map_file(file.path);
+    const Bytes bytes = snapshot_file(file.path);
     const InputFormat format = with_context(file.path, [&] { return format_of(file.path, bytes.span()); });
     // The model's own faults are not this file's.
     if (format != InputFormat::Npy || has_accents(file.name)) list_once();

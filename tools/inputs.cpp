@@ -55,6 +55,13 @@ Tensor random_tensor(const TensorInfo& info, const Shape& shape) {
   return tensor;
 }
 
+void tolerate_if_random(Context& context, const Options& options, Console& console) {
+  if (!options.inputs.empty()) return;
+  context.tolerate(Tolerated::All, [&console](LogLevel level, std::string_view message) {
+    console.log(level, fmt::format("with random inputs, {}; give real ones with --input", message));
+  });
+}
+
 std::vector<TensorView> views_of(const std::vector<Tensor>& tensors) {
   std::vector<TensorView> views;
   views.reserve(tensors.size());

@@ -47,7 +47,8 @@ Json json_of(const MemoryInfo& memory) {
           {"lower_bound", memory.lower_bound},
           {"io", memory.io},
           {"code", memory.code},
-          {"total", memory.total}};
+          {"total", memory.total},
+          {"fault_record", memory.fault_record}};
 }
 
 Json json_of(const std::vector<ProfileInfo>& profiles) {
@@ -141,6 +142,7 @@ std::string to_json(const EngineInfo& engine) {
                   {"outputs", json_of(engine.outputs)},
                   {"plugins", json_of(engine.plugins)},
                   {"memory", json_of(engine.memory)},
+                  {"has_independent_rows", engine.has_independent_rows},
                   {"steps", json_of(engine.steps)},
                   {"profile", engine.profile},
                   {"profiles", json_of(engine.profiles)}});

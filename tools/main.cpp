@@ -48,7 +48,10 @@ void add_build_flags(CLI::App& app, Options& options) {
       ->option_text("fp32|fp16|bf16")
       ->transform([](const std::string& text) { return CLI::detail::to_lower(text); })
       ->check(check_precision);
-  app.add_flag("--no-tf32", options.no_tf32, "Keeps FP32 products exact on a GPU, and several times slower");
+  CLI::Option* tf32 = app.add_flag("--tf32", options.tf32,
+                                   "Lets FP32 products on a GPU round their operands to three\n"
+                                   "digits, which is several times as fast");
+  app.add_flag("--no-tf32", options.no_tf32, "Keeps them exact, which is the default")->excludes(tf32);
   app.add_flag("--portable", options.portable, "One engine for sm_80 and every later GPU");
   add_repeatable(app, "--keep-fp32", options.keep_fp32, "PATTERN",
                  "Keeps ONNX nodes in FP32, by name; * stands for any text.\n"

@@ -60,7 +60,7 @@ BuildOptions build_options_of(const Options& options, const std::vector<Tensor>&
   if (options.precision == "fp32") build_options.precision = Precision::Fp32;
   if (options.precision == "fp16") build_options.precision = Precision::Fp16;
   if (options.precision == "bf16") build_options.precision = Precision::Bf16;
-  build_options.tf32 = !options.no_tf32;
+  build_options.tf32 = options.tf32;
   build_options.portable = options.portable;
   build_options.keep_fp32 = options.keep_fp32;
   if (!options.memory_limit.empty()) build_options.memory_limit = parse_size(options.memory_limit);
@@ -104,6 +104,7 @@ Engine open_model(const Options& options, const std::vector<Tensor>& inputs, Con
     return Engine::load(build_model(options, inputs, console).bytes(), load_options);
   for (const auto& [flag, is_given] : {std::pair{"--target", !options.target.empty()},
                                        {"--precision", !options.precision.empty()},
+                                       {"--tf32", options.tf32},
                                        {"--no-tf32", options.no_tf32},
                                        {"--portable", options.portable},
                                        {"--tune", options.tune},

@@ -26,7 +26,7 @@ struct Options {
   int threads = 0;
   int runs = 0;
   int cycles = 1000;
-  bool no_tf32 = false;
+  bool tf32 = false, no_tf32 = false;
   bool portable = false;
   bool vary_shapes = false;
   bool lean = false;

@@ -10,6 +10,7 @@ constexpr std::size_t kAlignment = 16, kOffsets = 256;
 }  // namespace
 
 ShapeChanges::ShapeChanges(Engine engine) : engine_(std::move(engine)), context_(engine_.create_context()) {
+  context_.tolerate(Tolerated::All, [](LogLevel, std::string_view) {});  // the inputs are never written
   for (const auto* tensors : {&engine_.info().inputs, &engine_.info().outputs}) {
     for (const TensorInfo& tensor : *tensors)
       buffers_.emplace_back(tensor.name, engine_.allocate(tensor.max_bytes + kOffsets * kAlignment));

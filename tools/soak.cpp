@@ -82,10 +82,13 @@ void soak_command(const Options& options, Console& console) {
   for (int cycle = 0; cycle < options.cycles; ++cycle) {
     if (cycle == warm_up) before = take_figures(info);
     console.show_progress("soaking", cycle, options.cycles);
-    if (changes)
+    if (changes) {
       changes->run_next();
-    else
-      open_model(options, given, quiet).create_context().run(views_of(inputs));
+    } else {
+      Context context = open_model(options, given, quiet).create_context();
+      tolerate_if_random(context, options, quiet);
+      context.run(views_of(inputs));
+    }
   }
   const std::vector<Figure> after = take_figures(info);
 

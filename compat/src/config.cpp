@@ -192,6 +192,7 @@ class Config final : public WithReporter<nvinfer1::IBuilderConfig> {
       reporter.log(Severity::kWARNING, "Tare does not use a DLA, so every layer falls back to the GPU");
     }
     BuildOptions options{.logger = to_logger(reporter), .tf32 = flags.has(BuilderFlag::kTF32)};
+    options.tolerate_gathers = true;
     if (!gpu.empty()) options.target = gpu;
     if (flags.has(BuilderFlag::kBF16)) options.precision = Precision::Bf16;
     if (flags.has(BuilderFlag::kFP16)) options.precision = Precision::Fp16;

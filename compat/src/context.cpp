@@ -1,6 +1,9 @@
+#include <numeric>
+
 #include "base/text.h"
 #include "driver.h"
 #include "runner.h"
+#include "tare/queue.h"
 
 namespace tare::nvinfer {
 namespace {
@@ -14,9 +17,16 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
       : WithReporter(reporter),
         loaded_(std::move(loaded)),
         own_engine_(create_engine(loaded_, reporter)),
-        runner_(loaded_, takes_memory_from_caller),
+        runner_(loaded_, takes_memory_from_caller, to_logger(reporter_)),
         addresses_(loaded_->tensor_count()),
-        allocators_(loaded_->tensor_count()) {}
+        allocators_(loaded_->tensor_count()),
+        bounded_outputs_(loaded_->tensor_count()) {}
+
+  // A program that only enqueues has made no call that could report a fault in its last run.
+  ~ExecutionContext() override {
+    if (Context* context = runner_.last_run())
+      reporter_.succeeds("~IExecutionContext", [&] { context->synchronize(); });
+  }
 
   const nvinfer1::ICudaEngine& getEngine() const noexcept override {
     const nvinfer1::ICudaEngine* const engine = loaded_->handle;
@@ -87,8 +97,15 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
   }
 
   bool setOutputAllocator(const char* name, OutputAllocator* allocator) noexcept override {
-    return reporter_.succeeds("IExecutionContext::setOutputAllocator",
-                              [&] { allocators_[loaded_->find_output(name)] = allocator; });
+    return reporter_.succeeds("IExecutionContext::setOutputAllocator", [&] {
+      const std::size_t tensor = loaded_->find_output(name);
+      const TensorInfo& output = loaded_->tensor(tensor);
+      if (allocator != nullptr && output.depends_on_data && bounded_outputs_[tensor].data() == nullptr) {
+        if (!copies_) copies_.emplace(loaded_->is_for_cpu() ? kCpu : loaded_->gpu);
+        bounded_outputs_[tensor] = loaded_->engine.allocate(output.max_bytes);
+      }
+      allocators_[tensor] = allocator;
+    });
   }
 
   bool setInputConsumedEvent(cudaEvent_t event) noexcept override {
@@ -147,7 +164,10 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
   bool reportToProfiler() const noexcept override {
     return reporter_.succeeds("IExecutionContext::reportToProfiler", [&] {
       if (runner_.last_run() == nullptr) fail(ErrorCode::InvalidArgument, "there is no run to report");
-      report_steps(*runner_.last_run(), *not_null(profiler_, "the profiler"));
+      not_null(profiler_, "the profiler");
+      // The application's buffers are its own again, so the run is never repeated on them.
+      if (steps_ms_.empty()) steps_ms_ = runner_.time_steps_apart();
+      report_steps();
     });
   }
   void setDebugSync(bool sync) noexcept override { always_waits_ = sync; }
@@ -227,26 +247,39 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
          batch, held);
   }
 
+  bool is_copied_out(std::size_t tensor) const {
+    return allocators_[tensor] != nullptr && loaded_->tensor(tensor).depends_on_data;
+  }
+
   Context& run(std::span<void* const> given, cudaStream_t stream, cudaEvent_t input_consumed) {
     used_addresses_.assign(given.begin(), given.end());
     for (std::size_t tensor = 0; tensor < given.size(); ++tensor) {
-      if (allocators_[tensor] != nullptr) used_addresses_[tensor] = allocate(tensor, given[tensor], stream);
+      if (allocators_[tensor] == nullptr) continue;
+      used_addresses_[tensor] = is_copied_out(tensor)
+                                    ? bounded_outputs_[tensor].data()
+                                    : allocate(tensor, given[tensor], runner_.bytes(tensor), stream);
     }
+    steps_ms_.clear();
     Context& context = runner_.enqueue(used_addresses_, stream);
-    if (profiler_ != nullptr && emits_profile_) report_steps(context, *profiler_);
+    if (profiler_ != nullptr && !is_capturing(stream)) {
+      context.synchronize();
+      steps_ms_ = context.time(1, true).steps_ms;
+      if (emits_profile_) report_steps();
+    }
     if (input_consumed != nullptr) record_event(input_consumed, stream);
     if (always_waits_) context.synchronize();
     for (std::size_t tensor = 0; tensor < given.size(); ++tensor) {
       if (allocators_[tensor] == nullptr) continue;
       const std::string& name = loaded_->tensor(tensor).name;
-      allocators_[tensor]->notifyShape64(name.c_str(), to_dims(context.result_shape(name)));
+      const Shape shape = context.result_shape(name);
+      if (is_copied_out(tensor)) copy_out(context, tensor, shape, given[tensor], stream);
+      allocators_[tensor]->notifyShape64(name.c_str(), to_dims(shape));
     }
     return context;
   }
 
-  void* allocate(std::size_t tensor, void* current, cudaStream_t stream) {
+  void* allocate(std::size_t tensor, void* current, std::size_t bytes, cudaStream_t stream) {
     const std::string& name = loaded_->tensor(tensor).name;
-    const std::size_t bytes = runner_.bytes(tensor);
     void* const address =
         allocators_[tensor]->reallocateOutputAsync(name.c_str(), current, bytes, kMemoryAlignment, stream);
     if (address != nullptr || bytes == 0) return address;
@@ -254,14 +287,25 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
          bytes);
   }
 
-  void report_steps(Context& context, nvinfer1::IProfiler& profiler) const {
+  // The allocator is asked for the real size, which only the run gives.
+  void copy_out(Context& context, std::size_t tensor, const Shape& shape, void* current,
+                cudaStream_t stream) {
+    const std::size_t bytes = std::accumulate(shape.begin(), shape.end(),
+                                              size_of(loaded_->tensor(tensor).type), std::multiplies<>());
     context.synchronize();
+    void* const address = allocate(tensor, current, bytes, stream);
+    if (bytes == 0) return;
+    wait_for(stream);  // the allocator may work in its order
+    copies_->copy_within_device(address, bounded_outputs_[tensor].data(), bytes);
+    copies_->synchronize();
+  }
+
+  void report_steps() const {
     const std::vector<StepInfo>& steps = loaded_->info().profiles[runner_.profile()].steps;
-    const Timings timings = context.time(1, true);
-    for (std::size_t step = 0; step < timings.steps_ms.size(); ++step) {
+    for (std::size_t step = 0; step < steps_ms_.size(); ++step) {
       const std::string name =
           steps[step].nodes.empty() ? steps[step].kernel : join(steps[step].nodes, " + ");
-      profiler.reportLayerTime(name.c_str(), static_cast<float>(timings.steps_ms[step]));
+      profiler_->reportLayerTime(name.c_str(), static_cast<float>(steps_ms_[step]));
     }
   }
 
@@ -270,6 +314,9 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
   mutable Runner runner_;
   std::vector<void*> addresses_, used_addresses_;
   std::vector<OutputAllocator*> allocators_;
+  std::vector<DeviceMemory> bounded_outputs_;  // room for the bound of each output that is copied out
+  std::optional<Queue> copies_;
+  mutable std::vector<double> steps_ms_;  // of the last run, if it was timed
   std::string name_;
   cudaEvent_t input_consumed_ = nullptr;
   nvinfer1::IProfiler* profiler_ = nullptr;

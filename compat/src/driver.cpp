@@ -46,6 +46,12 @@ void wait_for(cudaStream_t stream) {
   if (current_gpu()) check(find<cudaStream_t>("cuStreamSynchronize")(stream), "wait for the stream");
 }
 
+bool is_capturing(cudaStream_t stream) {
+  const auto ask = find<cudaStream_t, int*>("cuStreamIsCapturing");
+  int status = 0;
+  return ask != nullptr && ask(stream, &status) == 0 && status != 0;
+}
+
 void record_event(cudaEvent_t event, cudaStream_t stream) {
   if (const auto record = find<cudaEvent_t, cudaStream_t>("cuEventRecord"))
     check(record(event, stream), "record the event that says the inputs are consumed");

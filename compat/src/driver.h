@@ -16,6 +16,9 @@ bool is_gpu_memory(const void* address);
 // Does nothing on a thread with no current context.
 void wait_for(cudaStream_t stream);
 
+// False without a driver.
+bool is_capturing(cudaStream_t stream);
+
 // Does nothing without a driver.
 void record_event(cudaEvent_t event, cudaStream_t stream);
 

@@ -14,6 +14,7 @@ namespace tare::nvinfer {
 struct LoadedEngine {
   Engine engine;
   std::vector<std::byte> bytes;  // only of an engine that this process built
+  int gpu = 0;
 
   // The application's ICudaEngine, until it is released.
   std::atomic<const nvinfer1::ICudaEngine*> handle = nullptr;

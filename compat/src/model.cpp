@@ -71,11 +71,16 @@ Model::Model(Bytes onnx, std::optional<std::filesystem::path> file, int generati
 bool Model::is_still_in_file() const {
   std::error_code ignored;
   if (!file_ || !std::filesystem::is_regular_file(*file_, ignored)) return false;
-  const Bytes now = map_file(*file_);
-  const bool is_same =
-      now.size() == onnx_.size() && (now.empty() || std::memcmp(now.data(), onnx_.data(), now.size()) == 0);
+  const InputFile now(*file_);
+  if (now.size() != onnx_.size()) return false;
+  std::vector<std::byte> chunk(std::size_t{1} << 20);
+  for (std::size_t offset = 0; offset < onnx_.size(); offset += chunk.size()) {
+    chunk.resize(std::min(chunk.size(), onnx_.size() - offset));
+    now.read(offset, chunk);
+    if (std::memcmp(chunk.data(), onnx_.data() + offset, chunk.size()) != 0) return false;
+  }
   onnx_.release_pages();
-  return is_same;
+  return true;
 }
 
 std::vector<std::byte> Model::build(BuildOptions options) const {

@@ -103,7 +103,7 @@ class Parser final : public nvonnxparser::IParser {
   }
 
   bool parseFromFile(const char* path, int32_t /*verbosity*/) noexcept override {
-    return fill("IParser::parseFromFile", path, [&] { return map_file(not_null(path, "the path")); });
+    return fill("IParser::parseFromFile", path, [&] { return snapshot_file(not_null(path, "the path")); });
   }
 
   int32_t getNbErrors() const noexcept override { return errors_.size(); }

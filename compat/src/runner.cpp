@@ -22,8 +22,8 @@ void require_host_memory(const void* address, std::string_view what) {
 
 }  // namespace
 
-Runner::Runner(std::shared_ptr<LoadedEngine> loaded, bool takes_memory_from_caller)
-    : loaded_(std::move(loaded)), shapes_(loaded_->tensor_count()) {
+Runner::Runner(std::shared_ptr<LoadedEngine> loaded, bool takes_memory_from_caller, Logger logger)
+    : loaded_(std::move(loaded)), logger_(std::move(logger)), shapes_(loaded_->tensor_count()) {
   for (std::size_t input = 0; input < loaded_->input_count(); ++input)
     shapes_[input] = loaded_->tensor(input, 0).shape;
   if (takes_memory_from_caller)
@@ -34,6 +34,8 @@ Runner::Runner(std::shared_ptr<LoadedEngine> loaded, bool takes_memory_from_call
 
 void Runner::adopt(Context context) {
   context.set_profile(profile_);
+  context.tolerate(Tolerated::Gathers, logger_);
+  if (context_) context_->synchronize();  // which reports any fault in its last run
   context_ = std::move(context);
   bound_.assign(shapes_.size(), std::nullopt);
   is_resolved_ = has_run_ = false;
@@ -167,6 +169,20 @@ Context& Runner::enqueue(std::span<void* const> addresses, Stream stream) {
   context_->enqueue(stream);
   has_run_ = true;
   return *context_;
+}
+
+std::vector<double> Runner::time_steps_apart() {
+  Context context = loaded_->engine.create_context();
+  context.set_profile(profile_);
+  context.tolerate(Tolerated::All, [](LogLevel, std::string_view) {});
+  std::vector<std::vector<std::byte>> zeros;
+  std::vector<TensorView> inputs;
+  for (std::size_t input = 0; input < loaded_->input_count(); ++input) {
+    const TensorInfo& tensor = loaded_->tensor(input);
+    inputs.push_back({tensor.name, tensor.type, shapes_[input], zeros.emplace_back(bytes(input)).data()});
+  }
+  context.run(inputs);
+  return context.time(1, true).steps_ms;
 }
 
 }  // namespace tare::nvinfer

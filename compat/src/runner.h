@@ -12,7 +12,8 @@ namespace tare::nvinfer {
 // that may come late or move. Its calls throw.
 class Runner {
  public:
-  Runner(std::shared_ptr<LoadedEngine> loaded, bool takes_memory_from_caller);
+  // The logger is told of gathers whose indices are out of range.
+  Runner(std::shared_ptr<LoadedEngine> loaded, bool takes_memory_from_caller, Logger logger);
 
   std::size_t profile() const { return profile_; }
   void set_profile(std::size_t profile);
@@ -35,6 +36,8 @@ class Runner {
   Context& enqueue(std::span<void* const> addresses, Stream stream);
   // Null if nothing has run.
   Context* last_run() { return has_run_ ? &*context_ : nullptr; }
+  // Each step's time under the shapes now set, from a context with memory of its own and inputs of zeros.
+  std::vector<double> time_steps_apart();
 
  private:
   InputShapes named_shapes() const;
@@ -43,6 +46,7 @@ class Runner {
   void bind(std::size_t tensor, void* address);
 
   std::shared_ptr<LoadedEngine> loaded_;
+  Logger logger_;
   std::size_t profile_ = 0;
   std::vector<Shape> shapes_;  // those of outputs hold only while is_resolved_
   bool is_resolved_ = false;

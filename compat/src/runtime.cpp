@@ -169,7 +169,8 @@ nvinfer1::ICudaEngine* load_engine(std::span<const std::byte> bytes, nvinfer1::I
         std::make_shared<ApplicationAllocator>(*allocator, is_for_cpu ? kCpu : options.device, reporter);
   }
   if (!info.plugins.empty()) options.plugins = known_plugins();
-  const std::shared_ptr<LoadedEngine> loaded(new LoadedEngine{Engine::load(bytes, options)});
+  const std::shared_ptr<LoadedEngine> loaded(
+      new LoadedEngine{.engine = Engine::load(bytes, options), .gpu = options.device});
   if (HostMemory::is_at(bytes.data())) loaded->bytes.assign(bytes.begin(), bytes.end());
   loaded->uses_bindings = reporter.generation() < 10;
   nvinfer1::ICudaEngine* const engine = create_engine(loaded, reporter);

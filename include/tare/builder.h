@@ -67,8 +67,9 @@ struct BuildOptions {
   std::vector<PluginSource> plugins;
   // Lets the model have random operators, which then draw the same numbers on every run.
   std::optional<std::uint64_t> random_seed;
-  // Lets FP32 products on sm_80 and later round their operands to TF32, which is several times as fast.
-  bool tf32 = true;
+  // Lets FP32 products on sm_80 and later round their operands to TF32, which is several times as fast,
+  // and has only three digits.
+  bool tf32 = false;
   // One engine for sm_80 and every later GPU. It needs no GPU, and `target` must not be "cpu".
   bool portable = false;
   // Times candidate kernels on this machine's GPU, for each layer that `timing_cache` lacks, and adds them to
@@ -79,13 +80,13 @@ struct BuildOptions {
   // Bounds the scratch memory of each step, in bytes. Weights and activations do not count.
   std::optional<std::uint64_t> scratch_limit;
   // By name, inputs and outputs that the engine has in another type than the model, and converts: one float
-  // for another, or int32 and int64 for each other. An int64 that int32 cannot hold becomes the nearest it
-  // can.
+  // for another, or int32 and int64 for each other. An int64 that int32 cannot hold fails the run.
   std::map<std::string, DataType> io_types;
+  // Only warns of a gather whose index is seen to go out of range, for contexts that will tolerate that.
+  bool tolerate_gathers = false;
 };
 
-// An engine file in memory. Immutable, and cheap to copy. It may refer to the mapped model file, which
-// must not be rewritten in place while this lives.
+// An engine file in memory. Immutable, and cheap to copy.
 class TARE_API BuiltEngine {
  public:
   // Replaces `path` atomically: on failure, a file that was there is left as it was.

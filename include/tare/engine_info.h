@@ -40,6 +40,8 @@ struct MemoryInfo {
   std::uint64_t io = 0;           // the inputs and outputs
   std::uint64_t code = 0;
   std::uint64_t total = 0;  // weights + activations + io + code
+  // In host memory, pinned for a GPU, and so not in the total: once for each context.
+  std::uint64_t fault_record = 0;
 };
 
 struct PluginInfo {
@@ -68,6 +70,9 @@ struct EngineInfo {
   std::vector<ProfileInfo> profiles;  // at least one
   std::size_t profile = 0;            // the one that `steps` is from
   std::vector<PluginInfo> plugins;    // those that it needs to load
+  // Whether the builder proved that each row of the outputs, along the first axis, depends on that row of the
+  // inputs alone. Only then can requests be joined into a batch.
+  bool has_independent_rows = false;
 };
 
 // By input name. An input that is left out, or a size of -1, is as large as the others let it be.

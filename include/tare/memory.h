@@ -27,7 +27,7 @@ class TARE_API Allocator {
 
   // Returns memory aligned to kMemoryAlignment; `bytes` is never 0. If there is none, returns null or throws.
   virtual void* allocate(std::size_t bytes) = 0;
-  // Tare's work on the memory is over.
+  // Tare's own work on the memory is over. The application's, on a block from Engine::allocate(), may not be.
   virtual void release(void* address, std::size_t bytes) noexcept = 0;
 
  private:
@@ -47,6 +47,8 @@ class TARE_API DeviceMemory {
   std::size_t size() const { return address_ ? bytes_ : 0; }
 
  private:
+  friend class Pool;
+
   std::shared_ptr<void> address_;
   std::size_t bytes_ = 0;
 };

@@ -5,6 +5,7 @@
 
 #include "tare/engine_info.h"
 #include "tare/memory.h"
+#include "tare/runtime.h"
 
 namespace tare {
 
@@ -24,10 +25,16 @@ class TARE_API Pool final : public Allocator {
   // What the engine and one context take, with run()'s inputs and outputs. If that much is free, they fit.
   std::size_t bytes_for(const EngineInfo& engine) const;
 
-  // Throws OutOfMemory if too few pages are free.
+  // Throws OutOfMemory if too few pages are free. It may wait for work that release_after() was given.
   void* allocate(std::size_t bytes) override;
-  // The GPU must have finished with the block.
+  // As cudaFree does, this first waits for all the work on the GPU.
   void release(void* address, std::size_t bytes) noexcept override;
+  // For a block that no unfinished work uses. It does not wait.
+  void release_idle(void* address) noexcept;
+  // As cudaFreeAsync does, this returns at once, and the block stays usable by the work that is now in the
+  // stream. Its pages count as free. If `memory` has other copies, the last of them releases it as usual.
+  // Throws InvalidArgument for memory that is not of this pool, or a stream that is being captured.
+  void release_after(DeviceMemory memory, Stream stream);
 
  private:
   struct State;

@@ -48,6 +48,7 @@ class TARE_API Queue {
   // The memory must outlive the copy. Unless the host's side is pinned, the call may wait for it.
   void copy_to_device(void* to, const void* from, std::size_t bytes);
   void copy_to_host(void* to, const void* from, std::size_t bytes);
+  void copy_within_device(void* to, const void* from, std::size_t bytes);
 
   // Moves the event to the end of the work so far.
   void record(Event& event);

@@ -47,8 +47,18 @@ struct Timings {
   std::vector<double> steps_ms;  // the median of each step of the run's profile, if asked for
 };
 
+// Which bad values a context only warns of.
+enum class Tolerated {
+  None,
+  Gathers,  // an index that is out of range gives zeros, as in TensorRT
+  All,      // for timing on made-up inputs; the outputs may then mean nothing
+};
+
 // The state of one run at a time: an arena, and the bound inputs and outputs. One thread at a time may use
 // it. It keeps its engine alive, and its destructor waits for its work.
+// A bad value, such as an index that is out of range, fails its run with InvalidArgument. After enqueue() on
+// a GPU, the error comes from synchronize(), or from a later call that would start a run. The context stays
+// usable.
 // Wherever a tensor is named, "" stands for an engine's only input.
 class TARE_API Context {
  public:
@@ -87,6 +97,10 @@ class TARE_API Context {
   // Copies the inputs in, runs, and returns the outputs. Its first call allocates MemoryInfo::io bytes
   // on the device. Bindings made with bind() are left as they are.
   std::vector<Tensor> run(const std::vector<TensorView>& inputs);
+
+  // Has these bad values logged, once for each node, in place of failing the run. The logger is called from
+  // this context's calls and its destructor.
+  void tolerate(Tolerated faults, Logger logger = {});
 
   // Times `runs` repeats of the last run() or enqueue().
   Timings time(int runs, bool each_step = false);

@@ -84,6 +84,7 @@ typedef struct TareStepInfo {
 
 typedef struct TareMemoryInfo {
   uint64_t weights, activations, lower_bound, io, code, total;
+  uint64_t fault_record;
 } TareMemoryInfo;
 
 typedef struct TarePluginInfo {
@@ -112,6 +113,7 @@ typedef struct TareEngineInfo {
   const TareProfileInfo* const* profiles;
   size_t plugin_count;
   const TarePluginInfo* const* plugins;
+  int32_t has_independent_rows;
 } TareEngineInfo;
 
 /* The shape of one input. Wherever a tensor is named, "" stands for an engine's only input. */
@@ -167,10 +169,13 @@ TARE_API TareError* tare_pool_status(const TareAllocator* pool, TarePoolStatus* 
 TARE_API TareError* tare_pool_bytes_for(const TareAllocator* pool, const TareEngineInfo* engine,
                                         size_t* bytes);
 
-/* A block for the application. Release it only when the GPU has finished with it. */
+/* A block for the application. Releasing one of a pool's, or of the driver's, waits for the GPU. */
 TARE_API TareError* tare_memory_create(TareAllocator* allocator, size_t bytes, TareMemory** memory);
 TARE_API void* tare_memory_address(const TareMemory* memory);
 TARE_API void tare_memory_release(TareMemory* memory);
+/* Releases a block of this pool without waiting. It stays usable by the work that is now in the stream. The
+ * handle is gone even after a failure. */
+TARE_API TareError* tare_pool_release_after(TareAllocator* pool, TareMemory* memory, void* stream);
 
 TARE_API TareError* tare_gpu_memory(int32_t device, TareGpuMemory* memory);
 /* Affects all CUDA code in the process: call it before any other use of CUDA, and before starting threads. */
@@ -246,7 +251,9 @@ TARE_API TareError* tare_context_result_shape(const TareContext* context, const 
 /* Memory on the engine's device, aligned to 16 bytes, which must outlive the work enqueued with it. An output
  * may overlap no other binding. */
 TARE_API TareError* tare_context_bind(TareContext* context, const char* tensor, void* address, size_t bytes);
-/* `stream` is a cudaStream_t or CUstream, or NULL. A CPU engine returns when the run is over. */
+/* `stream` is a cudaStream_t or CUstream, or NULL. A CPU engine returns when the run is over. On a GPU, a
+ * bad value in the inputs fails the next call that waits for the run, or that would start another after it.
+ */
 TARE_API TareError* tare_context_enqueue(TareContext* context, void* stream);
 TARE_API TareError* tare_context_synchronize(TareContext* context);
 

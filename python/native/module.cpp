@@ -51,7 +51,8 @@ nb::dict describe(const MemoryInfo& memory) {
                  {"lower_bound", nb::int_(memory.lower_bound)},
                  {"io", nb::int_(memory.io)},
                  {"code", nb::int_(memory.code)},
-                 {"total", nb::int_(memory.total)}});
+                 {"total", nb::int_(memory.total)},
+                 {"fault_record", nb::int_(memory.fault_record)}});
 }
 
 nb::dict describe(const PluginInfo& plugin) {
@@ -126,7 +127,8 @@ nb::dict describe(const EngineInfo& engine) {
                  {"memory", describe(engine.memory)},
                  {"profiles", describe_each(engine.profiles)},
                  {"profile", nb::int_(engine.profile)},
-                 {"plugins", describe_each(engine.plugins)}});
+                 {"plugins", describe_each(engine.plugins)},
+                 {"has_independent_rows", nb::bool_(engine.has_independent_rows)}});
 }
 
 }  // namespace tare::python

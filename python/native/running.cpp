@@ -149,8 +149,9 @@ void define_engine(nb::module_& module) {
           released);
 
   nb::class_<PyEngine>(module, "Engine")
-      .def("info", [](PyEngine& self) { return describe(self->info()); })
-      .def("info_for", [](PyEngine& self, const InputShapes& shapes) { return describe(self->info(shapes)); })
+      .def("info", [](PyEngine& self) { return python::describe(self->info()); })
+      .def("info_for",
+           [](PyEngine& self, const InputShapes& shapes) { return python::describe(self->info(shapes)); })
       .def("device_name", [](PyEngine& self) { return text(self->device_name()); })
       .def("create_context", &create_context, "largest"_a.none(), "profile"_a.none());
   module.def("load_file", &load_source<std::filesystem::path>);
@@ -188,7 +189,7 @@ void define_model_set(nb::module_& module) {
       .def("add",
            [](LoggedModelSet& self, const std::string& name, const std::filesystem::path& file) {
              EngineInfo info = without_gil([&] { return self.models->add(name, file); });
-             return describe(self.infos.emplace(name, std::move(info)).first->second);
+             return python::describe(self.infos.emplace(name, std::move(info)).first->second);
            })
       .def("run",
            [](LoggedModelSet& self, const std::string& name, const HostInputs& inputs) {

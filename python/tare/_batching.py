@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tare import _call, _host_run
-from tare._dtypes import is_float
 from tare._engine import Engine
 from tare._errors import DeviceError, Error, InvalidArgumentError
 from tare._host import Array
@@ -39,14 +38,14 @@ class Request:
 
 
 class Batcher:
-    """With a `max_batch` of 1, each request runs as it is."""
+    """With a `max_batch` of 1, or rows that may affect each other, each request runs as it is."""
 
     def __init__(self, engine: Engine, max_batch: int) -> None:
         self._engine, self._info, self._max_batch = engine, engine.info, max_batch
+        if not self._info.has_independent_rows:
+            self._max_batch = 1
         self._padded = functools.lru_cache(1024)(self._find_padded)
         self._describe = functools.lru_cache(1024)(self._find_output_shapes)
-        if max_batch > 1:
-            self._require_independent_rows()
 
     def check(self, arguments: tuple[Any, ...]) -> Request:
         """Raises for a request that would fail its batch."""
@@ -89,7 +88,7 @@ class Batcher:
         except Error as error:
             if len(batch) == 1 or isinstance(error, DeviceError):
                 return [error] * len(batch)
-        # One request's values may be at fault, as where they decide a size.
+        # One request's values may be at fault, as with an index that is out of range.
         return [self._run_or_part([request])[0] for request in batch]
 
     def _run_together(self, batch: list[Request]) -> list[list[Array]]:
@@ -129,36 +128,6 @@ class Batcher:
             return size
         return None
 
-    def _require_independent_rows(self) -> None:
-        """The same shapes and values give the same bits, so a row must not change when the others do."""
-        profile = max(self._info.profiles, key=lambda each: each.inputs[0].range.max[0])
-        row_shapes = tuple(tensor.range.opt[1:] for tensor in profile.inputs)
-        rows = self._padded(2, row_shapes)
-        if rows is None:
-            raise _unbatchable("its inputs take no one batch of two or more")
-        random = np.random.default_rng(0)
-
-        def draw() -> list[Array]:
-            # Integers are 0 or 1, which suits masks and indices.
-            values = [random.random((rows, *shape)) for shape in row_shapes]
-            return [
-                (value if is_float(tensor.dtype) else value < 0.75).astype(tensor.dtype)
-                for value, tensor in zip(values, self._info.inputs, strict=True)
-            ]
-
-        inputs = draw()
-        outputs = self._run(inputs)
-        for output, tensor in zip(outputs, self._info.outputs, strict=True):
-            if len(output) != rows:
-                raise _unbatchable(f"{rows} rows of input give {len(output)} of '{tensor.name}'")
-        for kept in 0, rows - 1:
-            changed = draw()
-            for new, old in zip(changed, inputs, strict=True):
-                new[kept] = old[kept]
-            for new, old, tensor in zip(self._run(changed), outputs, self._info.outputs, strict=True):
-                if new[kept].tobytes() != old[kept].tobytes():
-                    raise _unbatchable(f"a row of '{tensor.name}' depends on the other rows")
-
 
 def _holds(profile: ProfileInfo, row_shapes: RowShapes) -> bool:
     return all(
@@ -167,10 +136,4 @@ def _holds(profile: ProfileInfo, row_shapes: RowShapes) -> bool:
             tensor.range.min[axis] <= size <= tensor.range.max[axis] for axis, size in enumerate(shape, 1)
         )
         for tensor, shape in zip(profile.inputs, row_shapes, strict=True)
-    )
-
-
-def _unbatchable(cause: str) -> InvalidArgumentError:
-    return InvalidArgumentError(
-        f"the engine's first axis is no batch, since {cause}; pass max_batch=1 to run each request alone"
     )

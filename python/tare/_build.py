@@ -67,7 +67,7 @@ def build(
     scratch_limit: int | None = None,
     plugins: _options.File | Iterable[_options.File] = (),
     random_seed: int | None = None,
-    tf32: bool = True,
+    tf32: bool = False,
     portable: bool = False,
     tune: bool = False,
     timing_cache: TimingCache | None = None,
@@ -91,7 +91,7 @@ def build(
         scratch_limit: Bounds each step's scratch memory, in bytes.
         plugins: Libraries that serve custom nodes.
         random_seed: Lets the model have random operators, which then draw the same numbers on every run.
-        tf32: Lets FP32 products on sm_80 and later round their operands to TF32.
+        tf32: Lets FP32 products on sm_80 and later round their operands to TF32: faster, with three digits.
         portable: One engine for sm_80 and every later GPU.
         tune: Times kernels on this machine's GPU for each layer that `timing_cache` lacks, and adds them.
         timing_cache: Its choices take the place of the cost model's.

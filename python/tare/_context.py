@@ -1,5 +1,5 @@
-import contextlib
 import threading
+import warnings
 from typing import Any, Self
 
 from tare import _call, _dlpack, _host_run, _native
@@ -57,8 +57,12 @@ class Context:
 
     def __del__(self) -> None:
         # The tensors that it holds must not go before the GPU is done with them.
-        with contextlib.suppress(Error):
+        try:
             self.close()
+        except InvalidArgumentError as fault:
+            warnings.warn(f"a run failed, and no later call could say so: {fault}", RuntimeWarning, 1)
+        except Error:
+            pass  # the GPU is lost, or this is a forked child
 
     def _is_on_gpu(self, values: list[Any], outs: list[Any]) -> bool:
         on_host = on_gpu = None

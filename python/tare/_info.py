@@ -47,6 +47,7 @@ class MemoryInfo:
     io: int
     code: int
     total: int  # weights + activations + io + code
+    fault_record: int = 0  # in host memory, and so not in the total: once for each context
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +82,7 @@ class EngineInfo:
     profiles: tuple[ProfileInfo, ...]
     profile: int  # the one that `steps` is from
     plugins: tuple[PluginInfo, ...]  # those that it needs to load
+    has_independent_rows: bool  # each row of the outputs is proved to depend on that of the inputs alone
 
     def __repr__(self) -> str:
         def listed(tensors: tuple[TensorInfo, ...]) -> str:

@@ -4,6 +4,7 @@ handle = ray.serve.run(tare.serve.application("model.tare", replicas=2))
 scores = handle.remote(images).result()
 """
 
+import logging
 import math
 import subprocess
 from collections.abc import Iterable
@@ -57,7 +58,7 @@ def application(
         engine: An engine file, which every node must have at this path.
         replicas: How many processes serve it.
         max_batch: The most rows that are joined into one run; by default, as many as the engine takes. With
-            1, each request runs as it is.
+            1, or unless the engine's info has_independent_rows, each request runs as it is.
         batch_wait: How many seconds a request may wait for others.
         threads: The CPUs that a replica asks Ray for, and that a CPU engine runs on.
         gpu_bytes: The memory of the cluster's smallest GPU; by default, of this machine's.
@@ -74,6 +75,15 @@ def application(
             f"max_batch is {max_batch}, but the engine takes batches of {most} at most; build it with a "
             "range for the first size of every input"
         )
+    if max_batch > 1 and not info.has_independent_rows:
+        logging.getLogger("tare").warning(
+            "%s: requests will run one by one, since %s",
+            file,
+            "the engine is from an older Tare; build it again to have them joined"
+            if info.format_version == 1
+            else "the builder could not prove that the rows of a batch never affect each other",
+        )
+        max_batch = 1
     if not batch_wait >= 0:
         raise InvalidArgumentError(f"batch_wait is {batch_wait}; give 0 seconds or more")
     resources: dict[str, Any] = {"num_cpus": _options.integer(threads, "threads", least=1)}

@@ -112,6 +112,10 @@ std::optional<Dim> exact_div(const Dim& a, const Dim& divisor);
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);
 
+// A bound in terms of the symbols alone. It keeps what intervals lose: that i < s for a variable i of extent
+// s.
+Dim bound(const Dim& dim, bool upper);
+
 // True only where it can be proved for every value of the symbols and variables.
 bool always_less(const Dim& a, const Dim& b);
 bool always_at_most(const Dim& a, const Dim& b);

@@ -36,9 +36,7 @@ Interval interval_of(const Dim& dim) {
   return total;
 }
 
-Dim bound(const Dim& dim, bool upper);
-
-Dim bound(const AtomPtr& atom, bool upper) {
+Dim atom_bound(const AtomPtr& atom, bool upper) {
   Dim numeric = upper ? atom->highest : atom->lowest;
   if (Dim whole = Dim::of(Term{1, {atom}}); !whole.has_variables()) return whole;
   switch (atom->kind) {
@@ -49,25 +47,6 @@ Dim bound(const AtomPtr& atom, bool upper) {
     case Atom::Kind::Min: return min(bound(atom->left, upper), bound(atom->right, upper));
     default: return max(bound(atom->left, upper), bound(atom->right, upper));
   }
-}
-
-// A bound over the symbols alone. It keeps what intervals lose: that i < s for a variable i of extent s.
-Dim bound(const Dim& dim, bool upper) {
-  Dim total = dim.constant_term();
-  for (const Term& term : dim.terms()) {
-    const bool factors_upper = upper == (term.coefficient > 0);
-    const auto may_be_negative = [](const AtomPtr& atom) { return atom->lowest < 0; };
-    Dim value = term.coefficient;
-    bool monotonic =
-        term.factors.size() == 1 || std::none_of(term.factors.begin(), term.factors.end(), may_be_negative);
-    for (const AtomPtr& atom : term.factors) {
-      const Dim factor = bound(atom, factors_upper);
-      monotonic = monotonic && (term.factors.size() == 1 || factors_upper || factor.lowest() >= 0);
-      value *= factor;
-    }
-    total += monotonic ? value : Dim(upper ? Dim::of(term).highest() : Dim::of(term).lowest());
-  }
-  return total;
 }
 
 bool has_symbols(const Dim& dim) {
@@ -169,6 +148,24 @@ Dim extreme(Atom::Kind kind, const Dim& a, const Dim& b) {
 
 std::int64_t Dim::lowest() const { return interval_of(*this).low; }
 std::int64_t Dim::highest() const { return interval_of(*this).high; }
+
+Dim bound(const Dim& dim, bool upper) {
+  Dim total = dim.constant_term();
+  for (const Term& term : dim.terms()) {
+    const bool factors_upper = upper == (term.coefficient > 0);
+    const auto may_be_negative = [](const AtomPtr& atom) { return atom->lowest < 0; };
+    Dim value = term.coefficient;
+    bool monotonic =
+        term.factors.size() == 1 || std::none_of(term.factors.begin(), term.factors.end(), may_be_negative);
+    for (const AtomPtr& atom : term.factors) {
+      const Dim factor = atom_bound(atom, factors_upper);
+      monotonic = monotonic && (term.factors.size() == 1 || factors_upper || factor.lowest() >= 0);
+      value *= factor;
+    }
+    total += monotonic ? value : Dim(upper ? Dim::of(term).highest() : Dim::of(term).lowest());
+  }
+  return total;
+}
 
 bool always_at_most(const Dim& a, const Dim& b) {
   // These two also keep sentinels such as a Slice's INT64_MAX out of the subtraction.

@@ -9,6 +9,8 @@
 #include "builder/import_profiles.h"
 #include "onnx/assumptions.h"
 #include "onnx/model.h"
+#include "passes/independent_rows.h"
+#include "passes/passes.h"
 #include "tuner/tuner.h"
 
 namespace tare {
@@ -56,6 +58,44 @@ void record_dimension_names(const Bytes& model, format::EngineT& engine) {
   }
 }
 
+// A profile with a fixed batch shows nothing of the rows. So this imports the model over all the profiles'
+// ranges at once.
+bool has_independent_rows_overall(const Bytes& model, const std::optional<std::filesystem::path>& file,
+                                  BuildOptions options, std::map<std::string, ShapeRange> ranges) try {
+  options.shapes = std::move(ranges);
+  options.dims.clear();
+  options.profiles.clear();
+  options.logger = [](LogLevel, std::string_view) {};
+  ir::Graph graph = std::move(builder::import_profiles(model, file, options).front());
+  passes::remove_dead_code(graph);
+  return passes::has_independent_rows(graph);
+} catch (const Error&) {
+  return false;
+}
+
+// Empty unless every input's first size varies over the profiles, and is fixed in one of them.
+std::map<std::string, ShapeRange> overall_ranges(const std::vector<ir::Graph>& graphs) {
+  std::map<std::string, ShapeRange> ranges;
+  bool has_fixed_batch = false;
+  for (const ir::Graph& graph : graphs) {
+    for (const ir::ValueId input : graph.inputs) {
+      const Dims& shape = graph[input].shape;
+      if (shape.empty()) return {};
+      has_fixed_batch = has_fixed_batch || shape.front().is_constant();
+      const Shape none(shape.size());
+      ShapeRange& range =
+          ranges.try_emplace(graph[input].name, Shape(shape.size(), INT64_MAX), none, none).first->second;
+      if (range.max.size() != shape.size()) return {};
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        range.min[axis] = std::min(range.min[axis], shape[axis].lowest());
+        range.opt[axis] = range.max[axis] = std::max(range.max[axis], shape[axis].highest());
+      }
+    }
+  }
+  const auto varies = [](const auto& entry) { return entry.second.min.front() < entry.second.max.front(); };
+  return has_fixed_batch && std::ranges::all_of(ranges, varies) ? ranges : decltype(ranges)();
+}
+
 std::unique_ptr<targets::Target> target_for(const BuildOptions& options) {
   bool is_gpu = false;
   auto target = builder::choose_target(options, [&](targets::cuda::TargetOptions gpu) {
@@ -74,13 +114,19 @@ BuiltEngine build_model(const Bytes& model, const std::optional<std::filesystem:
   const auto target = target_for(options);
   return with_context(file ? file->string() : "the model", [&] {
     if (options.progress) options.progress("importing", 0, 0);
-    format::Image image = builder::compile_profiles(builder::import_profiles(model, file, options), *target,
+    std::vector<ir::Graph> graphs = builder::import_profiles(model, file, options);
+    const std::map<std::string, ShapeRange> overall = overall_ranges(graphs);
+    format::Image image = builder::compile_profiles(std::move(graphs), *target,
                                                     {.precision = options.precision,
                                                      .memory_limit = options.memory_limit,
                                                      .logger = options.logger,
                                                      .progress = options.progress,
-                                                     .scratch_limit = options.scratch_limit});
+                                                     .scratch_limit = options.scratch_limit,
+                                                     .tolerate_gathers = options.tolerate_gathers});
     record_dimension_names(model, image.description);
+    if (!overall.empty() && has_independent_rows_overall(model, file, options, overall)) {
+      for (const auto& profile : image.description.profiles) profile->has_independent_rows = true;
+    }
     return BuiltEngine(std::make_shared<BuiltEngine::State>(BuiltEngine::State{std::move(image)}));
   });
 }
@@ -98,7 +144,7 @@ std::vector<ir::Graph> builder::import_profiles(const Bytes& model,
                              .plugins = plugin::Catalog(options.plugins),
                              .random_seed = options.random_seed,
                              .io_types = options.io_types};
-  if (file) import.folder = std::filesystem::absolute(*file).parent_path();
+  import.external = std::make_shared<onnx::ExternalData>(file);
   return import_each(model, import, options.profiles);
 }
 
@@ -111,7 +157,7 @@ std::vector<std::byte> BuiltEngine::bytes() const {
 }
 
 BuiltEngine build(const std::filesystem::path& onnx_file, const BuildOptions& options) {
-  return at_api_boundary([&] { return build_model(map_file(onnx_file), onnx_file, options); });
+  return at_api_boundary([&] { return build_model(snapshot_file(onnx_file), onnx_file, options); });
 }
 
 BuiltEngine build(std::span<const std::byte> onnx_bytes, const BuildOptions& options) {

@@ -12,12 +12,23 @@ namespace {
 
 constexpr int kPortableArchitecture = 80;
 
+// Starts the driver only if it is older than the newest NVRTC, which is when the answer matters.
+bool is_this_machines(int architecture, int driver) try {
+  constexpr int kNewestNvrtc = 13000;
+  return driver > 0 && driver < kNewestNvrtc && device::cuda::describe_gpu(0).architecture == architecture;
+} catch (const Error&) {
+  return false;
+}
+
 std::unique_ptr<targets::Target> for_gpu(int architecture, const BuildOptions& options,
                                          const MakeGpuTarget& make) {
+  const int driver = device::cuda::installed_cuda_version();
   return make({.architecture = architecture,
                .tf32 = options.tf32,
                .portable = options.portable,
-               .logger = options.logger});
+               .logger = options.logger,
+               .driver = driver,
+               .is_for_this_machine = !options.portable && is_this_machines(architecture, driver)});
 }
 
 std::unique_ptr<targets::Target> for_this_gpu(const BuildOptions& options, const MakeGpuTarget& make) {

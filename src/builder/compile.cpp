@@ -10,6 +10,7 @@
 #include "builder/memory_limit.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "passes/independent_rows.h"
 #include "plan/checker.h"
 
 namespace tare::builder {
@@ -80,7 +81,10 @@ passes::PipelineOptions pipeline_for(const targets::Target& target, const Compil
           .runs_attention = [&](const ir::Node& node,
                                 DataType type) { return target.runs_attention(node, type); },
           .legalize = [&](ir::Graph& graph) { target.legalize(graph); },
-          .can_work_in_place = in_place_rule(target, options)};
+          .can_work_in_place = in_place_rule(target, options),
+          .foresight = options.tolerate_gathers ? passes::Foresight::RefuseAllButGathers
+                                                : passes::Foresight::RefuseAll,
+          .logger = options.logger};
 }
 
 format::Image lower(const ir::Graph& graph, const targets::Target& target, const CompileOptions& options,
@@ -112,12 +116,17 @@ format::Image compile(ir::Graph graph, const targets::Target& target, const Comp
 format::Image compile_profiles(std::vector<ir::Graph> graphs, const targets::Target& target,
                                const CompileOptions& options) {
   int passes_done = 0;
+  std::vector<bool> independent_rows;  // by profile
   passes::PipelineOptions pipeline = pipeline_for(target, options);
   pipeline.after_pass = [&](std::string_view pass, const ir::Graph& current) {
     log(options.logger, LogLevel::Debug, "{}: {} nodes", pass, current.nodes.size());
     dump(current, ++passes_done, pass);
+    // Either proof will do. Passes turn computed indices into plain ones, but also hide the batch in an axis.
+    if (pass == passes::kIsolateChecks || pass == passes::kFused)
+      independent_rows.back() = independent_rows.back() || passes::has_independent_rows(current);
   };
   for (ir::Graph& graph : graphs) {
+    independent_rows.push_back(false);
     dump(graph, passes_done, "import");
     if (options.progress) options.progress("optimising", 0, 0);
     passes::run_pipeline(graph, pipeline);
@@ -134,6 +143,8 @@ format::Image compile_profiles(std::vector<ir::Graph> graphs, const targets::Tar
   };
   format::Image image = lower_within(options.memory_limit.value_or(UINT64_MAX), graphs,
                                      pipeline.can_work_in_place, lower_one, reconsider, options.logger);
+  for (std::size_t profile = 0; profile < graphs.size(); ++profile)
+    image.description.profiles[profile]->has_independent_rows = independent_rows[profile];
   const passes::Storage storage = pipeline.storage;
   image.description.producer = "tare " TARE_VERSION;
   image.description.precision = storage == passes::Storage::Fp16        ? "fp16"

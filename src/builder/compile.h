@@ -16,6 +16,7 @@ struct CompileOptions {
   Logger logger;
   targets::Progress progress;
   std::optional<std::uint64_t> scratch_limit;
+  bool tolerate_gathers = false;
 };
 
 // Runs the passes, the target and the memory planner. If $TARE_DUMP names a folder, the graph is written

@@ -52,7 +52,7 @@ ModelInfo describe_model(const Bytes& bytes, const std::optional<std::filesystem
                          const std::vector<PluginSource>& plugins) {
   onnx::ImportOptions options{.logger = [](LogLevel, std::string_view) {},
                               .plugins = plugin::Catalog(plugins)};
-  if (file) options.folder = std::filesystem::absolute(*file).parent_path();
+  options.external = std::make_shared<onnx::ExternalData>(file);
   const std::string place = file ? file->string() : "the model";
   const onnx::Model model = with_context(place, [&] { return onnx::read_model(bytes); });
 
@@ -86,7 +86,7 @@ ModelInfo describe_model(const Bytes& bytes, const std::optional<std::filesystem
 }  // namespace
 
 ModelInfo inspect_model(const std::filesystem::path& onnx_file, const std::vector<PluginSource>& plugins) {
-  return at_api_boundary([&] { return describe_model(map_file(onnx_file), onnx_file, plugins); });
+  return at_api_boundary([&] { return describe_model(snapshot_file(onnx_file), onnx_file, plugins); });
 }
 
 ModelInfo inspect_model(std::span<const std::byte> onnx_bytes, const std::vector<PluginSource>& plugins) {

@@ -62,7 +62,7 @@ TimingCache TimingCache::load(const std::filesystem::path& file) {
   return at_api_boundary([&] {
     Bytes text;
     try {
-      text = map_file(file);
+      text = read_file(file);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::FileNotFound) throw;
     }

@@ -18,6 +18,7 @@ class Description : public TareEngineInfo {
     profiles = convert_all<const TareProfileInfo*>(info.profiles);
     plugin_count = info.plugins.size();
     plugins = convert_all<const TarePluginInfo*>(info.plugins);
+    has_independent_rows = info.has_independent_rows;
   }
   Description(const Description&) = delete;
   Description& operator=(const Description&) = delete;
@@ -55,11 +56,12 @@ class Description : public TareEngineInfo {
   template <class Profile>
   const TareProfileInfo* convert_profile(const Profile& profile) {
     const MemoryInfo& memory = profile.memory;
-    return keep(TareProfileInfo{profile.inputs.size(), convert_all<const TareTensorInfo*>(profile.inputs),
-                                profile.outputs.size(), convert_all<const TareTensorInfo*>(profile.outputs),
-                                profile.steps.size(), convert_all<const TareStepInfo*>(profile.steps),
-                                keep(TareMemoryInfo{memory.weights, memory.activations, memory.lower_bound,
-                                                    memory.io, memory.code, memory.total})});
+    return keep(
+        TareProfileInfo{profile.inputs.size(), convert_all<const TareTensorInfo*>(profile.inputs),
+                        profile.outputs.size(), convert_all<const TareTensorInfo*>(profile.outputs),
+                        profile.steps.size(), convert_all<const TareStepInfo*>(profile.steps),
+                        keep(TareMemoryInfo{memory.weights, memory.activations, memory.lower_bound, memory.io,
+                                            memory.code, memory.total, memory.fault_record})});
   }
 
   template <class Pointer, class Item>

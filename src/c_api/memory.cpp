@@ -21,8 +21,8 @@ class CallbackAllocator final : public Allocator {
   TareAllocatorOptions calls_;
 };
 
-const Pool& pool_of(const TareAllocator* handle) {
-  const auto* pool = dynamic_cast<const Pool*>(required(handle, "the pool").allocator.get());
+Pool& pool_of(const TareAllocator* handle) {
+  auto* pool = dynamic_cast<Pool*>(required(handle, "the pool").allocator.get());
   if (pool == nullptr) fail(ErrorCode::InvalidArgument, "the allocator is no pool; use tare_pool_create()");
   return *pool;
 }
@@ -72,6 +72,14 @@ void* tare_memory_address(const TareMemory* memory) {
 }
 
 void tare_memory_release(TareMemory* memory) { delete memory; }
+
+TareError* tare_pool_release_after(TareAllocator* pool, TareMemory* memory, void* stream) {
+  const std::unique_ptr<TareMemory> owner(memory);
+  return guarded([&] {
+    if (memory != nullptr)
+      pool_of(pool).release_after(std::move(memory->memory), static_cast<tare::Stream>(stream));
+  });
+}
 
 TareError* tare_gpu_memory(int32_t device, TareGpuMemory* memory) {
   return guarded([&] {

@@ -38,6 +38,7 @@ class Checker {
           const CheckOptions& options)
       : file_(file),
         build_(build),
+        model_(snapshot_file(file)),
         target_(choose_target()),
         bench_{*target_,
                report_.is_simulated,
@@ -124,8 +125,7 @@ class Checker {
   }
 
   checker::Trial try_with(const Pins& pins) const {
-    return {bench_,
-            std::move(builder::import_profiles(map_file(file_), file_, options_with(pins)).at(profile_))};
+    return {bench_, std::move(builder::import_profiles(model_, file_, options_with(pins)).at(profile_))};
   }
 
   // On a GPU, the verdict is on the very engine that build() gives.
@@ -174,6 +174,7 @@ class Checker {
 
   const std::filesystem::path& file_;
   BuildOptions build_;
+  Bytes model_;
   CheckReport report_;
   std::unique_ptr<targets::Target> target_;
   checker::Bench bench_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "device/fault_record.h"
 #include "format/engine_generated.h"
 #include "tare/runtime.h"
 
@@ -20,6 +21,12 @@ namespace tare::device {
 struct Frame {
   std::span<const std::int64_t> exprs;  // the value of each of Profile.exprs
   std::span<std::byte* const> buffers;  // the device address of each of Profile.buffers
+  FaultRecord* faults = nullptr;
+
+  // For where the host has waited for the steps so far, so that a run with a bad value goes no further.
+  void raise_faults() const {
+    if (faults != nullptr) faults->raise();
+  }
 };
 
 // Runs one profile's steps for one context. One thread at a time. Its destructor waits for its work.
@@ -61,6 +68,10 @@ class Device {
   // Both return when the copy is complete.
   virtual void copy_to_device(std::byte* to, std::span<const std::byte> from) = 0;
   virtual void copy_to_host(std::span<std::byte> to, const std::byte* from) = 0;
+  // Host memory that steps can write at the same address. The device outlives it.
+  virtual std::shared_ptr<void> allocate_shared(std::size_t bytes) = 0;
+  // Throws if this process cannot use the device, or that memory, any longer.
+  virtual void require_access() const {}
   // False if steps are known to be unable to use this address.
   virtual bool can_reach(const void* /*address*/) const { return true; }
 

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
+
+#include "device/queue.h"
 
 namespace tare::device {
 
@@ -14,6 +17,11 @@ class Pages {
   // None of the pages is mapped at present. If this throws, that stays so.
   virtual std::byte* map(std::span<const std::size_t> pages) = 0;
   virtual void unmap(std::byte* address, std::size_t page_count) noexcept = 0;
+
+  // For a device that works while the host goes on. The first waits for all its work. The second gives an
+  // event after the work that is now in the stream.
+  virtual void wait_for_all_work() const noexcept {}
+  virtual std::unique_ptr<Event> mark(Stream /*stream*/) const { return nullptr; }
 };
 
 }  // namespace tare::device

@@ -13,6 +13,7 @@ class Event {
   virtual ~Event() = default;
 
   virtual void synchronize() const = 0;
+  virtual bool is_reached() const = 0;
   // Both have been reached.
   virtual double ms_since(const Event& earlier) const = 0;
 };
@@ -25,6 +26,7 @@ class Queue {
   virtual Stream stream() const = 0;
   virtual void copy_to_device(void* to, const void* from, std::size_t bytes) = 0;
   virtual void copy_to_host(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void copy_within_device(void* to, const void* from, std::size_t bytes) = 0;
   virtual void record(Event& event) = 0;
   virtual void wait_for(const Event& event) = 0;
   virtual void synchronize() = 0;

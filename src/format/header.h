@@ -12,7 +12,7 @@ namespace tare::format {
 
 static_assert(std::endian::native == std::endian::little, "engine files are little-endian");
 
-constexpr std::uint32_t kFormatVersion = 1;
+constexpr std::uint32_t kFormatVersion = 2;
 // The last three bytes show a transfer in text mode.
 constexpr std::array<char, 8> kMagic{'\x89', 'T', 'A', 'R', 'E', '\r', '\n', '\x1a'};
 constexpr std::int64_t kSectionAlignment = 256;

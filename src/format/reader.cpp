@@ -4,7 +4,6 @@
 #include <cstring>
 #include <string_view>
 
-#include "format/header.h"
 #include "format/validate.h"
 
 namespace tare::format {
@@ -59,7 +58,10 @@ bool is_onnx(std::string_view file) {
        "this is not a Tare engine; make one with `tare build model.onnx -o model.tare`");
 }
 
-Header read_header(const Bytes& file) {
+Header read_header(const EngineSource& source) {
+  constexpr std::uint64_t kEnoughToTellTheKind = 1 << 16;
+  std::vector<std::byte> room(std::min(source.size, kEnoughToTellTheKind));
+  const std::span<const std::byte> file = source.read(0, room);
   if (file.empty()) fail(ErrorCode::EmptyFile, "the engine file is empty; {}", kRestore);
   const std::string_view start(reinterpret_cast<const char*>(file.data()), file.size());
   if (!std::string_view(kMagic.data(), kMagic.size()).starts_with(start.substr(0, kMagic.size()))) {
@@ -82,7 +84,38 @@ Header read_header(const Bytes& file) {
   return header;
 }
 
-EngineFile read_sections(const Bytes& file, const Header& header) {
+void read_section(const EngineFile& file, int number, const Sink& sink) {
+  constexpr std::array kNames{"description", "code", "weights"};
+  constexpr std::uint64_t kChunkBytes = 1 << 20;
+  const auto& sections = file.header.sections;
+  const Section& section = sections[number];
+  const std::uint64_t start =
+      number == 0 ? sizeof(Header) : sections[number - 1].offset + sections[number - 1].bytes;
+  const std::uint64_t end = section.offset + section.bytes;
+  std::vector<std::byte> room(std::min(kChunkBytes, end - start));
+  const std::uint64_t sum = checksum([&](const Sink& add) {
+    for (std::uint64_t offset = start; offset < end;) {
+      const bool is_padding = offset < section.offset;
+      const std::size_t size = std::min(room.size(), (is_padding ? section.offset : end) - offset);
+      const std::span<const std::byte> chunk = file.source.read(offset, std::span(room).first(size));
+      add(chunk);
+      if (sink && !is_padding) sink(chunk);
+      offset += size;
+    }
+  });
+  require(section.checksum == sum, "the checksum of its {} does not match", kNames[number]);
+}
+
+Bytes copy_section(const EngineFile& file, int number) {
+  std::vector<std::byte> bytes;
+  bytes.reserve(file.header.sections[number].bytes);
+  read_section(file, number, [&](std::span<const std::byte> chunk) {
+    bytes.insert(bytes.end(), chunk.begin(), chunk.end());
+  });
+  return Bytes(std::move(bytes));
+}
+
+void validate_header(const Header& header, std::uint64_t size) {
   require(header.checksum == header_checksum(header), "the checksum of its header does not match");
   require(header.version > 0 && header.section_count == kSectionCount, "its header is invalid");
   std::uint64_t end = sizeof(Header);
@@ -92,42 +125,46 @@ EngineFile read_sections(const Bytes& file, const Header& header) {
             "its sections are out of place");
     end = section.offset + section.bytes;
   }
-  if (file.size() < end) {
-    fail(ErrorCode::TruncatedFile, "the engine file is truncated: it has {} of its {} bytes; {}", file.size(),
-         end, kRestore);
+  if (size < end) {
+    fail(ErrorCode::TruncatedFile, "the engine file is truncated: it has {} of its {} bytes; {}", size, end,
+         kRestore);
   }
-  require(file.size() == end, "{} stray bytes follow its end", file.size() - end);
+  require(size == end, "{} stray bytes follow its end", size - end);
+}
 
-  constexpr std::array kNames{"description", "code", "weights"};
-  std::array<Bytes, kSectionCount> contents;
-  std::uint64_t start = sizeof(Header);
-  for (int i = 0; i < kSectionCount; ++i) {
-    const Section& section = header.sections[i];
-    const Bytes covered = file.slice(start, section.offset + section.bytes - start);
-    require(section.checksum == checksum([&](const Sink& sink) { stream(covered, sink); }),
-            "the checksum of its {} does not match", kNames[i]);
-    contents[i] = file.slice(section.offset, section.bytes);
-    start += covered.size();
-  }
-
-  // The copy is aligned, and outlives the file.
-  EngineFile result{header.version, Bytes::copy_of(contents[kDescription].span()), contents[kCode],
-                    contents[kWeights]};
-  const Engine& engine = validate(result.description.span());
-  require(engine.code_bytes() == result.code.size() && engine.weights_bytes() == result.weights.size(),
-          "its description and its header give different sizes");
-  return result;
+template <class Work>
+void naming_damage(const Work& work) try {
+  work();
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::DamagedFile && error.code() != ErrorCode::LimitExceeded) throw;
+  fail(ErrorCode::DamagedFile, "the engine file is damaged: {}; {}", error.what(), kRestore);
 }
 
 }  // namespace
 
-EngineFile read_engine(const Bytes& file) {
-  try {
-    return read_sections(file, read_header(file));
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::DamagedFile && error.code() != ErrorCode::LimitExceeded) throw;
-    fail(ErrorCode::DamagedFile, "the engine file is damaged: {}; {}", error.what(), kRestore);
-  }
+EngineSource EngineSource::in_memory(std::span<const std::byte> bytes) {
+  return {bytes.size(), [bytes](std::uint64_t offset, std::span<std::byte> room) {
+            return bytes.subspan(offset, room.size());
+          }};
+}
+
+EngineFile read_engine(EngineSource source) {
+  EngineFile file{std::move(source)};
+  file.header = read_header(file.source);
+  naming_damage([&] {
+    validate_header(file.header, file.source.size);
+    file.description = copy_section(file, kDescription);
+    file.code = copy_section(file, kCode);
+    const Engine& engine = validate(file.description.span());
+    require(engine.code_bytes() == file.code.size() &&
+                engine.weights_bytes() == file.header.sections[kWeights].bytes,
+            "its description and its header give different sizes");
+  });
+  return file;
+}
+
+void read_weights(const EngineFile& file, const Sink& sink) {
+  naming_damage([&] { read_section(file, kWeights, sink); });
 }
 
 }  // namespace tare::format

@@ -1,21 +1,37 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "base/bytes.h"
 #include "format/engine_generated.h"
+#include "format/header.h"
 
 namespace tare::format {
 
-// A validated engine file. `code` and `weights` are slices of the file; the description is a copy.
+// The bytes of an engine, in a file or in memory.
+struct EngineSource {
+  static EngineSource in_memory(std::span<const std::byte> bytes);
+
+  std::uint64_t size = 0;
+  // Gives the bytes at `offset`, as many as `room` has: in it, or wherever they already lie.
+  std::function<std::span<const std::byte>(std::uint64_t offset, std::span<std::byte> room)> read;
+};
+
+// An engine whose header, description and code have been validated and copied. The weights stay in the
+// source.
 struct EngineFile {
-  std::uint32_t version = 0;
-  Bytes description, code, weights;
+  EngineSource source;
+  Header header;
+  Bytes description, code;
 
   const Engine& engine() const { return *GetEngine(description.data()); }
 };
 
-// Checks every byte. Throws EmptyFile, TruncatedFile, DamagedFile, NotAnEngine, TensorRtPlan or NewerFormat.
-EngineFile read_engine(const Bytes& file);
+// Throws EmptyFile, TruncatedFile, DamagedFile, NotAnEngine, TensorRtPlan or NewerFormat.
+EngineFile read_engine(EngineSource source);
+
+// Passes the weights on a chunk at a time, and then throws DamagedFile unless those very bytes were right.
+void read_weights(const EngineFile& file, const Sink& sink = {});
 
 }  // namespace tare::format

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/checked.h"
+#include "base/fault.h"
 #include "format/exprs.h"
 #include "format/fields.h"
 #include "format/image.h"
@@ -74,6 +75,11 @@ void validate_buffer(const Buffer& buffer, const Profile& profile, const Engine&
             "buffer '{}' is no input or output", name);
     return;
   }
+  if (buffer.space() == Space::Fault) {
+    require(buffer.place() < items(profile.checks()).size() && buffer.bytes() == sizeof(Fault),
+            "buffer '{}' is for no check", name);
+    return;
+  }
   const std::uint64_t limit =
       buffer.space() == Space::Weights ? engine.weights_bytes() : profile.arena_bytes();
   require(buffer.place() % kBufferAlignment == 0, "buffer '{}' is misaligned", name);
@@ -94,6 +100,8 @@ void validate_profile(const Profile& profile, const Engine& engine) {
   validate_tensors(items(profile.outputs()), profile);
   validate_symbols(profile);
   for (const Buffer* buffer : items(profile.buffers())) validate_buffer(*buffer, profile, engine);
+  for (const CheckRecord* check : items(profile.checks()))
+    require(CheckKind{check->kind()} <= CheckKind::Divisor, "a check is of an unknown kind");
   validate_control(profile);
   check_each_step(profile, [&](const Step& step) {
     if (is_control_step(step)) return;

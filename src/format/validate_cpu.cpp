@@ -36,6 +36,8 @@ void validate_index(const CpuIndex* index, const CpuLoop& loop, const Profile& p
   require(strides == 0 || strides == items(loop.axes()).size(), "an index has {} strides", strides);
 }
 
+bool has_result(CpuOp op) { return op != CpuOp::Store && op != CpuOp::Check; }
+
 // `given` holds the types of the operands that the instruction has.
 std::vector<DataType> wanted_operands(const CpuInstr& instr, const std::vector<DataType>& given) {
   const DataType type{instr.type()};
@@ -49,6 +51,7 @@ std::vector<DataType> wanted_operands(const CpuInstr& instr, const std::vector<D
       wanted.front() = type;
       return wanted;
     }
+    case CpuOp::Check: return std::vector(3, DataType::Int64);
     case CpuOp::Convert: return {first};
     case CpuOp::Select: return {DataType::Bool, type, type};
     default:
@@ -67,7 +70,7 @@ void validate_instr(const CpuInstr& instr, std::uint32_t number, const CpuLoop& 
 
   std::vector<DataType> given;
   for (const std::uint32_t operand : items(instr.operands())) {
-    require(operand < number && loop.code()->Get(operand)->op() != CpuOp::Store,
+    require(operand < number && has_result(loop.code()->Get(operand)->op()),
             "instruction {} uses {}, which is no earlier value", number, operand);
     given.push_back(DataType{loop.code()->Get(operand)->type()});
   }
@@ -82,6 +85,7 @@ void validate_instr(const CpuInstr& instr, std::uint32_t number, const CpuLoop& 
   if (accesses || op == CpuOp::Index) validate_index(instr.index(), loop, profile);
   if (op == CpuOp::Load) space_of(instr.buffer(), profile);
   if (op == CpuOp::Store) require_writable(instr.buffer(), profile);
+  if (op == CpuOp::Check) require(space_of(instr.buffer(), profile) == Space::Fault, "a check has no record");
 }
 
 void validate_loop(const CpuLoop& loop, const Profile& profile) {

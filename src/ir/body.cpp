@@ -27,13 +27,17 @@ std::strong_ordering compare(const Instr& a, const Instr& b) {
                       std::bit_cast<std::uint64_t>(instr.constant.real));
   };
   const auto order = key(a) <=> key(b);
-  return std::is_neq(order) ? order : compare(a.index, b.index);
+  if (std::is_neq(order)) return order;
+  return a.op == Op::Check ? *a.site <=> *b.site : compare(a.index, b.index);
 }
+
+bool has_checks(const Body& body) { return std::ranges::count(body.code, Op::Check, &Instr::op) != 0; }
 
 void remove_dead_code(Body& body) {
   std::vector<bool> live(body.code.size());
   for (const Store& store : body.stores) live.at(store.value) = true;
   for (Ref ref = static_cast<Ref>(body.code.size()) - 1; ref >= 0; --ref) {
+    if (body.code[ref].op == Op::Check) live[ref] = true;
     if (!live[ref]) continue;
     for (const Ref used : body.code[ref].dependencies()) live[used] = true;
   }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "base/dim.h"
+#include "base/fault.h"
 #include "ir/op.h"
 
 namespace tare::ir {
@@ -21,12 +23,13 @@ constexpr int kFirstComputed = 1024;
 
 struct Instr {
   Op op{};
-  DataType type{};                      // of the result
-  std::array<Ref, 3> args{-1, -1, -1};  // earlier instructions
-  ValueId source = kNoValue;            // Load
-  Dim index;                            // Index; Load: the flat offset; AsIndex: the extent
-  Scalar constant;                      // Constant
-  DataType narrow{};                    // Narrow
+  DataType type{};                        // of the result
+  std::array<Ref, 3> args{-1, -1, -1};    // earlier instructions
+  ValueId source = kNoValue;              // Load
+  Dim index;                              // Index; Load: the flat offset; AsIndex: the extent
+  Scalar constant;                        // Constant
+  DataType narrow{};                      // Narrow
+  std::shared_ptr<const CheckSite> site;  // Check
 
   std::span<const Ref> operands() const { return {args.data(), static_cast<std::size_t>(arity(op))}; }
   // The operands, and the AsIndex instructions that its index uses.
@@ -55,7 +58,9 @@ struct Body {
   bool operator==(const Body&) const = default;
 };
 
-// Drops the instructions that no store needs.
+bool has_checks(const Body& body);
+
+// Drops the instructions that no store or check needs.
 void remove_dead_code(Body& body);
 
 // For each instruction, whether its value changes along any of axes [first_axis, end_axis).

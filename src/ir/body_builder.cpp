@@ -131,6 +131,18 @@ Ref BodyBuilder::index_less(const Dim& a, const Dim& b) {
   return apply(Op::Less, left, index(b));
 }
 
+Ref BodyBuilder::is_within(Ref value, Ref low, Ref high) {
+  const Ref is_above = apply(Op::LessEqual, low, value);
+  return apply(Op::And, is_above, apply(Op::LessEqual, value, high));
+}
+
+Ref BodyBuilder::check(Ref value, Ref low, Ref high, std::shared_ptr<const CheckSite> site) {
+  ensure(type_of(value) == DataType::Int64, "a checked value is an Int64");
+  if (const Ref holds = is_within(value, low, high); is_number((*this)[holds], 1)) return holds;
+  return intern(
+      {.op = Op::Check, .type = DataType::Bool, .args = {value, low, high}, .site = std::move(site)});
+}
+
 Ref BodyBuilder::convert(Ref value, DataType type) {
   type = compute_type(type);
   const Instr from = (*this)[value];
@@ -161,6 +173,7 @@ Ref BodyBuilder::replay(const Instr& instr) {
     case Op::AsIndex:
       if ((*this)[a].op != Op::Constant && (*this)[a].op != Op::Index) return intern(instr);
       return index(max(min(index_of(a), instr.index - 1), 0));
+    case Op::Check: return check(a, b, c, instr.site);
     case Op::Convert: return convert(a, instr.type);
     case Op::Narrow: return narrow(a, instr.narrow);
     default: return apply(instr.op, a, b, c);

@@ -37,6 +37,9 @@ class BodyBuilder {
   Ref select(Ref condition, Ref yes, Ref no) { return apply(Op::Select, condition, yes, no); }
   // a < b, as a Bool.
   Ref index_less(const Dim& a, const Dim& b);
+  // Of Int64s: whether the value lies in [low, high]. check() also fails the run if not.
+  Ref is_within(Ref value, Ref low, Ref high);
+  Ref check(Ref value, Ref low, Ref high, std::shared_ptr<const CheckSite> site);
   // To the compute type of `type`.
   Ref convert(Ref value, DataType type);
   Ref narrow(Ref value, DataType stored);

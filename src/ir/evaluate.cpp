@@ -90,7 +90,7 @@ class NodeEvaluator {
 
   std::int64_t run_length() const {
     if (const auto* reduce = node_.as<Reduce>()) return count_of(std::span(axes_).subspan(reduce->kept));
-    return node_.as<Map>() != nullptr ? 1024 : axes_.back();
+    return node_.views().empty() ? 1024 : axes_.back();
   }
 
   void write(const BodyEvaluator& body, const Store& store, std::vector<std::byte>& output) const {

@@ -7,7 +7,8 @@
 
 #include "ir/graph.h"
 
-// The reference evaluation: what each primitive means. It serves constant folding and tests.
+// The reference evaluation: what each primitive means. It serves constant folding and tests. A check that
+// fails throws InvalidArgument.
 namespace tare::ir {
 
 // One result for each of Node::outputs(). `contents` gives each input's bytes, and `symbols` each symbol's

@@ -87,6 +87,13 @@ void BodyEvaluator::run_instr(const Instr& instr, std::vector<Scalar>& out, std:
       return each([&](std::size_t i) {
         return Scalar{.integer = std::clamp<std::int64_t>(a[i].integer, 0, index[i] - 1)};
       });
+    case Op::Check:
+      return each([&](std::size_t i) {
+        const Fault fault{a[i].integer, b[i].integer, c[i].integer};
+        if (fault.value < fault.low || fault.value > fault.high)
+          fail(ErrorCode::InvalidArgument, "{}", fault_text(*instr.site, fault));
+        return Scalar{.integer = 1};
+      });
     case Op::Convert: return each([&](std::size_t i) { return convert(a[i], type, instr.type); });
     case Op::Narrow: return each([&](std::size_t i) { return narrow(a[i], instr.narrow); });
     case Op::Select: return each([&](std::size_t i) { return a[i].integer != 0 ? b[i] : c[i]; });

@@ -99,7 +99,12 @@ struct Invoke {
   bool operator==(const Invoke&) const = default;
 };
 
-using Primitive = std::variant<Map, Reduce, Matmul, Conv, Attention, Invoke>;
+// Evaluates the body at each position for the sake of its checks. It has no stores.
+struct Check {
+  bool operator==(const Check&) const = default;
+};
+
+using Primitive = std::variant<Map, Reduce, Matmul, Conv, Attention, Invoke, Check>;
 
 struct Node {
   Primitive primitive;

@@ -195,6 +195,14 @@ ValueId GraphBuilder::reduce(Op reduction, DataType type, const Dims& shape, con
       [&](BodyBuilder& body, const Dims& at) { return body.apply(reduction, element(body, at)); });
 }
 
+void GraphBuilder::check(const Dims& axes, const ElementFunction& element) {
+  if (is_empty(axes)) return;
+  BodyBuilder body(graph_);
+  element(body, axis_variables(axes));
+  if (Node node{Check{}, axes, body.finish(), {origin_}}; has_checks(node.body))
+    graph_.nodes.push_back(std::move(node));
+}
+
 ValueId GraphBuilder::reduce_axes(Op reduction, DataType type, ValueId value, const std::vector<int>& axes) {
   Dims kept = shape(value), window;
   std::vector<int> sorted = axes;

@@ -38,6 +38,8 @@ class GraphBuilder {
   // Later nodes, and their results, are credited to this ONNX node.
   void set_origin(std::string origin) { origin_ = std::move(origin); }
 
+  const std::string& origin() const { return origin_; }
+
   Dim add_symbol(const Symbol& symbol);
   ValueId input(std::string name, DataType type, Dims shape);
   ValueId constant(std::string name, DataType type, Dims shape, Bytes data);
@@ -57,6 +59,9 @@ class GraphBuilder {
                  const ElementFunction& element);
   // Reduces the listed axes of `value`, which stay as size 1. The result has type `type`.
   ValueId reduce_axes(Op reduction, DataType type, ValueId value, const std::vector<int>& axes);
+
+  // A Check node, for what no result's body can check. The function calls BodyBuilder::check().
+  void check(const Dims& axes, const ElementFunction& element);
 
   ValueId reshape(ValueId value, const Dims& shape);
   // Axis k of the result is axis order[k] of `value`.

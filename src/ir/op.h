@@ -69,6 +69,10 @@ enum class Op : std::uint8_t {
 
   Select,  // operand 0 ? operand 1 : operand 2
 
+  // Whether Int64 operand 0 lies in [operand 1, operand 2]. If not, the run fails at Instr::site. It is never
+  // dead code. isolate_checks() moves each into a Check node before anything is fused.
+  Check,
+
   // Over the reduced axes of a Reduce node.
   ReduceSum,
   ReduceProd,

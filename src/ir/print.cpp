@@ -23,6 +23,7 @@ std::string instr_text(const Graph& graph, const Instr& instr) {
     case Op::Load: return fmt::format("{}[{}]", value_text(graph, instr.source), instr.index.text());
     case Op::Index:
     case Op::AsIndex: return text + " " + instr.index.text();
+    case Op::Check: return fmt::format("{}  # {}", text, instr.site->subject);
     case Op::Convert: return fmt::format("{} {}", text, name_of(instr.type));
     case Op::Narrow: return fmt::format("{} {}", text, name_of(instr.narrow));
     default: return text;
@@ -32,7 +33,7 @@ std::string instr_text(const Graph& graph, const Instr& instr) {
 }  // namespace
 
 std::string_view kind_name(const Node& node) {
-  constexpr std::array kNames{"map", "reduce", "matmul", "conv", "attention", "invoke"};
+  constexpr std::array kNames{"map", "reduce", "matmul", "conv", "attention", "invoke", "check"};
   return kNames.at(node.primitive.index());
 }
 

@@ -138,15 +138,17 @@ std::vector<ValueId> LoopBuilder::add_loop(const std::vector<ValueId>& next_stat
     if (!graph[state].data) varying.insert(state);
     types.push_back({graph[state].type, graph[state].shape});
   }
-  // What is the same in every round stays outside.
+  // What is the same in every round stays outside, unless it may fail a run that has no round.
+  const bool may_have_no_round = goes_on_ != 1 || bound_.lowest() < 1;
   for (Node& node : std::span(graph.nodes).subspan(first_node_)) {
     const auto varies = [&](ValueId id) { return varying.contains(id) || !has_steady_shape(id); };
     const std::vector<ValueId> outputs = node.outputs();
     const auto uses_rounds = [&](const Dim& size) { return uses_symbol_from(size, counter_); };
     const auto* required = node.routine<RequireEqual>();
     if (required != nullptr && !uses_rounds(required->a) && !uses_rounds(required->b)) continue;
-    if (!sets_symbols(node) && std::ranges::none_of(node.inputs(), varies) &&
-        std::ranges::none_of(outputs, varies) && std::ranges::none_of(dims_in(node), uses_rounds))
+    if (!sets_symbols(node) && !(may_have_no_round && has_checks(node.body)) &&
+        std::ranges::none_of(node.inputs(), varies) && std::ranges::none_of(outputs, varies) &&
+        std::ranges::none_of(dims_in(node), uses_rounds))
       continue;
     varying.insert(outputs.begin(), outputs.end());
     outline.take(node);

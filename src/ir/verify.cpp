@@ -20,7 +20,8 @@ void verify_index(const Dim& index, const Dims& axes, const Body& body, std::siz
 }
 
 void verify_body(const Graph& graph, const Node& node, const Body& body, const Dims& axes) {
-  ensure(!body.stores.empty(), "a body stores something");
+  ensure(body.stores.empty() == (node.as<Check>() != nullptr),
+         "a body stores something, unless it is a Check's");
   for (std::size_t ref = 0; ref < body.code.size(); ++ref) {
     const Instr& instr = body.code[ref];
     ensure(instr.type == compute_type(instr.type), "instructions have compute types");

@@ -9,7 +9,7 @@ tare_module(tare_onnx
           operators/control.cpp operators/convolution.cpp operators/einsum.cpp operators/gather.cpp
           operators/loss.cpp operators/matmul.cpp operators/normalization.cpp operators/pool.cpp
           operators/quantization.cpp operators/reduction.cpp operators/reshape.cpp operators/resize.cpp
-          compact.cpp shared_size.cpp stored_indices.cpp
+          compact.cpp shared_size.cpp checks.cpp
           operators/detection.cpp operators/loop.cpp operators/random.cpp operators/recurrent.cpp
           operators/region.cpp operators/sampling.cpp operators/scatter.cpp operators/selection.cpp
           operators/sequence.cpp operators/signal.cpp operators/slice.cpp

@@ -38,6 +38,8 @@ class Call {
   Call(const Node& node, std::int64_t opset, std::vector<ValueId> inputs, Attributes attributes,
        Services services);
 
+  // "Gather node 'embed'"
+  std::string place() const { return node_.op_type + " node '" + origin_ + "'"; }
   std::int64_t opset() const { return opset_; }
   std::size_t output_count() const { return node_.outputs.size(); }
   std::size_t input_count() const { return inputs_.size(); }
@@ -131,6 +133,7 @@ class Call {
   std::vector<ValueId> inputs_;
   Attributes attributes_;
   Services services_;
+  std::string origin_ = services_.emitter.origin();
   std::set<std::size_t> inputs_read_;
   std::set<std::string_view> attributes_read_;
 };

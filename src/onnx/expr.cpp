@@ -47,13 +47,6 @@ Expr power(Expr x, double exponent) {
   return result;
 }
 
-Dim wrapped_index(Expr index, const Dim& extent) {
-  const Expr from_start = index.to(DataType::Int64);
-  const Expr size(index.body(), index.body().index(extent));
-  const Expr from_end = from_start + size;
-  return select(from_start < 0, from_end, from_start).as_index(extent);
-}
-
 Dims At::with(std::size_t axis, const Dim& index) const {
   Dims changed = position_;
   changed.at(axis) = index;

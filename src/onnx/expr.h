@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <variant>
 
@@ -10,6 +11,8 @@ namespace tare::onnx {
 
 using ir::Op;
 using ir::ValueId;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A scalar in the body that is being written. It has a compute type.
 class Expr {
@@ -76,8 +79,6 @@ inline Expr is_nan(Expr x) { return !equal(x, x); }
 Expr fold(Op op, std::span<const Expr> operands);
 // By multiplication, where the exponent is a small whole number.
 Expr power(Expr x, double exponent);
-// Counts a negative index from the end, then clamps it.
-Dim wrapped_index(Expr index, const Dim& extent);
 
 // The position whose element is being defined, and the leaves of its formula.
 class At {

@@ -25,6 +25,13 @@ std::uint64_t number_entry(const std::map<std::string, std::string>& entries, co
 
 }  // namespace
 
+ExternalData::ExternalData(const std::optional<std::filesystem::path>& model) {
+  if (!model) return;
+  folder_ = std::filesystem::absolute(*model).parent_path();
+  allowed_ = {std::filesystem::weakly_canonical(*folder_),
+              std::filesystem::weakly_canonical(*folder_ / model->filename()).parent_path()};
+}
+
 const Bytes& ExternalData::open(const std::string& location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second;
   if (!folder_) {
@@ -33,7 +40,6 @@ const Bytes& ExternalData::open(const std::string& location) {
          "path",
          location);
   }
-  // The test is on the text alone, since a model hub's cache links each file to a store outside the folder.
   const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
   if (relative.empty() || relative.has_root_path() || *relative.begin() == ".." ||
       location.find('\0') != std::string::npos) {
@@ -43,13 +49,24 @@ const Bytes& ExternalData::open(const std::string& location) {
         location.c_str());
   }
   const std::filesystem::path path = *folder_ / relative;
-  try {
-    return files_.emplace(location, map_file(path)).first->second;
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::FileNotFound) throw;
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory) {
     fail(ErrorCode::FileNotFound, "the external data file {} is missing; copy '{}' into the model's folder",
          path.string(), location);
   }
+  if (error) fail(ErrorCode::Io, "cannot read {}: {}", path.string(), error.message());
+  const auto holds_it = [&](const std::filesystem::path& folder) {
+    return *real.lexically_relative(folder).begin() != "..";
+  };
+  if (std::ranges::none_of(allowed_, holds_it)) {
+    invalid(
+        "its external data '{}' is reached through a symbolic link that leads out of the model's folder; if "
+        "you "
+        "trust the model, copy the data into that folder",
+        location);
+  }
+  return files_.emplace(location, snapshot_file(real)).first->second;
 }
 
 Bytes ExternalData::read(const std::map<std::string, std::string>& entries, std::uint64_t size) {

@@ -5,15 +5,17 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 
 namespace tare::onnx {
 
-// The files beside a model that hold its weights. Each is mapped once.
+// The files beside a model that hold its weights. Each is read once.
 class ExternalData {
  public:
-  explicit ExternalData(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
+  // `model` is unset for one that came from memory.
+  explicit ExternalData(const std::optional<std::filesystem::path>& model = std::nullopt);
 
   // The `size` bytes that a tensor's `external_data` entries point at.
   Bytes read(const std::map<std::string, std::string>& entries, std::uint64_t size);
@@ -22,6 +24,9 @@ class ExternalData {
   const Bytes& open(const std::string& location);
 
   std::optional<std::filesystem::path> folder_;
+  // Where data may lie, once links are followed: the model's folder, and that of the file that the model's
+  // own path leads to. A model hub's cache links each file into one such store.
+  std::vector<std::filesystem::path> allowed_;
   std::map<std::string, Bytes> files_;
 };
 

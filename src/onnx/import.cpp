@@ -10,6 +10,7 @@
 #include "onnx/known_values.h"
 #include "onnx/model_limits.h"
 #include "onnx/node_patterns.h"
+#include "onnx/open_sizes.h"
 #include "onnx/operator_table.h"
 #include "onnx/plugin_node.h"
 #include "onnx/random_seeds.h"
@@ -69,7 +70,7 @@ void pin_all(std::span<ir::Value> values, std::span<ir::Node> nodes) {
 class Importer {
  public:
   Importer(const Model& model, const ImportOptions& options)
-      : model_(model), options_(options), functions_(model), external_(options.folder) {}
+      : model_(model), options_(options), functions_(model), external_(*options.external) {}
 
   ir::Graph run() && {
     check_support(model_, functions_, options_.plugins);
@@ -79,7 +80,8 @@ class Importer {
     const std::map<std::string, ValueId> inputs = add_inputs(emitter_, model_.graph, options_);
     for (const ValueInfo& input : model_.graph.inputs) {
       if (const auto found = inputs.find(input.name); found != inputs.end())
-        scope.names[input.name] = convert_at_edge(emitter_, found->second, data_type(input.element_type));
+        scope.names[input.name] =
+            convert_at_edge(emitter_, place_of(input), found->second, data_type(input.element_type));
     }
     const std::vector<ValueId> results = import_graph(model_.graph, scope);
     pinned_nodes_.check_all_used();
@@ -96,7 +98,8 @@ class Importer {
 
  private:
   void add_output(const ValueInfo& declared, ValueId value) {
-    with_context(fmt::format("output '{}'", declared.name), [&] {
+    const std::string place = fmt::format("output '{}'", declared.name);
+    with_context(place, [&] {
       if (!declared.is_tensor || emitter_.as_sequence(value) != nullptr)
         unsupported("sequences, maps and optionals are not supported as outputs");
       if (declared.element_type != 0 && data_type(declared.element_type) != emitter_.type(value)) {
@@ -104,7 +107,7 @@ class Importer {
                 name_of(emitter_.type(value)));
       }
       const DataType type = outer_type(declared.name, emitter_.type(value), options_);
-      emitter_.output(declared.name, convert_at_edge(emitter_, value, type));
+      emitter_.output(declared.name, convert_at_edge(emitter_, place, value, type));
     });
   }
 
@@ -237,7 +240,7 @@ class Importer {
   const Model& model_;
   const ImportOptions& options_;
   FunctionIndex functions_;
-  ExternalData external_;
+  ExternalData& external_;
   RandomSeeds seeds_{options_.random_seed};
   ir::Graph graph_;
   Emitter emitter_{graph_};

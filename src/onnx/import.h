@@ -1,7 +1,7 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +9,7 @@
 
 #include "base/bytes.h"
 #include "ir/graph.h"
+#include "onnx/external_data.h"
 #include "plugin/catalog.h"
 #include "tare/builder.h"
 
@@ -22,8 +23,8 @@ struct Assumption {
 
 struct ImportOptions {
   std::map<std::string, ShapeRange> shapes;  // as BuildOptions::shapes
-  // Where external data lies; unset for a model that came from memory.
-  std::optional<std::filesystem::path> folder;
+  // Copies of the options share it, so that each import sees the same data.
+  std::shared_ptr<ExternalData> external = std::make_shared<ExternalData>();
   Logger logger;
   std::span<const Tensor> constants;       // as BuildOptions::constants; they are copied
   std::span<const std::string> keep_fp32;  // as BuildOptions::keep_fp32

@@ -13,8 +13,6 @@
 namespace tare::onnx {
 namespace {
 
-std::string place_of(const ValueInfo& input) { return fmt::format("input '{}'", input.name); }
-
 // Checks an option's names, and resolves "".
 template <class Setting, class Pairs>
 std::map<std::string, Setting> by_input_name(const Pairs& settings, const std::vector<std::string>& names) {

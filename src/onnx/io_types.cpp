@@ -6,6 +6,7 @@
 #include "base/data_type.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "onnx/checks.h"
 
 namespace tare::onnx {
 namespace {
@@ -25,11 +26,14 @@ DataType outer_type(const std::string& tensor, DataType own, const ImportOptions
        name_of(own), name_of(type));
 }
 
-ValueId convert_at_edge(Emitter& emitter, ValueId value, DataType type) {
+ValueId convert_at_edge(Emitter& emitter, const std::string& place, ValueId value, DataType type) {
   if (emitter.type(value) != DataType::Int64 || type != DataType::Int32) return emitter.cast(value, type);
   using Limits = std::numeric_limits<std::int32_t>;
-  return emitter.each(type, value,
-                      [](Expr x) { return clamp(x, x.like(Limits::min()), x.like(Limits::max())); });
+  return emitter.each(type, value, [&](Expr x) {
+    check_range({CheckKind::Range, place, "an int64 that must become int32"}, x, Limits::min(),
+                Limits::max());
+    return x.stored_as(type);
+  });
 }
 
 void check_io_names(const ir::Graph& graph, const ImportOptions& options) {

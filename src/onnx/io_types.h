@@ -9,8 +9,8 @@ namespace tare::onnx {
 // The type in which the engine takes or gives the tensor that the model has as `own`.
 DataType outer_type(const std::string& tensor, DataType own, const ImportOptions& options);
 
-// As a cast, but an integer that does not fit becomes the nearest that does.
-ValueId convert_at_edge(Emitter& emitter, ValueId value, DataType type);
+// An int64 that int32 cannot hold fails the run. `place` is as "input 'ids'".
+ValueId convert_at_edge(Emitter& emitter, const std::string& place, ValueId value, DataType type);
 
 // Throws unless each name in the option is an input or output of the graph.
 void check_io_names(const ir::Graph& graph, const ImportOptions& options);

@@ -20,7 +20,7 @@ const KnownValues::Entry& KnownValues::entry(ir::ValueId value) {
 
 void KnownValues::follow(int node_index) {
   const ir::Node& node = graph_.nodes[node_index];
-  bool is_constant = ir::is_static(node) && ir::can_fold(node), is_known = node.routine() == nullptr;
+  bool is_constant = ir::is_static(node) && ir::can_fold(node), is_known = node.is_loop();
   for (const ir::ValueId input : node.inputs()) {
     is_constant = is_constant && entries_[input].is_constant;
     is_known = is_known && (entries_[input].is_constant || entries_[input].symbolic);

@@ -9,8 +9,6 @@
 namespace tare::onnx {
 namespace {
 
-std::string place_of(const ValueInfo& input) { return fmt::format("input '{}'", input.name); }
-
 std::string range_text(const SizeRange& range) {
   if (range.min == range.max) return std::to_string(range.min);
   return fmt::format("{}:{}:{}", range.min, range.opt, range.max);

@@ -8,20 +8,18 @@
 namespace tare::onnx {
 namespace {
 
-using namespace ir;
-
 // Finds values that come from the same sources by the same steps. It takes a graph as importers leave it.
 class Twins {
  public:
-  explicit Twins(const Graph& graph) : graph_(graph), writers_(graph.values.size()) {
-    for (const Node& node : graph.nodes) {
-      for (const ValueId output : node.outputs()) writers_[output] = &node;
+  explicit Twins(const ir::Graph& graph) : graph_(graph), writers_(graph.values.size()) {
+    for (const ir::Node& node : graph.nodes) {
+      for (const ir::ValueId output : node.outputs()) writers_[output] = &node;
     }
   }
 
-  const Node* writer(ValueId value) const { return writers_[value]; }
+  const ir::Node* writer(ir::ValueId value) const { return writers_[value]; }
 
-  bool are_twins(ValueId a, ValueId b, int depth = 0) {
+  bool are_twins(ir::ValueId a, ir::ValueId b, int depth = 0) {
     constexpr int kDeepest = 64;
     if (a == b) return true;
     if (depth > kDeepest || graph_[a].type != graph_[b].type || graph_[a].shape != graph_[b].shape)
@@ -32,13 +30,13 @@ class Twins {
   }
 
  private:
-  bool are_made_alike(ValueId a, ValueId b, int depth) {
+  bool are_made_alike(ir::ValueId a, ir::ValueId b, int depth) {
     if (graph_[a].data && graph_[b].data)
       return std::ranges::equal(graph_[a].data->span(), graph_[b].data->span());
-    const Node *first = writers_[a], *second = writers_[b];
+    const ir::Node *first = writers_[a], *second = writers_[b];
     if (first == nullptr || second == nullptr || first->axes != second->axes) return false;
-    const auto are_same = [&](ValueId x, ValueId y) { return are_twins(x, y, depth + 1); };
-    const Invoke *one = first->as<Invoke>(), *other = second->as<Invoke>();
+    const auto are_same = [&](ir::ValueId x, ir::ValueId y) { return are_twins(x, y, depth + 1); };
+    const ir::Invoke *one = first->as<ir::Invoke>(), *other = second->as<ir::Invoke>();
     if (one != nullptr && other != nullptr) {
       return can_fold(*first) && one->routine->text() == other->routine->text() &&
              std::ranges::find(one->results, a) - one->results.begin() ==
@@ -47,33 +45,33 @@ class Twins {
     }
     return first->is_loop() && first->primitive == second->primitive &&
            first->body.stores.front().value == second->body.stores.front().value &&
-           std::ranges::equal(first->body.code, second->body.code, [&](Instr x, const Instr& y) {
-             const ValueId source = std::exchange(x.source, y.source);
+           std::ranges::equal(first->body.code, second->body.code, [&](ir::Instr x, const ir::Instr& y) {
+             const ir::ValueId source = std::exchange(x.source, y.source);
              return x == y && are_same(source, y.source);
            });
   }
 
-  const Graph& graph_;
-  std::vector<const Node*> writers_;
-  std::map<std::pair<ValueId, ValueId>, bool> known_;
+  const ir::Graph& graph_;
+  std::vector<const ir::Node*> writers_;
+  std::map<std::pair<ir::ValueId, ir::ValueId>, bool> known_;
 };
 
 }  // namespace
 
-Dim read_shared_size(GraphBuilder& builder, ValueId count, const Dim& bound) {
-  const Graph& graph = builder.graph();
+Dim read_shared_size(ir::GraphBuilder& builder, ir::ValueId count, const Dim& bound) {
+  const ir::Graph& graph = builder.graph();
   Twins twins(graph);
   std::map<int, bool> holds_count;  // by symbol, after its last read
-  for (const Node& node : graph.nodes) {
-    const auto* read = node.routine<ReadSize>();
+  for (const ir::Node& node : graph.nodes) {
+    const auto* read = node.routine<ir::ReadSize>();
     if (read == nullptr) continue;
-    const Node* copy = twins.writer(node.inputs().front());
+    const ir::Node* copy = twins.writer(node.inputs().front());
     holds_count[read->symbol] = copy != nullptr && copy->body.code.size() == 1 &&
-                                copy->body.code[0].op == Op::Load &&
+                                copy->body.code[0].op == ir::Op::Load &&
                                 twins.are_twins(copy->inputs()[0], count);
   }
   for (const auto& [number, holds] : holds_count) {
-    const Symbol& symbol = graph.symbols[number];
+    const ir::Symbol& symbol = graph.symbols[number];
     if (holds) return Dim::symbol(number, symbol.min, symbol.opt, symbol.max);
   }
   return read_size(builder, count, bound);

@@ -143,7 +143,13 @@ class Interpreter {
     for (const ir::Instr& instr : body.code) results_.push_back(run(instr));
   }
 
-  const Maybe& operator[](ir::Ref ref) const { return results_[ref]; }
+  // Unset unless every check is seen to hold, since the result takes the node's place.
+  Maybe operator[](ir::Ref ref) const {
+    for (std::size_t each = 0; each < results_.size(); ++each) {
+      if (body_.code[each].op == Op::Check && !results_[each]) return std::nullopt;
+    }
+    return results_[ref];
+  }
 
  private:
   std::optional<Dim> locate(const Dim& index) const {
@@ -156,6 +162,12 @@ class Interpreter {
     return located.has_variables() ? std::nullopt : std::optional(located);
   }
 
+  static Maybe check(const Maybe& value, const Maybe& low, const Maybe& high) {
+    const bool holds = value && low && high && always_at_most(to_dim(*low), to_dim(*value)) &&
+                       always_at_most(to_dim(*value), to_dim(*high));
+    return holds ? Maybe(Scalar{.integer = 1}) : std::nullopt;
+  }
+
   Maybe run(const ir::Instr& instr) const {
     if (instr.op == Op::Constant) return instr.constant;
     if (instr.op == Op::Index || instr.op == Op::Load) {
@@ -165,6 +177,7 @@ class Interpreter {
     }
     const auto [first, second, third] = instr.args;
     if (instr.op == Op::Select) return select(instr.type, results_[first], results_[second], results_[third]);
+    if (instr.op == Op::Check) return check(results_[first], results_[second], results_[third]);
     const Maybe& a = results_[first];
     const Maybe& b = ir::arity(instr.op) == 2 ? results_[second] : a;
     if (!a || !b) return std::nullopt;

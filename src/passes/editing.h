@@ -42,7 +42,8 @@ class Uses {
 };
 
 inline bool is_removed(const ir::Node& node) {
-  return node.body.stores.empty() && node.as<ir::Invoke>() == nullptr;
+  return node.body.stores.empty() && node.as<ir::Invoke>() == nullptr &&
+         !(node.as<ir::Check>() != nullptr && has_checks(node.body));
 }
 void drop_removed(ir::Graph& graph);
 

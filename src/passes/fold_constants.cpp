@@ -45,7 +45,7 @@ bool is_worth_folding(const Graph& graph, const Node& node) {
     if (!graph[input].data) return false;
     read += graph[input].count().constant();
   }
-  if (!is_static(node) || !can_fold(node)) return false;
+  if (!is_static(node) || !can_fold(node) || node.as<Check>() != nullptr) return false;
   for (const ValueId output : node.outputs()) {
     if (graph.is_output(output) || graph[output].count().constant() > 2 * read + kMostNewElements)
       return false;

@@ -38,7 +38,7 @@ std::map<ValueId, ValueId> find_overwrites(const Graph& graph, const CanWorkInPl
   std::map<ValueId, ValueId> overwrites;
   for (int place = 0; place < graph.nodes.size(); ++place) {
     const Node& node = graph.nodes[place];
-    if (node.as<Invoke>() != nullptr) continue;
+    if (node.body.stores.empty()) continue;
     const ValueId result = node.body.stores[0].target;
     // With several stores, a later one might still need the input.
     if (node.body.stores.size() != 1 || !spans[result].is_in_arena() || spans[result].stores != 1 ||

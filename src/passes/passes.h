@@ -3,12 +3,24 @@
 #include <functional>
 
 #include "ir/graph.h"
+#include "tare/logger.h"
 
 // Each pass keeps the graph's meaning and leaves it valid. pipeline.cpp gives their order.
 namespace tare::passes {
 
 // Removes nodes and stores that no output needs, and frees unused constants.
 void remove_dead_code(ir::Graph& graph);
+
+// What becomes of a model with a check that is seen to fail. Nothing is refused in a loop or a branch, which
+// may never run.
+enum class Foresight { RefuseAll, RefuseAllButGathers, RefuseNone };
+
+// Drops the checks that can be proved, and moves each other one into a Check node. No other pass may come
+// before it, but for remove_dead_code().
+void isolate_checks(ir::Graph& graph, Foresight foresight, const Logger& logger = {});
+
+// Makes one node of Checks of the same size.
+void merge_checks(ir::Graph& graph);
 
 // Computes equal nodes, and equal stores of one node, once.
 void merge_common_subexpressions(ir::Graph& graph);

@@ -27,10 +27,13 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
   const auto optimize_region = [&](ir::Graph& inner) {
     PipelineOptions quiet = options;
     quiet.after_pass = {};
+    quiet.foresight = Foresight::RefuseNone;
     run_pipeline(inner, quiet);
   };
   const std::vector<Pass> passes{
       {"remove dead code", remove_dead_code, true},
+      {kIsolateChecks,
+       [&](ir::Graph& current) { isolate_checks(current, options.foresight, options.logger); }, true},
       // Before folding, so that a broadcast constant is folded small and weights are not transposed twice.
       {"choose layouts", choose_layouts},
       {"fold constants", fold_constants},
@@ -45,6 +48,8 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"fold affine", fold_affine},
       {"form attention", attention},
       {"fuse into consumers", fuse_into_consumers},
+      // Once they have taken in what computes their values.
+      {kFused, merge_checks},
       {"skip unread rows", skip_unread_rows},
       // After attention is formed, since it spreads Q, K and V apart.
       {"merge matmuls", merge_matmuls},
@@ -68,10 +73,15 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
   };
   for (const Pass& pass : passes) {
     if (!pass.run || !(options.optimize || pass.is_required)) continue;
-    with_context(fmt::format("pass '{}'", pass.name), [&] {
+    try {
       pass.run(graph);
       ir::verify(graph);
-    });
+    } catch (Error& error) {
+      // A check's failure names its own node.
+      if (pass.name != kIsolateChecks || error.code() != ErrorCode::InvalidArgument)
+        error.add_context(fmt::format("pass '{}'", pass.name));
+      throw;
+    }
     if (options.after_pass) options.after_pass(pass.name, graph);
   }
 }

@@ -11,6 +11,9 @@ namespace tare::passes {
 // The name of the pass before which nothing is rounded.
 constexpr std::string_view kAssignTypes = "assign types";
 
+// Of that after which the graph is the model's, without its dead code, and that after which it is fused.
+constexpr std::string_view kIsolateChecks = "isolate checks", kFused = "merge checks";
+
 struct PipelineOptions {
   Storage storage = Storage::AsModelled;
   // Off, only the passes that a target needs run. Tests compare the two.
@@ -19,6 +22,8 @@ struct PipelineOptions {
   std::function<bool(const ir::Node&, DataType)> runs_attention;
   std::function<void(ir::Graph&)> legalize;
   CanWorkInPlace can_work_in_place;
+  Foresight foresight = Foresight::RefuseAll;
+  Logger logger;
   // Called with the verified graph after each pass.
   std::function<void(std::string_view pass, const ir::Graph&)> after_pass;
 };

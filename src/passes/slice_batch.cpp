@@ -182,7 +182,11 @@ Graph slice_batch(const Graph& graph, const Slicing& slicing) {
     is_private[id] = run.is_sliced(id) && spans[id].is_in_arena() && spans[id].last < slicing.end;
   }
   const auto head = std::span(graph.nodes).first(slicing.end);
-  const auto is_sliced = [&](const Node& node) { return run.is_sliced(node.body.stores[0].target); };
+  // A Check stores nothing, and goes with what it reads.
+  const auto is_sliced = [&](const Node& node) {
+    const std::vector<ValueId> values = node.as<Check>() != nullptr ? node.inputs() : node.outputs();
+    return std::ranges::any_of(values, [&](ValueId id) { return run.is_sliced(id); });
+  };
   Graph sliced{graph.symbols, graph.values, {}, graph.inputs, graph.outputs};
   std::remove_copy_if(head.begin(), head.end(), std::back_inserter(sliced.nodes), is_sliced);
   for (std::int64_t slice = 0; slice < slicing.slices; ++slice) {

@@ -49,7 +49,7 @@ std::vector<const TarePlugin*> list_plugins(const std::filesystem::path& path, c
 }  // namespace
 
 std::vector<const TarePlugin*> open_library(const std::filesystem::path& path) {
-  const Bytes file = map_file(path);
+  const Bytes file = snapshot_file(path);
   return with_context(path.string(), [&] { return list_plugins(path, file); });
 }
 

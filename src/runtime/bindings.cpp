@@ -86,7 +86,8 @@ void require_room(const Engine::State& engine, std::size_t tensor, std::size_t b
 }
 
 std::vector<std::byte*> place_buffers(const Engine::State& engine, const DeviceMemory& arena,
-                                      std::span<const Binding> bindings, const Sizes& sizes) {
+                                      std::byte* faults, std::span<const Binding> bindings,
+                                      const Sizes& sizes) {
   const format::Profile& profile = engine.profile(sizes.profile);
   std::vector<std::string> unbound;
   std::vector<std::span<std::byte>> used;
@@ -114,6 +115,7 @@ std::vector<std::byte*> place_buffers(const Engine::State& engine, const DeviceM
     switch (buffer->space()) {
       case format::Space::Weights: addresses.push_back(weights + place); break;
       case format::Space::Arena: addresses.push_back(activations + place); break;
+      case format::Space::Fault: addresses.push_back(faults + place * sizeof(Fault)); break;
       case format::Space::Input: addresses.push_back(used[place].data()); break;
       case format::Space::Output: addresses.push_back(used[engine.info.inputs.size() + place].data()); break;
     }

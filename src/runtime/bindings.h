@@ -27,7 +27,8 @@ void require_room(const Engine::State& engine, std::size_t tensor, std::size_t b
 // The address of each of Profile.buffers, if every tensor is bound to enough memory and no output overlaps.
 // Throws LimitExceeded if the arena is too small for these sizes.
 std::vector<std::byte*> place_buffers(const Engine::State& engine, const DeviceMemory& arena,
-                                      std::span<const Binding> bindings, const Sizes& sizes);
+                                      std::byte* faults, std::span<const Binding> bindings,
+                                      const Sizes& sizes);
 
 const format::Tensor& tensor_at(const format::Profile& profile, std::size_t tensor);
 

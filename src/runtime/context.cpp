@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "format/exprs.h"
 #include "format/fields.h"
@@ -13,10 +15,26 @@ namespace tare {
 using runtime::Binding;
 
 struct Context::State {
+  // A caller who only enqueues may have made no call that could report the last run's fault.
+  ~State() {
+    if (!has_run || engine->info.memory.fault_record == 0) return;
+    try {
+      executor().synchronize();
+      faults.raise();
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::InvalidArgument)
+        log({}, LogLevel::Error, "a run failed, and its context was released before a call could say so: {}",
+            error.what());
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the application's logger threw
+    }
+  }
+
   std::shared_ptr<const Engine::State> engine;
   DeviceMemory arena;
   std::vector<std::uint64_t> staging_bytes;
   std::vector<DeviceMemory> staging;  // run()'s inputs and outputs
+
+  device::FaultRecord faults;
 
   std::optional<std::size_t> only_profile;
   std::vector<Shape> shapes;            // of the inputs
@@ -57,13 +75,34 @@ void set_frame(Context::State& state, std::span<const Binding> bindings) {
   const Sizes& sizes = current_sizes(state);
   // Executors order their own runs, but they share the arena.
   if (state.has_run && sizes.profile != state.last_profile) state.executor().synchronize();
-  state.last_buffers = place_buffers(*state.engine, state.arena, bindings, sizes);
+  state.last_buffers =
+      place_buffers(*state.engine, state.arena, state.faults.start_of(sizes.profile), bindings, sizes);
   state.last_profile = sizes.profile;
   state.last_exprs = sizes.exprs;
   state.has_run = true;
 }
 
-device::Frame last_frame(const Context::State& state) { return {state.last_exprs, state.last_buffers}; }
+device::Frame last_frame(Context::State& state) {
+  return {state.last_exprs, state.last_buffers, &state.faults};
+}
+
+void raise_earlier_fault(Context::State& state) {
+  state.engine->device->require_access();
+  if (!state.faults.has_failed()) return;
+  state.executor().synchronize();
+  state.faults.raise("that was in an earlier run, whose outputs are wrong, and this call has started none");
+}
+
+// A bad value may be what makes a run fail in another way, and must not be left for the next run to find.
+template <class Start>
+void run_steps(Context::State& state, const Start& start) {
+  try {
+    start(state.executor(), last_frame(state));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::DeviceFailure) state.faults.raise();
+    throw;
+  }
+}
 
 Shape last_shape_of(const Context::State& state, const format::Tensor& record) {
   Shape shape = format::shape_of(record, state.last_exprs);
@@ -151,6 +190,7 @@ std::vector<Binding> staging_bindings(Context::State& state) {
 std::vector<Tensor> run_on_host_tensors(Context::State& state, const std::vector<TensorView>& given) {
   const Engine::State& engine = *state.engine;
   const std::vector<const TensorView*> inputs = match_inputs(state, given);
+  raise_earlier_fault(state);
   state.last_is_as_bound = false;
   adopt_shapes(state, inputs);
   const std::vector<Binding> staged = staging_bindings(state);
@@ -162,7 +202,8 @@ std::vector<Tensor> run_on_host_tensors(Context::State& state, const std::vector
     const std::span values(static_cast<const std::byte*>(inputs[tensor]->data), bytes);
     if (bytes > 0) engine.device->copy_to_device(staged[tensor]->data(), values);
   }
-  state.executor().run(last_frame(state));
+  run_steps(state, std::mem_fn(&device::Executor::run));
+  state.faults.raise();
 
   std::vector<Tensor> outputs;
   for (const TensorInfo& output : engine.info.outputs) {
@@ -186,6 +227,8 @@ std::unique_ptr<Context::State> create_state(std::shared_ptr<const Engine::State
   state->bindings.resize(engine->info.inputs.size() + engine->info.outputs.size());
   state->arena = std::move(arena);
   state->engine = std::move(engine);
+  if (const std::size_t bytes = sizes.memory.fault_record; bytes > 0)
+    state->faults = {state->engine->record(), state->engine->device->allocate_shared(bytes)};
   for (std::size_t profile = 0; profile < sizes.profiles.size(); ++profile)
     state->executors.push_back(state->engine->program->create_executor(profile));
   return state;
@@ -279,14 +322,27 @@ void Context::bind(std::string_view tensor, void* address, std::size_t bytes) {
 
 void Context::enqueue(Stream stream) {
   runtime::with_state(state_, [&](State& state, const Engine::State&) {
+    runtime::raise_earlier_fault(state);
     if (!state.last_is_as_bound) runtime::set_frame(state, state.bindings);
     state.last_is_as_bound = true;
-    state.executor().enqueue(runtime::last_frame(state), stream);
+    runtime::run_steps(state, [&](device::Executor& executor, const device::Frame& frame) {
+      executor.enqueue(frame, stream);
+    });
   });
 }
 
 void Context::synchronize() {
-  runtime::with_state(state_, [](State& state, const Engine::State&) { state.executor().synchronize(); });
+  runtime::with_state(state_, [](State& state, const Engine::State&) {
+    state.executor().synchronize();
+    state.faults.raise();
+  });
+}
+
+void Context::tolerate(Tolerated faults, Logger logger) {
+  runtime::with_state(state_, [&](State& state, const Engine::State& engine) {
+    engine.device->require_access();
+    state.faults.tolerate(faults, std::move(logger));
+  });
 }
 
 std::vector<Tensor> Context::run(const std::vector<TensorView>& inputs) {
@@ -300,7 +356,10 @@ Timings Context::time(int runs, bool each_step) {
     if (runs < 1) fail(ErrorCode::InvalidArgument, "cannot time {} runs; ask for at least one", runs);
     if (!state.has_run)
       fail(ErrorCode::InvalidArgument, "there is no run to repeat; call run() or enqueue() first");
-    return state.executor().time(runtime::last_frame(state), runs, each_step);
+    runtime::raise_earlier_fault(state);
+    Timings timings = state.executor().time(runtime::last_frame(state), runs, each_step);
+    state.faults.raise();
+    return timings;
   });
 }
 

@@ -1,9 +1,9 @@
 #include "base/log.h"
 #include "base/text.h"
-#include "format/header.h"
 #include "runtime/engine_file.h"
 #include "runtime/engine_state.h"
 #include "runtime/open_device.h"
+#include "tare/pool.h"
 
 namespace tare {
 namespace runtime {
@@ -22,6 +22,27 @@ class DeviceAllocator final : public Allocator {
  private:
   std::shared_ptr<device::Device> source_;
 };
+
+// An engine and its contexts wait for their own work, so their blocks need not wait for the whole GPU.
+class IdleBlocks final : public Allocator {
+ public:
+  explicit IdleBlocks(std::shared_ptr<Pool> pool) : Allocator(pool->device()), pool_(std::move(pool)) {}
+
+  void* allocate(std::size_t bytes) override { return pool_->allocate(bytes); }
+  void release(void* address, std::size_t) noexcept override { pool_->release_idle(address); }
+
+ private:
+  std::shared_ptr<Pool> pool_;
+};
+
+DeviceMemory allocate_from(const Engine::State& engine, std::shared_ptr<Allocator> allocator,
+                           std::size_t bytes, std::string_view purpose) {
+  return with_context(fmt::format("allocating {}", purpose), [&] {
+    DeviceMemory memory(std::move(allocator), bytes);
+    if (bytes > 0) require_usable(engine, memory.data(), kMemoryAlignment);
+    return memory;
+  });
+}
 
 std::string device_text(int device) { return device == kCpu ? "the CPU" : fmt::format("GPU {}", device); }
 
@@ -76,15 +97,20 @@ std::shared_ptr<const Engine::State> load_engine(const format::EngineFile& file,
   engine->info = describe(file);
   const plugin::Catalog plugins = open_plugins(engine->info, options);
   engine->description = file.description;
-  engine->device = open_device(description, options);
+  try {
+    engine->device = open_device(description, options);
+  } catch (const Error&) {
+    format::read_weights(file);  // damage is named first, on any machine
+    throw;
+  }
   engine->allocator = options.allocator ? options.allocator
                                         : std::make_shared<DeviceAllocator>(
                                               device_number(description, options), engine->device);
-  engine->weights = allocate(*engine, file.weights.size(), "the weights");
+  engine->weights = allocate(*engine, description.weights_bytes(), "the weights");
 
   auto* const weights = static_cast<std::byte*>(engine->weights.data());
   std::size_t copied = 0;
-  format::stream(file.weights, [&](std::span<const std::byte> chunk) {
+  format::read_weights(file, [&](std::span<const std::byte> chunk) {
     engine->device->copy_to_device(weights + copied, chunk);
     copied += chunk.size();
   });
@@ -95,11 +121,8 @@ std::shared_ptr<const Engine::State> load_engine(const format::EngineFile& file,
 }
 
 DeviceMemory allocate(const Engine::State& engine, std::size_t bytes, std::string_view purpose) {
-  return with_context(fmt::format("allocating {}", purpose), [&] {
-    DeviceMemory memory(engine.allocator, bytes);
-    if (bytes > 0) require_usable(engine, memory.data(), kMemoryAlignment);
-    return memory;
-  });
+  const auto pool = std::dynamic_pointer_cast<Pool>(engine.allocator);
+  return allocate_from(engine, pool ? std::make_shared<IdleBlocks>(pool) : engine.allocator, bytes, purpose);
 }
 
 DeviceMemory allocate_arena(const Engine::State& engine, const MemoryInfo& memory) {
@@ -157,7 +180,10 @@ Context Engine::create_context_for(const InputShapes& largest, DeviceMemory aren
 }
 
 DeviceMemory Engine::allocate(std::size_t bytes) const {
-  return at_api_boundary([&] { return runtime::allocate(runtime::state_of(state_), bytes, "a buffer"); });
+  return at_api_boundary([&] {
+    const State& engine = runtime::state_of(state_);
+    return runtime::allocate_from(engine, engine.allocator, bytes, "a buffer");
+  });
 }
 
 }  // namespace tare

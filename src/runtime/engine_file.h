@@ -14,19 +14,39 @@ EngineInfo describe(const format::EngineFile& file);
 // Narrows what describe() gave to a run on these shapes. Throws InvalidArgument.
 EngineInfo describe_for(const format::Engine& engine, EngineInfo info, const InputShapes& shapes);
 
-// These read and validate an engine, and pass it to `use`. Errors name the file.
+// These read and validate an engine but for its weights, and pass it to `use`. Errors name the file.
 
 template <class Use>
 auto with_engine_file(const std::filesystem::path& path, const Use& use) {
   return at_api_boundary([&] {
-    const Bytes file = map_file(path);
-    return with_context(path.string(), [&] { return use(format::read_engine(file)); });
+    const InputFile file(path);
+    const auto read = [&](std::uint64_t offset, std::span<std::byte> room) {
+      file.read(offset, room);
+      return std::span<const std::byte>(room);
+    };
+    return with_context(path.string(), [&] {
+      try {
+        return use(format::read_engine({file.size(), read}));
+      } catch (const Error& error) {
+        if (error.code() == ErrorCode::DamagedFile) file.require_unchanged();  // the likelier cause
+        throw;
+      }
+    });
   });
 }
 
 template <class Use>
 auto with_engine_file(std::span<const std::byte> bytes, const Use& use) {
-  return at_api_boundary([&] { return use(format::read_engine(Bytes::borrow(bytes))); });
+  return at_api_boundary([&] { return use(format::read_engine(format::EngineSource::in_memory(bytes))); });
+}
+
+// The same for a `use` that does not read the weights, which are checked first.
+template <class Source, class Use>
+auto with_checked_engine(const Source& source, const Use& use) {
+  return with_engine_file(source, [&](const format::EngineFile& file) {
+    format::read_weights(file);
+    return use(file);
+  });
 }
 
 }  // namespace tare::runtime

@@ -1,7 +1,9 @@
 #include "tare/engine_info.h"
 
 #include <algorithm>
+#include <functional>
 
+#include "device/fault_record.h"
 #include "format/exprs.h"
 #include "format/fields.h"
 #include "runtime/arena.h"
@@ -79,7 +81,8 @@ ProfileInfo describe_profile(const format::Engine& engine, const format::Profile
   ProfileInfo info{.memory = {.weights = engine.weights_bytes(),
                               .activations = profile.arena_bytes(),
                               .lower_bound = profile.arena_lower_bound(),
-                              .code = engine.code_bytes()}};
+                              .code = engine.code_bytes(),
+                              .fault_record = device::FaultRecord::bytes_for(engine)}};
   describe_tensors(profile, info);
   for (const format::DimensionNames* names : items(engine.dimension_names())) {
     std::vector<std::string> list;
@@ -136,11 +139,13 @@ std::vector<PluginInfo> describe_plugins(const format::Engine& engine) {
 
 EngineInfo describe(const format::EngineFile& file) {
   const format::Engine& engine = file.engine();
-  EngineInfo info{.format_version = file.version,
+  EngineInfo info{.format_version = file.header.version,
                   .producer = std::string(text(engine.producer())),
                   .target = std::string(text(engine.target())),
                   .precision = std::string(text(engine.precision())),
-                  .plugins = describe_plugins(engine)};
+                  .plugins = describe_plugins(engine),
+                  .has_independent_rows = std::all_of(engine.profiles()->begin(), engine.profiles()->end(),
+                                                      std::mem_fn(&format::Profile::has_independent_rows))};
   for (const format::Profile* profile : *engine.profiles())
     info.profiles.push_back(describe_profile(engine, *profile));
   const ProfileInfo& first = info.profiles.front();
@@ -192,21 +197,21 @@ EngineInfo describe_for(const format::Engine& engine, EngineInfo info, const Inp
 }  // namespace runtime
 
 EngineInfo inspect(const std::filesystem::path& engine_file) {
-  return runtime::with_engine_file(engine_file, runtime::describe);
+  return runtime::with_checked_engine(engine_file, runtime::describe);
 }
 
 EngineInfo inspect(std::span<const std::byte> engine_bytes) {
-  return runtime::with_engine_file(engine_bytes, runtime::describe);
+  return runtime::with_checked_engine(engine_bytes, runtime::describe);
 }
 
 EngineInfo inspect(const std::filesystem::path& engine_file, const InputShapes& shapes) {
-  return runtime::with_engine_file(engine_file, [&](const format::EngineFile& file) {
+  return runtime::with_checked_engine(engine_file, [&](const format::EngineFile& file) {
     return runtime::describe_for(file.engine(), runtime::describe(file), shapes);
   });
 }
 
 EngineInfo inspect(std::span<const std::byte> engine_bytes, const InputShapes& shapes) {
-  return runtime::with_engine_file(engine_bytes, [&](const format::EngineFile& file) {
+  return runtime::with_checked_engine(engine_bytes, [&](const format::EngineFile& file) {
     return runtime::describe_for(file.engine(), runtime::describe(file), shapes);
   });
 }

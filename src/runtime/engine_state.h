@@ -34,7 +34,7 @@ plugin::Catalog open_plugins(const EngineInfo& engine, const LoadOptions& option
 
 std::shared_ptr<const Engine::State> load_engine(const format::EngineFile& file, const LoadOptions& options);
 
-// From the engine's allocator. An error names the `purpose`.
+// From the engine's allocator, for a block that only Tare's own work uses. An error names the `purpose`.
 DeviceMemory allocate(const Engine::State& engine, std::size_t bytes, std::string_view purpose);
 DeviceMemory allocate_arena(const Engine::State& engine, const MemoryInfo& memory);
 

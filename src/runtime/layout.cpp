@@ -35,11 +35,11 @@ std::vector<MemoryLayout> layouts_of(const format::EngineFile& file) {
 }  // namespace
 
 std::vector<MemoryLayout> inspect_layout(const std::filesystem::path& engine_file) {
-  return runtime::with_engine_file(engine_file, layouts_of);
+  return runtime::with_checked_engine(engine_file, layouts_of);
 }
 
 std::vector<MemoryLayout> inspect_layout(std::span<const std::byte> engine_bytes) {
-  return runtime::with_engine_file(engine_bytes, layouts_of);
+  return runtime::with_checked_engine(engine_bytes, layouts_of);
 }
 
 }  // namespace tare

@@ -13,7 +13,6 @@
 
 namespace tare {
 namespace runtime {
-namespace {
 
 struct Model {
   std::string name;
@@ -34,7 +33,7 @@ class Models {
   }
 
   EngineInfo add(std::string name, const std::filesystem::path& file) {
-    EngineInfo info = with_engine_file(file, [&](const format::EngineFile& engine) {
+    EngineInfo info = with_checked_engine(file, [&](const format::EngineFile& engine) {
       require_allocator_for(engine.engine(), options_);
       EngineInfo described = describe_if_it_fits(engine);
       open_plugins(described, options_);
@@ -152,7 +151,6 @@ class Models {
   std::uint64_t loads_ = 0, evictions_ = 0;
 };
 
-}  // namespace
 }  // namespace runtime
 
 struct ModelSet::State {

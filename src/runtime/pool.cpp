@@ -37,12 +37,49 @@ class HostPages final : public device::Pages {
 }  // namespace
 
 struct Pool::State {
+  struct Block {
+    std::vector<std::size_t> pages;
+    std::shared_ptr<device::Event> last_use;  // set by release_after()
+  };
+  using Blocks = std::map<void*, Block>;
+
+  // These two need the mutex.
+  void give_back(Blocks& owner, void* address) noexcept {
+    const auto block = owner.extract(address);
+    if (!block) return;
+    const std::vector<std::size_t>& own = block.mapped().pages;
+    pages->unmap(static_cast<std::byte*>(address), own.size());
+    free_pages.insert(free_pages.end(), own.begin(), own.end());
+  }
+  std::size_t count_free_pages() const {
+    std::size_t count = free_pages.size();
+    for (const auto& [address, block] : retiring) count += block.pages.size();
+    return count;
+  }
+
+  // Takes back the retiring blocks whose work is over, and waits for more while that could make `wanted`
+  // pages free. Other threads go on meanwhile.
+  void reclaim(std::unique_lock<std::mutex>& lock, std::size_t wanted) {
+    for (;;) {
+      for (auto block = retiring.begin(); block != retiring.end();) {
+        const auto& [address, record] = *block++;
+        if (record.last_use->is_reached()) give_back(retiring, address);
+      }
+      if (free_pages.size() >= wanted || count_free_pages() < wanted) return;
+      const std::shared_ptr<device::Event> next = retiring.begin()->second.last_use;
+      lock.unlock();
+      next->synchronize();
+      lock.lock();
+    }
+  }
+
   std::unique_ptr<device::Pages> pages;
   std::size_t capacity = 0;
 
   std::mutex mutex;
   std::vector<std::size_t> free_pages;  // it has room for every page, so releasing allocates nothing
-  std::map<void*, std::vector<std::size_t>> blocks;
+  Blocks blocks;
+  Blocks retiring;  // released, but still mapped for the work in some stream
 };
 
 std::shared_ptr<Pool> Pool::create(std::size_t bytes, int device) {
@@ -66,8 +103,10 @@ std::shared_ptr<Pool> Pool::create(std::size_t bytes, int device) {
 Pool::Pool(int device, std::unique_ptr<State> state) : Allocator(device), state_(std::move(state)) {}
 
 Pool::~Pool() {
-  for (const auto& [address, pages] : state_->blocks)
-    state_->pages->unmap(static_cast<std::byte*>(address), pages.size());
+  if (!state_->blocks.empty() || !state_->retiring.empty()) state_->pages->wait_for_all_work();
+  for (State::Blocks* owner : {&state_->blocks, &state_->retiring}) {
+    while (!owner->empty()) state_->give_back(*owner, owner->begin()->first);
+  }
 }
 
 std::size_t Pool::page_bytes() const { return state_->pages->page_bytes(); }
@@ -76,7 +115,7 @@ std::size_t Pool::capacity() const { return state_->capacity; }
 
 std::size_t Pool::free_bytes() const {
   const std::lock_guard lock(state_->mutex);
-  return state_->free_pages.size() * page_bytes();
+  return state_->count_free_pages() * page_bytes();
 }
 
 std::size_t Pool::bytes_for(const EngineInfo& engine) const {
@@ -91,32 +130,58 @@ std::size_t Pool::bytes_for(const EngineInfo& engine) const {
 void* Pool::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   return at_api_boundary([&] {
-    const std::lock_guard lock(state_->mutex);
+    std::unique_lock lock(state_->mutex);
     std::vector<std::size_t>& free_pages = state_->free_pages;
-    const std::size_t count = (bytes - 1) / page_bytes() + 1, free = free_pages.size() * page_bytes();
+    const std::size_t count = (bytes - 1) / page_bytes() + 1;
+    state_->reclaim(lock, count);
     if (count > free_pages.size()) {
       fail(ErrorCode::OutOfMemory,
            "the pool is out of memory: {} is needed, in pages of {}, and {} of {} is free. {} blocks hold "
            "the rest; "
            "release an engine, or make a larger pool",
-           size_text(bytes), size_text(page_bytes()), size_text(free), size_text(capacity()),
-           state_->blocks.size());
+           size_text(bytes), size_text(page_bytes()), size_text(state_->count_free_pages() * page_bytes()),
+           size_text(capacity()), state_->blocks.size());
     }
     // The record is made first, so that nothing can fail once the pages are mapped.
-    decltype(state_->blocks) record{{nullptr, {free_pages.end() - count, free_pages.end()}}};
+    State::Blocks record{{nullptr, {.pages = {free_pages.end() - count, free_pages.end()}}}};
     auto block = record.extract(nullptr);
-    block.key() = state_->pages->map(block.mapped());
+    block.key() = state_->pages->map(block.mapped().pages);
     free_pages.resize(free_pages.size() - count);
     return state_->blocks.insert(std::move(block)).position->first;
   });
 }
 
 void Pool::release(void* address, std::size_t /*bytes*/) noexcept {
+  {
+    const std::lock_guard lock(state_->mutex);
+    const auto block = state_->blocks.find(address);
+    if (block == state_->blocks.end()) return;
+    if (block->second.last_use) {
+      state_->retiring.insert(state_->blocks.extract(block));
+      return;
+    }
+  }
+  state_->pages->wait_for_all_work();
+  release_idle(address);
+}
+
+void Pool::release_idle(void* address) noexcept {
   const std::lock_guard lock(state_->mutex);
-  const auto block = state_->blocks.extract(address);
-  if (!block) return;
-  state_->pages->unmap(static_cast<std::byte*>(address), block.mapped().size());
-  state_->free_pages.insert(state_->free_pages.end(), block.mapped().begin(), block.mapped().end());
+  state_->give_back(state_->blocks, address);
+}
+
+// `memory` goes as the call ends, and release() then finds the event.
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void Pool::release_after(DeviceMemory memory, Stream stream) {
+  if (memory.data() == nullptr) return;
+  at_api_boundary([&] {
+    const std::lock_guard lock(state_->mutex);
+    const auto block = state_->blocks.find(memory.data());
+    if (block == state_->blocks.end())
+      fail(ErrorCode::InvalidArgument, "the memory at {} is not of this pool; release it as usual",
+           memory.data());
+    if (memory.address_.use_count() == 1) block->second.last_use = state_->pages->mark(stream);
+  });
 }
 
 }  // namespace tare

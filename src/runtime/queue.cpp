@@ -24,6 +24,7 @@ namespace {
 
 struct HostEvent final : device::Event {
   void synchronize() const override {}
+  bool is_reached() const override { return true; }
   double ms_since(const Event& earlier) const override {
     return std::chrono::duration<double, std::milli>(time - static_cast<const HostEvent&>(earlier).time)
         .count();
@@ -38,6 +39,9 @@ struct HostQueue final : device::Queue {
     std::memmove(to, from, bytes);
   }
   void copy_to_host(void* to, const void* from, std::size_t bytes) override { std::memmove(to, from, bytes); }
+  void copy_within_device(void* to, const void* from, std::size_t bytes) override {
+    std::memmove(to, from, bytes);
+  }
   void record(device::Event& event) override {
     static_cast<HostEvent&>(event).time = std::chrono::steady_clock::now();
   }
@@ -126,6 +130,10 @@ void Queue::copy_to_device(void* to, const void* from, std::size_t bytes) {
 
 void Queue::copy_to_host(void* to, const void* from, std::size_t bytes) {
   if (has_bytes_to_copy(to, from, bytes)) state_of(state_).queue->copy_to_host(to, from, bytes);
+}
+
+void Queue::copy_within_device(void* to, const void* from, std::size_t bytes) {
+  if (has_bytes_to_copy(to, from, bytes)) state_of(state_).queue->copy_within_device(to, from, bytes);
 }
 
 void Queue::record(Event& event) {

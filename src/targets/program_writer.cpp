@@ -185,6 +185,17 @@ std::uint32_t ProgramWriter::add_tensor(std::string name, const Dim& bytes) {
   return number;
 }
 
+std::uint32_t ProgramWriter::add_fault(const CheckSite& site) {
+  const std::uint32_t number =
+      add_buffer("fault", format::Space::Fault, profile_.checks.size(), sizeof(Fault));
+  auto& record = *profile_.checks.emplace_back(std::make_unique<format::CheckRecordT>());
+  record.kind = static_cast<std::uint8_t>(site.kind);
+  record.place = site.place;
+  record.subject = site.subject;
+  touch(number);
+  return number;
+}
+
 std::uint32_t ProgramWriter::add_kernel(std::string entry, const Bytes& code, std::size_t ptx_bytes) {
   format::EngineT& engine = image_.description;
   auto& kernel = *engine.kernels.emplace_back(std::make_unique<format::KernelT>());

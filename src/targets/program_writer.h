@@ -44,6 +44,8 @@ class ProgramWriter {
   std::uint32_t add_scratch(std::string name, const Dim& bytes);
   // Keeps such a buffer alive for the next step too.
   void touch(std::uint32_t buffer);
+  // Where a failure of this check is recorded.
+  std::uint32_t add_fault(const CheckSite& site);
 
   // Returns the kernel's number.
   std::uint32_t add_kernel(std::string entry, const Bytes& code, std::size_t ptx_bytes);

@@ -6,9 +6,7 @@ tare_module(tare_tuner
   DEPENDS tare_device_cuda tare_target_cuda)
 target_include_directories(tare_tuner SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(tare_tuner PRIVATE nlohmann_json::nlohmann_json)
-# These are slow to optimise and do no real work.
-set_source_files_properties(cache_entries.cpp cache_json.cpp compiled_kernels.cpp contest.cpp tuner.cpp worker.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(tare_tuner PRIVATE -O1) # optimising more takes long, and the GPU does the work
 
 # The builder looks for it in its own folder.
 add_executable(tare-tuner-worker trial_runner.cpp worker_main.cpp)

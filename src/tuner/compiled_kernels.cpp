@@ -23,11 +23,12 @@ void CompiledKernels::add(const std::set<std::string>& sources, const targets::c
       worker = std::move(idle.back());
       idle.pop_back();
     }
-    if (!worker) worker = std::make_unique<Worker>(targets::cuda::nvrtc_folder(options.architecture));
+    if (!worker) worker = std::make_unique<Worker>(targets::cuda::nvrtc_folder(options.toolchain()));
     auto& [source, result] = *jobs[job];
     try {
-      result.cubin = worker->ask<Cubin>(kAmpleTime, Request::Compile,
-                                        CompileJob{source, options.architecture, options.portable});
+      result.cubin =
+          worker->ask<Cubin>(kAmpleTime, Request::Compile,
+                             CompileJob{source, options.architecture, options.portable, options.driver});
     } catch (const Error& error) {
       if (error.code() == ErrorCode::NoNvrtc) throw;
       result.failure = error.what();

@@ -31,8 +31,11 @@ struct CompileJob {
   std::string source;
   int architecture = 0;
   bool is_portable = false;
+  int driver = 0;
 };
-void fields(auto& record, CompileJob& self) { record(self.source, self.architecture, self.is_portable); }
+void fields(auto& record, CompileJob& self) {
+  record(self.source, self.architecture, self.is_portable, self.driver);
+}
 
 struct GpuFacts {
   std::string name;

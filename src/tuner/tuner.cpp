@@ -29,7 +29,7 @@ struct Layer {
 
 // A routine has one kernel, and a node that is empty at the usual sizes cannot be timed.
 bool can_be_tuned(const ir::Node& node) {
-  return node.routine() == nullptr && product(node.axes).typical() > 0 &&
+  return !node.body.stores.empty() && product(node.axes).typical() > 0 &&
          std::ranges::all_of(node.views(),
                              [](const ir::View* view) { return product(view->shape).typical() > 0; });
 }
@@ -167,7 +167,7 @@ class TunedTarget final : public targets::Target {
   void tune(const std::vector<Layer>& layers, const targets::Progress& progress) const {
     const Clock::time_point start = Clock::now();
     require_gpu(target_, layers.size());
-    GpuWorker gpu(targets::cuda::nvrtc_folder(target_.architecture));
+    GpuWorker gpu(targets::cuda::nvrtc_folder(target_.toolchain()));
     // Nothing compiles while anything is timed.
     const std::set<std::string> sources = sources_for(layers);
     compiled_.add(sources, target_, progress);

@@ -23,8 +23,8 @@ std::vector<std::byte> answer(RecordReader read, std::optional<TrialRunner>& run
     case Request::Compile: {
       CompileJob job;
       read(job);
-      return to_record(Status(),
-                       targets::cuda::compile_kernel(job.source, job.architecture, job.is_portable));
+      return to_record(Status(), targets::cuda::compile_kernel(
+                                     job.source, {job.architecture, job.is_portable, job.driver}));
     }
     case Request::OpenGpu: return to_record(Status(), runner.emplace().facts());
     case Request::Run: {

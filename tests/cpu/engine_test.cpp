@@ -111,8 +111,8 @@ TEST(CpuEngine, RoutinesAllocateNothing) {
 
 // The scratch is moved to the end of the arena, before a guard.
 TEST(CpuEngine, ProductsKeepToTheirScratchOnAnyNumberOfThreads) {
-  constexpr std::size_t kGuardBytes = 1 << 20;
-  constexpr std::byte kPoison{0xA5};
+  constexpr std::size_t kMarginBytes = 1 << 20;
+  constexpr std::byte kMarginByte{0xA5};
   struct Case {
     Dims weights;
     ir::ConvGeometry geometry;
@@ -140,13 +140,14 @@ TEST(CpuEngine, ProductsKeepToTheirScratchOnAnyNumberOfThreads) {
         const std::size_t stated = engine.info().memory.activations;
         const std::unique_ptr<std::byte, decltype(&std::free)> arena(
             static_cast<std::byte*>(
-                std::aligned_alloc(kMemoryAlignment, round_up(stated, kMemoryAlignment) + kGuardBytes)),
+                std::aligned_alloc(kMemoryAlignment, round_up(stated, kMemoryAlignment) + kMarginBytes)),
             &std::free);
-        std::fill_n(arena.get(), stated + kGuardBytes, kPoison);
+        std::fill_n(arena.get(), stated + kMarginBytes, kMarginByte);
         Context context = engine.create_context(DeviceMemory::borrow(arena.get(), stated));
         expect_close(model.graph[model.graph.outputs[0]], model.run(context).front(), wanted,
                      {.absolute = 1e-4});
-        EXPECT_EQ(std::count(arena.get() + stated, arena.get() + stated + kGuardBytes, kPoison), kGuardBytes);
+        EXPECT_EQ(std::count(arena.get() + stated, arena.get() + stated + kMarginBytes, kMarginByte),
+                  kMarginBytes);
       }
     }
   }
@@ -169,7 +170,7 @@ TEST(CpuEngine, MalformedStepsAreRefused) {
   using Loop = format::CpuLoopT;
   using Product = format::CpuProductT;
   const std::vector<std::pair<std::string, std::function<void(Loop&, Product&)>>> faults{
-      {"is unknown", [](Loop& loop, Product&) { loop.code[0]->op = CpuOp{7}; }},
+      {"is unknown", [](Loop& loop, Product&) { loop.code[0]->op = CpuOp{99}; }},
       {"no earlier value", [](Loop& loop, Product&) { loop.code[1]->operands = {1}; }},
       {"wrong operands", [](Loop& loop, Product&) { loop.code[1]->operands.clear(); }},
       {"wrong type", [](Loop& loop, Product&) { loop.code[0]->stored = 8; }},

@@ -20,9 +20,13 @@ std::size_t shared_limit(int architecture) {
 }
 
 Range find_allocation(std::uint64_t address) {
-  const auto& blocks = fake_cuda::state().usable_memory;
-  auto block = blocks.upper_bound(address);
-  return block == blocks.begin() ? Range() : (--block, Range{block->first, block->second});
+  for (const auto* blocks : {&fake_cuda::state().usable_memory, &fake_cuda::state().pinned_memory}) {
+    auto block = blocks->upper_bound(address);
+    if (block == blocks->begin()) continue;
+    --block;
+    if (const Range range{block->first, block->second}; range.holds(address, 1)) return range;
+  }
+  return {};
 }
 
 // The driver's own rules.

@@ -110,7 +110,8 @@ Action memory_action(const Statement& s) {
     return
         [waits = s.has("wait")](Warp& warp, Mask mask) { return warp.has_inputs |= waits ? mask : 0, true; };
   }
-  if (s.name == "fence" || s.name == "prefetch" || s.name == "setmaxnreg" || s.has("prefetch"))
+  if (s.name == "fence" || s.name == "membar" || s.name == "prefetch" || s.name == "setmaxnreg" ||
+      s.has("prefetch"))
     return [](Warp&, Mask) { return true; };
   if (s.name != "cp" || s.has("bulk")) return nullptr;
   if (s.has("commit_group")) return for_each_lane([](Warp& w, int lane) { ++w.threads[lane].copy_groups; });

@@ -17,7 +17,7 @@ namespace {
 // Changes up to three of a fixture's first `reach` bytes, again and again, and sometimes cuts it short.
 // Both outcomes must occur, or the changes are not reaching the checks.
 void mutate(Reader read, const std::string& fixture, std::size_t reach, int trials) {
-  const Bytes original = map_file(TARE_FIXTURES "/" + fixture);
+  const Bytes original = read_file(TARE_FIXTURES "/" + fixture);
   ASSERT_TRUE(accepts(read, original.span()));
   reach = std::min(reach, original.size());
   std::mt19937 random(1);
@@ -37,6 +37,7 @@ void mutate(Reader read, const std::string& fixture, std::size_t reach, int tria
 }
 
 TEST(Mutation, OfACpuEngine) { mutate(read_engine, "format1/cpu.tare", 4096, 2000); }
+TEST(Mutation, OfAnEngineWithChecks) { mutate(read_engine, "format2/cpu.tare", 2048, 1000); }
 TEST(Mutation, OfAGpuEngine) { mutate(read_engine, "format1/sm_90.tare", 4096, 1000); }
 TEST(Mutation, OfAnArray) { mutate(read_npy, "format1/scores.npy", 256, 4000); }
 TEST(Mutation, OfAnArchive) { mutate(read_npz, "tensors/arrays.npz", 1024, 2000); }

@@ -7,15 +7,8 @@ set_tests_properties(gpu_runtime_test_on_fake PROPERTIES
   ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_cuda>
   FAIL_REGULAR_EXPRESSION "no NVIDIA driver")
 
-# Its folder can be copied to a machine that has neither fmt nor the sanitisers' libraries.
+# Its folder can be copied to a machine that lacks the sanitisers' libraries.
 add_executable(run_engines run_engines.cpp)
 target_link_libraries(run_engines PRIVATE tare_runtime_core)
 target_link_options(run_engines PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
 set_target_properties(run_engines PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/portable BUILD_RPATH $ORIGIN)
-if(TARE_QUICK_COMPILE)
-  get_target_property(fmt_kind fmt::fmt TYPE)
-endif()
-if(fmt_kind STREQUAL SHARED_LIBRARY)
-  add_custom_command(TARGET run_engines POST_BUILD
-    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_SONAME_FILE:fmt::fmt> $<TARGET_FILE_DIR:run_engines>)
-endif()

@@ -3,6 +3,7 @@
 #include "gpu_runtime/gpu_test.h"
 #include "tare/gpu.h"
 #include "tare/model_set.h"
+#include "tare/queue.h"
 
 namespace tare::testing {
 namespace {
@@ -51,6 +52,30 @@ TEST_F(Pools, ThePoolOutlivesItsOwnerAndWorkInFlight) {
     EXPECT_TRUE(tensors.is_right());
   }
   EXPECT_EQ(gpu_status().memory.tare, before);
+}
+
+// The double reports a kernel that runs on released memory, and a GPU faults.
+TEST_F(Pools, ABufferMayBeReleasedWhileWorkUsesIt) {
+  const auto pool = Pool::create(1);
+  const Engine engine = load();
+  const SampleData data(4096);
+  const BoundSample tensors(engine, data);
+  Context context = engine.create_context();
+  tensors.bind_to(context);
+  Queue queue;
+  for (const bool in_stream_order : {false, true, true, false}) {
+    DeviceMemory x(pool, data.x.size() * sizeof(float));
+    queue.copy_to_device(x.data(), data.x.data(), x.size());
+    context.bind("x", x.data(), x.size());
+    for (int run = 0; run < 300; ++run) context.enqueue(queue.stream());
+    if (in_stream_order) pool->release_after(std::move(x), queue.stream());
+    x = {};
+    EXPECT_EQ(pool->free_bytes(), pool->capacity());
+  }
+  context.synchronize();
+  EXPECT_TRUE(tensors.is_right());
+  EXPECT_THAT([&] { pool->release_after(engine.allocate(16), nullptr); },
+              fails_with(ErrorCode::InvalidArgument, "not of this pool"));
 }
 
 TEST_F(Pools, SixModelsShareTheRoomOfThreeAmongThreads) {

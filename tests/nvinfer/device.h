@@ -80,12 +80,17 @@ class Device {
   // The copy lasts as long as this object.
   template <class T>
   void* put(const std::vector<T>& values) {
+    blocks_.push_back(allocate(values.size() * sizeof(T)));
+    return overwrite(blocks_.back(), values);
+  }
+  // After the stream's work.
+  template <class T>
+  void* overwrite(void* address, const std::vector<T>& values) {
     const size_t bytes = values.size() * sizeof(T);
-    blocks_.push_back(allocate(bytes));
-    if (!has_gpu()) return std::memcpy(blocks_.back(), values.data(), bytes);
-    DRIVER(cuMemcpyHtoDAsync)(reinterpret_cast<CUdeviceptr>(blocks_.back()), values.data(), bytes, stream);
+    if (!has_gpu()) return std::memcpy(address, values.data(), bytes);
+    DRIVER(cuMemcpyHtoDAsync)(reinterpret_cast<CUdeviceptr>(address), values.data(), bytes, stream);
     DRIVER(cuStreamSynchronize)(stream);
-    return blocks_.back();
+    return address;
   }
   void* zeros(size_t bytes) { return put(std::vector<char>(bytes)); }
 

@@ -87,10 +87,11 @@ TEST_F(Double, EachFailureOfTheDriverIsLoggedAndLeaksNothing) {
   for (int call = 1, left = 0; left == 0 && !HasFailure(); ++call) {
     fake.fail_in = call;
     const bool has_run = load(file) && set_up_run() && context->executeV2(bindings);
-    context.reset();
+    EXPECT_EQ(log.errors.size(), has_run ? 0U : 1U) << fake.failed_call;
+    context.reset();  // which waits for the last run, and logs a failure to do so
     engine.reset();
     left = std::exchange(fake.fail_in, 0);
-    EXPECT_EQ(log.errors.size(), has_run ? 0U : 1U) << fake.failed_call;
+    EXPECT_LE(log.errors.size(), 1U) << fake.failed_call;
     EXPECT_EQ(fake_cuda::handles(), before) << fake.failed_call;
     log.errors.clear();
     failures += !has_run;

@@ -63,15 +63,21 @@ TEST_F(Generation, Int64IsInt32Before10) {
 
   using Integer = std::conditional_t<kIsOld, int32_t, int64_t>;
   // The last four elements are guards.
-  void* bindings[] = {device.put(std::vector<Integer>{2, 0, -1, 1}), device.zeros(16),
+  void* bindings[] = {device.put(std::vector<Integer>{1, 0, 0, 1}), device.zeros(16),
                       device.put(std::vector<Integer>(8, 7))};
   ASSERT_TRUE(context->executeV2(bindings));
-  EXPECT_EQ(device.get(bindings[1], 4), (Floats{30, 10, 30, 20}));
+  EXPECT_EQ(device.get(bindings[1], 4), (Floats{20, 10, 10, 20}));
   const std::vector<Integer> scaled = device.get<Integer>(bindings[2], 8);
   constexpr int64_t kLarge = int64_t{1} << 31;
-  EXPECT_EQ(Sizes(scaled.begin(), scaled.end()), kIsOld
-                                                     ? (Sizes{kLarge - 1, -kLarge, -kLarge, 0, 7, 7, 7, 7})
-                                                     : (Sizes{kLarge, -kLarge, -2 * kLarge, 0, 7, 7, 7, 7}));
+  EXPECT_EQ(Sizes(scaled.begin(), scaled.end()), (Sizes{0, -kLarge, -kLarge, 0, 7, 7, 7, 7}));
+
+  bindings[0] = device.put(std::vector<Integer>{2, 0, 0, 1});
+  if (kIsOld) {
+    EXPECT_REFUSED(context->executeV2(bindings), "output 'scaled'", "2147483648");
+  } else {
+    ASSERT_TRUE(context->executeV2(bindings));
+    EXPECT_EQ(device.get<Integer>(bindings[2], 1)[0], kLarge);
+  }
   if (kIsOld) return;
 
   // A program for generation 8 that was compiled with no version, and an engine for 10 given to one for 8.
@@ -172,11 +178,12 @@ TEST_F(Generation, AnOutputAllocatorIsToldTheShapeThatTheDataGives) {
   struct Output : IOutputAllocator {
     explicit Output(Device& source) : device(source) {}
     void* reallocateOutput(const char*, void*, uint64_t size, uint64_t) override {
-      return address = device.zeros(size);
+      return address = device.zeros(bytes = size);
     }
     void notifyShape(const char*, const Dims& dims) override { shape = sizes(dims); }
     Device& device;
     void* address = nullptr;
+    uint64_t bytes = 0;
     Sizes shape;
   } output(device);
   ASSERT_TRUE(parse(samples::non_zero()));
@@ -191,6 +198,7 @@ TEST_F(Generation, AnOutputAllocatorIsToldTheShapeThatTheDataGives) {
   EXPECT_EQ(context->getOutputAllocator("y"), &output);
   ASSERT_TRUE(context->enqueueV3(device.stream));
   EXPECT_EQ(output.shape, (Sizes{1, 2}));
+  EXPECT_EQ(output.bytes, 2 * sizeof(Integer));
   EXPECT_EQ(device.get<Integer>(output.address, 2), (std::vector<Integer>{1, 4}));
   EXPECT_EQ(sizes(context->getTensorShape("y")), (Sizes{1, -1}));
 }

@@ -192,6 +192,27 @@ TEST_F(NamedTensors, AProfilerGetsEachStepByItsNodes) {
   const std::string once = std::exchange(profiler.names, "");
   EXPECT_TRUE(runs_right(2) && context->reportToProfiler());
   EXPECT_EQ(profiler.names, once);
+
+  // The application has the output again, and uses it for something else.
+  void* const output = context->getOutputTensorAddress("y");
+  ASSERT_TRUE(context->setInputTensorAddress("x", device.zeros(32)));
+  ASSERT_TRUE(context->enqueueV3(device.stream));
+  device.overwrite(output, ramp(8));
+  EXPECT_TRUE(context->reportToProfiler());
+  EXPECT_EQ(device.get(output, 8), ramp(8));
+}
+
+TEST_F(NamedTensors, AGatherOutOfRangeGivesZerosAndAWarning) {
+  ASSERT_TRUE(parse(samples::tokens()) && build());
+  void* const values = device.put(ramp(4));
+  ASSERT_TRUE(context->setTensorAddress("ids", device.put(std::vector<int64_t>{2, 3, -3, 1})) &&
+              context->setTensorAddress("values", values) &&
+              context->setTensorAddress("scaled", device.zeros(32)));
+  log.warnings.clear();
+  ASSERT_TRUE(context->enqueueV3(device.stream));
+  EXPECT_EQ(device.get(values, 4), (Floats{30, 0, 10, 20}));
+  context.reset();
+  EXPECT_NE(log.warnings.find("Gather node 'values': the index is 3"), std::string::npos) << log.warnings;
 }
 
 }  // namespace

@@ -101,8 +101,6 @@ TEST(Operators, BadValuesAreNamed) {
   const auto with = [](const std::string& nodes) {
     return model(input("x", {1, 1, 2, 2}) + input("s", {}) + nodes + output("y"), 23);
   };
-  expect_refusal(with(integers("i", {0, -2}) + node("Gather", {"x", "i"}, "y")), ErrorCode::InvalidModel,
-                 {"index -2 is out of range"});
   expect_refusal(with(node("ReduceSum", {"x"}, "y", attribute("keepdims", integer(3, 2)))),
                  ErrorCode::InvalidModel, {"must be 0 or 1"});
   expect_refusal(with(node("Attention", {"x", "x", "x", "", "s", "x"}, "y")), ErrorCode::InvalidModel,

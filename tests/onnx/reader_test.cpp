@@ -138,13 +138,35 @@ class External : public testing::Test {
   }
 
   const fs::path root = fs::path(testing::TempDir()) / ("tare-external-" + std::to_string(getpid()));
-  const ImportOptions options{.folder = root / "model"};
+  const ImportOptions options{.external = std::make_shared<ExternalData>(root / "model/model.onnx")};
 };
 
-TEST_F(External, ReadsFilesAndLinks) {
-  fs::create_symlink("../blob", root / "model/link");
+TEST_F(External, ReadsFilesAndLinksWithinTheFolder) {
+  fs::create_symlink("weights", root / "model/link");
   EXPECT_THAT(result_of<float>(stored_at("weights"), options), testing::ElementsAre(1, 2));
   EXPECT_THAT(result_of<float>(stored_at("./link"), options), testing::ElementsAre(1, 2));
+}
+
+TEST_F(External, FollowsNoLinkOutOfTheFolder) {
+  fs::create_symlink("../blob", root / "model/link");
+  fs::create_directory_symlink("..", root / "model/up");
+  fs::create_directories(root / "model-twin");
+  fs::copy_file(root / "blob", root / "model-twin/weights");
+  for (const char* location : {"link", "up/blob", "up/model-twin/weights"})
+    expect_refusal(stored_at(location), ErrorCode::InvalidModel, {"leads out of the model's folder"},
+                   options);
+}
+
+TEST_F(External, ReadsAHubsCache) {
+  fs::create_directories(root / "store");
+  fs::copy_file(root / "blob", root / "store/one");
+  fs::copy_file(root / "blob", root / "store/two");
+  fs::create_symlink("../store/one", root / "model/linked.onnx");
+  fs::create_symlink("../store/two", root / "model/data");
+  fs::create_symlink("../blob", root / "model/stray");
+  const ImportOptions cached{.external = std::make_shared<ExternalData>(root / "model/linked.onnx")};
+  EXPECT_THAT(result_of<float>(stored_at("data"), cached), testing::ElementsAre(1, 2));
+  expect_refusal(stored_at("stray"), ErrorCode::InvalidModel, {"leads out of the model's folder"}, cached);
 }
 
 TEST_F(External, StaysUnderTheFolder) {

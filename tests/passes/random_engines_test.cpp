@@ -22,8 +22,9 @@ unsigned count_seeds(unsigned usual) {
   return given != nullptr ? std::stoul(given) : usual;
 }
 
-std::vector<Tensor> run(const Engine& engine, const Graph& graph, const Symbols& symbols) {
-  const std::vector<Bytes> inputs = random_inputs(graph, symbols);
+std::vector<Tensor> run(const Engine& engine, const Graph& graph, const Symbols& symbols,
+                        std::vector<Bytes> inputs = {}) {
+  if (inputs.empty()) inputs = random_inputs(graph, symbols);
   std::vector<TensorView> views;
   for (const ValueId id : graph.inputs) {
     Shape shape;
@@ -61,6 +62,43 @@ TEST(RandomEngines, AgreeOptimisedUnoptimisedAndReloaded) {
       }
     }
   }
+}
+
+// Fusion neither loses a check nor adds one. The other tests show that good indices raise no alarm.
+TEST(RandomEngines, FailExactlyWhereTheReferenceDoes) {
+  const auto fails = [](const std::function<void()>& work) {
+    try {
+      work();
+      return false;
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::InvalidArgument) << error.what();
+      return true;
+    }
+  };
+  unsigned failures = 0, successes = 0;
+  for (unsigned seed = 5000; seed < 5000 + count_seeds(400); ++seed) {
+    SCOPED_TRACE(seed);
+    Net net;
+    const Symbols symbols = add_random_graph(net, seed).back();
+    Graph& graph = net.graph;
+    const auto indices =
+        std::ranges::find_if(graph.inputs, [&](ValueId id) { return graph[id].type == DataType::Int32; });
+    if (indices == graph.inputs.end()) continue;
+    std::vector<Bytes> inputs = random_inputs(graph, symbols);
+    Bytes& spoilt = inputs[indices - graph.inputs.begin()];
+    std::vector<std::byte> bytes(spoilt.span().begin(), spoilt.span().end());
+    write_scalar(&bytes[seed % (bytes.size() / 4) * 4], DataType::Int32, {.integer = kBadIndex});
+    spoilt = Bytes(std::move(bytes));
+
+    const Engine engine = Engine::load(
+        format::serialize_engine(builder::compile(graph, *targets::cpu::make_target())), {.threads = 1});
+    passes::remove_dead_code(graph);
+    const bool is_bad = fails([&] { evaluate(graph, inputs, symbols); });
+    EXPECT_EQ(fails([&] { run(engine, graph, symbols, inputs); }), is_bad);
+    ++(is_bad ? failures : successes);
+  }
+  EXPECT_GT(failures, count_seeds(400) / 10);
+  EXPECT_GT(successes, 0);
 }
 
 bool is_finite(const Bytes& floats) {

@@ -89,8 +89,8 @@ class Target:
             onnx.save(model, self.folder / "model.onnx")
             model = self.folder / "model.onnx"
         engine = self.folder / "model.tare"
-        if not self.tf32:
-            flags = (*flags, "--no-tf32")
+        if self.tf32:
+            flags = (*flags, "--tf32")
         tare("build", model, "-o", engine, "--target", self.name if self.can_run else "sm_90", *flags)
         return engine
 

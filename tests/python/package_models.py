@@ -35,4 +35,4 @@ def load(net, target="cpu", dims=ROWS, **options):
     if not isinstance(target, str):
         target.skip_unless_runnable()
         target = target.name
-    return tare.load(tare.build(net, target=target, dims=dims, tf32=False), **options)
+    return tare.load(tare.build(net, target=target, dims=dims), **options)

@@ -1,4 +1,4 @@
-"""Engines of format version 1 still open, and give the answers that they gave."""
+"""Engines of each format version still open, and give the answers that they gave."""
 
 import json
 import re
@@ -35,6 +35,23 @@ def test_format_1(target):
     for batch in (1, 3):
         actual = target.run(engine, {"image": image[:batch]}, ["scores"])["scores"]
         assert_matches(actual, scores[:batch], tolerance)
+
+
+def test_format_2(target):
+    engine = FOLDER.with_name("format2") / f"{ENGINES[target.name][0]}.tare"
+    report = json.loads(tare("inspect", engine, "--json").stdout)
+    assert (report["format_version"], report["has_independent_rows"], report["memory"]["fault_record"]) == (
+        2,
+        True,
+        32,
+    )
+
+    target.skip_unless_runnable()
+    if target.name == "cuda":
+        skip_unless_gpu_matches()
+    assert target.run(engine, {"ids": np.array([[3, -3]])}, ["values"])["values"].tolist() == [[30, 10]]
+    np.save(target.folder / "bad.npy", np.array([[0, 4]]))
+    assert "the index is 4" in tare("run", engine, "--input", target.folder / "bad.npy", status=1).stderr
 
 
 def test_the_gpu_engine_launches_on_the_drivers_double():

@@ -9,7 +9,7 @@ import pytest
 
 import tare
 from harness import emulated_gpu, why_unavailable
-from package_models import CHOOSER, DOUBLER, PAIR, PASSER, WITH_EMPTY, copier, load
+from package_models import CHOOSER, DOUBLER, PAIR, PASSER, WITH_EMPTY, copier, load, model
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
 LONG = 200_000_000  # cycles for which a kernel holds its stream, so that a missing wait shows
@@ -168,3 +168,29 @@ def test_cupy(cupy):
             np.testing.assert_array_equal(result.get(), 2 * (X + turn))
     keep = x[:, 0] > 4
     np.testing.assert_array_equal(load(CHOOSER, "cuda").run(x, keep).get(), X[2:])
+
+
+def test_a_fault_reaches_a_caller_who_only_enqueues(torch):
+    net = model("(int64[N] i) => (float[N] y)", "t = Constant<value = float[2] {5, 6}>() y = Gather(t, i)")
+    context = load(net, "cuda").create_context()
+    good, bad = torch.tensor([1, 0], device="cuda"), torch.tensor([1, 2], device="cuda")
+    for later_call in context.synchronize, lambda: context.run(good):
+        context.run(bad)
+        torch.cuda.synchronize()
+        with pytest.raises(tare.InvalidArgumentError, match="the index is 2"):
+            later_call()
+        assert context.run(good).tolist() == [6, 5]
+
+    graph, indices = torch.cuda.CUDAGraph(), good.clone()
+    with torch.cuda.graph(graph):
+        y = context.run(indices)
+    for given in good, bad, good:
+        indices.copy_(given)
+        graph.replay()
+        torch.cuda.synchronize()
+        if given is good:
+            context.synchronize()
+            assert y.tolist() == [6, 5]
+        else:
+            with pytest.raises(tare.InvalidArgumentError, match="the index is 2"):
+                context.synchronize()

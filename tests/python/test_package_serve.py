@@ -65,34 +65,19 @@ def test_a_bad_request_never_reaches_a_batch(any_target):
 
 
 def test_a_request_whose_values_fail_a_run_fails_alone(any_target):
-    engine = load(DOUBLER, any_target)
-    batcher, run = Batcher(engine, 8), engine.run
-
-    def picky(x):
-        if (x < 0).any():
-            raise tare.InvalidArgumentError("negative")
-        return run(x)
-
-    engine.run = picky
-    first, bad, last = batcher.run([batcher.check((x,)) for x in (rows(1), -rows(2), rows(3))])
-    assert isinstance(bad, tare.InvalidArgumentError)
-    assert_array_equal(first[0], 2 * rows(1))
-    assert_array_equal(last[0], 2 * rows(3))
+    net = model("(int64[N] i) => (float[N] y)", "t = Constant<value = float[2] {5, 6}>() y = Gather(t, i)")
+    results, shapes = serve_all(load(net, any_target), 8, [([1],), ([0, 2],), ([0, 1, 1],)])
+    assert shapes == [(6,), (1,), (2,), (3,)]
+    assert isinstance(results[1], tare.InvalidArgumentError)
+    assert_array_equal(results[0][0], [6])
+    assert_array_equal(results[2][0], [5, 6, 6])
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "y = Softmax<axis = 0>(x)",
-        "a = Constant<value_int = 0>() y = CumSum(x, a)",
-        "y = Concat<axis = 0>(x, x)",
-    ],
-)
-def test_rows_that_are_no_samples_are_not_joined(any_target, body):
-    engine = load(model("(float[N, 3] x) => (float[?, 3] y)", body), any_target, {"N": (1, 4, 8)})
-    with pytest.raises(tare.InvalidArgumentError, match="max_batch=1"):
-        Batcher(engine, 8)
-    assert serve_all(engine, 1, [(rows(2),), (rows(2),)])[1] == [(2, 3)] * 2
+def test_one_request_never_changes_anothers_answer(any_target):
+    net = model("(uint8[N, 1] x) => (float[N, 1] y)", "f = Cast<to = 1>(x) m = ReduceMax(f) y = Div(f, m)")
+    results, shapes = serve_all(load(net, any_target), 8, [(np.uint8([[10]]),), (np.uint8([[40]]),)])
+    assert shapes == [(1, 1)] * 2
+    assert [y.item() for (y,) in results] == [1, 1]
 
 
 def test_which_engines_batch(tmp_path):

@@ -31,13 +31,13 @@ TEST_F(ContextTest, InspectGivesTheDescriptionWithoutTheDriver) {
   fake.calls.clear();
   const EngineInfo info = inspect(sample_bytes({.max_rows = 64}));
   EXPECT_THAT(fake.calls, IsEmpty());
-  EXPECT_EQ(info.format_version, 1);
+  EXPECT_EQ(info.format_version, 2);
   EXPECT_EQ(info.target, "sm_90");
   EXPECT_THAT(info.outputs, ElementsAre(FieldsAre("y", DataType::Float32, Shape{-1, 4},
                                                   FieldsAre(Shape{1, 4}, Shape{8, 4}, Shape{64, 4}), 1024,
                                                   false, IsEmpty())));
   EXPECT_THAT(info.steps[1].nodes, ElementsAre("node2"));
-  EXPECT_THAT(info.memory, FieldsAre(256, 1024, 1024, 3072, Gt(0), 256 + 1024 + 3072 + info.memory.code));
+  EXPECT_THAT(info.memory, FieldsAre(256, 1024, 1024, 3072, Gt(0), 256 + 1024 + 3072 + info.memory.code, 0));
 }
 
 TEST_F(ContextTest, RunTakesItsShapesFromItsInputs) {

@@ -32,7 +32,7 @@ TEST_F(Cuda, NamesEachReasonForHavingNoGpu) {
   fake.gpus = 0;
   EXPECT_THAT(attempt, fails_with(ErrorCode::NoGpu, "--target cpu"));
   fake.version = 11080;
-  EXPECT_THAT(attempt, fails_with(ErrorCode::OldDriver, "11.8", "12.3"));
+  EXPECT_THAT(attempt, fails_with(ErrorCode::OldDriver, "11.8", "12.0", "525"));
 }
 
 TEST_F(Cuda, BlamesAddressSanitizerOnlyWhenItIsThere) {
@@ -85,7 +85,7 @@ TEST_F(Cuda, NamesAKernelsFault) {
 TEST_F(Cuda, UploadsWeightsInChunks) {
   const SampleData data(8);
   Context context = load({.weights_bytes = 9 << 20}).create_context();
-  EXPECT_EQ(fake.calls["cuMemcpyHtoDAsync_v2"], 5);
+  EXPECT_EQ(fake.calls["cuMemcpyHtoDAsync_v2"], 9);
   EXPECT_EQ(floats(context.run(data.inputs())[0]), data.y);
 }
 

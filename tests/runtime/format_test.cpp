@@ -8,6 +8,7 @@
 #include "format/reader.h"
 #include "fuzz/reseal.h"
 #include "runtime/fake_gpu_test.h"
+#include "tare/pool.h"
 
 namespace tare::testing {
 namespace {
@@ -42,18 +43,45 @@ TEST(Format, AFileHoldsWhatWasWritten) {
   const format::Image image = image_with_maps();
   const std::filesystem::path path = TempDir() + "format_test_" + std::to_string(getpid()) + ".tare";
   format::write_engine(image, path);
-  const Bytes file = map_file(path);
+  const Bytes file = read_file(path);
   std::filesystem::remove(path);
   EXPECT_TRUE(std::ranges::equal(file.span(), format::serialize_engine(image)));
 
-  const format::EngineFile read = format::read_engine(file);
+  const format::EngineFile read = format::read_engine(format::EngineSource::in_memory(file.span()));
   EXPECT_EQ(read.engine().target()->str(), "sm_90");
-  EXPECT_EQ(read.weights.size(), 8448);
-  EXPECT_TRUE(std::ranges::equal(read.weights.span().subspan(8192, 16), image.weights[0].bytes.span()));
-  EXPECT_EQ(std::ranges::count(read.weights.span().first(8192), std::byte{0}), 8192);
+  File weights;
+  format::read_weights(read, [&](auto chunk) { weights.insert(weights.end(), chunk.begin(), chunk.end()); });
+  ASSERT_EQ(weights.size(), 8448);
+  EXPECT_TRUE(std::ranges::equal(std::span(weights).subspan(8192, 16), image.weights[0].bytes.span()));
+  EXPECT_EQ(std::ranges::count(std::span(weights).first(8192), std::byte{0}), 8192);
   EXPECT_TRUE(
       std::ranges::equal(read.code.span().first(image.code[0].bytes.size()), image.code[0].bytes.span()));
   EXPECT_THAT([&] { inspect(path); }, fails_with(ErrorCode::FileNotFound, path.string()));
+}
+
+// The allocator is called between the reading of the description and that of the weights.
+TEST(Format, AFileThatChangesDuringALoadIsAnError) {
+  struct Meddler final : Allocator {
+    explicit Meddler(std::function<void()> change) : Allocator(0), meddle(std::move(change)) {}
+    void* allocate(std::size_t bytes) override {
+      meddle();
+      return pool->allocate(bytes);
+    }
+    void release(void* address, std::size_t bytes) noexcept override { pool->release(address, bytes); }
+
+    std::function<void()> meddle;
+    std::shared_ptr<Pool> pool = Pool::create(16 << 20);
+  };
+  for (const bool grows_back : {false, true}) {
+    const SampleFile file({.weights_bytes = 4 << 20});
+    const auto meddler = std::make_shared<Meddler>([&] {
+      const std::uintmax_t size = std::filesystem::file_size(file.path);
+      std::filesystem::resize_file(file.path, size / 2);
+      if (grows_back) std::filesystem::resize_file(file.path, size + 1);
+    });
+    EXPECT_THAT([&] { Engine::load(file.path, {.allocator = meddler}); },
+                fails_with(ErrorCode::TruncatedFile, file.path.string(), "while it was being read"));
+  }
 }
 
 TEST(Format, ReadsFromAnyAlignment) {
@@ -74,8 +102,8 @@ TEST(Format, NamesForeignFiles) {
     EXPECT_THAT(reading(file_of(plan)), fails_with(ErrorCode::TensorRtPlan, "rebuild from the ONNX file"));
   }
   File newer = sample_bytes();
-  newer[offsetof(format::Header, version)] = std::byte{2};
-  EXPECT_THAT(reading(newer), fails_with(ErrorCode::NewerFormat, "version 2", "upgrade"));
+  newer[offsetof(format::Header, version)] = std::byte{99};
+  EXPECT_THAT(reading(newer), fails_with(ErrorCode::NewerFormat, "version 99", "upgrade"));
 }
 
 TEST(Format, NoticesEveryTruncationAndEveryChangedByte) {

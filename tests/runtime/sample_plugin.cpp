@@ -33,15 +33,15 @@ TarePluginStatus create(const TarePluginNode* /*node*/, std::int32_t /*device*/,
 }
 
 TarePluginStatus enqueue(const TarePluginCall* call) {
-  constexpr unsigned int kThreads = 128;
+  constexpr unsigned int kBlockThreads = 128;
   std::int64_t period = call->outputs[0]->shape[0] * call->outputs[0]->shape[1];
   auto count = static_cast<std::uint32_t>(period);
   void *sum = call->outputs[0]->data, *left = call->inputs[0]->data, *right = call->inputs[1]->data;
   std::array<void*, 5> arguments{&sum, &left, &right, &count, &period};
-  const CUlaunchConfig config{.gridDimX = (count + kThreads - 1) / kThreads,
+  const CUlaunchConfig config{.gridDimX = (count + kBlockThreads - 1) / kBlockThreads,
                               .gridDimY = 1,
                               .gridDimZ = 1,
-                              .blockDimX = kThreads,
+                              .blockDimX = kBlockThreads,
                               .blockDimY = 1,
                               .blockDimZ = 1,
                               .hStream = static_cast<CUstream>(call->stream)};

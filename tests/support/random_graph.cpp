@@ -150,9 +150,15 @@ class Generator {
     const Dims shape = build_.shape(a);
     const ValueId indices = net_.input({shape[axis]}, DataType::Int32);
     return build_.map(net_.type, shape, [&](BodyBuilder& body, Dims at) {
-      const Ref wrapped = body.apply(Op::Abs, body.load_flat(indices, at[axis]));
-      at[axis] = body.as_index(body.apply(Op::Rem, wrapped, body.index(shape[axis])), shape[axis]);
-      return body.load(a, at);
+      const Ref given = body.load_flat(indices, at[axis]), size = body.index(shape[axis]);
+      const Ref wrapped = body.apply(Op::Rem, body.apply(Op::Abs, given), size);
+      const Ref index = body.select(body.apply(Op::Equal, given, body.integer(kBadIndex)), size, wrapped);
+      const Ref first = body.integer(0), last = body.index(shape[axis] - 1);
+      const Ref is_inside = body.check(
+          index, first, last, std::make_shared<CheckSite>(CheckKind::Gather, "a gather", "the index"));
+      at[axis] = body.as_index(index, shape[axis]);
+      const Ref element = body.load(a, at);
+      return body.select(is_inside, element, body.number(net_.type, 0));
     });
   }
 

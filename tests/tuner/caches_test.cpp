@@ -131,7 +131,7 @@ TEST_F(KernelCache, IsKeyedOnEveryInput) {
   EXPECT_TRUE(is_hit({"a", "bc"}));
   EXPECT_FALSE(is_hit({"ab", "c"}));
   const std::string source = "extern \"C\" __global__ void nothing() {}";
-  for (const int architecture : {80, 90, 80}) targets::cuda::compile_kernel(source, architecture);
+  for (const int architecture : {80, 90, 80}) targets::cuda::compile_kernel(source, {architecture});
   EXPECT_EQ(files().size(), 4);
 }
 

@@ -6,6 +6,4 @@ add_executable(tare-trtexec
   job.cpp layers.cpp log.cpp machine.cpp main.cpp precision.cpp shapes.cpp summary.cpp)
 target_link_libraries(tare-trtexec PRIVATE tare_trtexec_timing tare_command_helpers)
 add_dependencies(tare-trtexec tare_cpu)
-# Nothing here is timed, and on its own each file would spend most of its time on the same headers.
-set_target_properties(tare-trtexec PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(tare-trtexec PRIVATE -O0)
+target_compile_options(tare-trtexec PRIVATE -O0) # nothing here is timed

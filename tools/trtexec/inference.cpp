@@ -34,7 +34,8 @@ void read_timing(CommandLine& line, Inference& inference) {
     refuse("--includeDataTransfers", "it contradicts --noDataTransfers; keep one");
 }
 
-Context create_context(const Inference& inference, const Engine& engine, const InputShapes& shapes) {
+Context create_context(const Inference& inference, const Engine& engine, const InputShapes& shapes,
+                       Console& console) {
   const auto sized = [&] {
     if (inference.allocation == "static") return engine.create_context();
     const EngineInfo best = engine.info(shapes);
@@ -47,6 +48,7 @@ Context create_context(const Inference& inference, const Engine& engine, const I
   };
   Context context = sized();
   context.set_profile(inference.profile);
+  context.tolerate(inference.tolerated, console.logger());
   return context;
 }
 
@@ -83,6 +85,7 @@ void report_layers(const Inference& inference, const Engine& engine, Context& co
 Inference read_inference(CommandLine& line, std::vector<std::string>& spared) {
   Inference inference;
   read_timing(line, inference);
+  inference.tolerated = line.has("--loadInputs") ? Tolerated::Gathers : Tolerated::All;
   inference.profile = line.integer("--useProfile", 0, kMostRuns);
   inference.allocation =
       line.choice("--allocationStrategy", {"static", "profile", "runtime"}).value_or(inference.allocation);
@@ -106,8 +109,8 @@ void run_inference(const Inference& inference, const Engine& engine, int device,
   std::vector<Lane> lanes;
   lanes.reserve(inference.streams);
   for (int stream = 0; stream < inference.streams; ++stream)
-    lanes.emplace_back(engine, create_context(inference, engine, cli::shapes_of(inputs)), inputs, device,
-                       inference.transfers);
+    lanes.emplace_back(engine, create_context(inference, engine, cli::shapes_of(inputs), console), inputs,
+                       device, inference.transfers);
   Context& context = lanes.front().context();
   note_bindings(context, "Input", engine.info().inputs, console);
   note_bindings(context, "Output", engine.info().outputs, console);

@@ -11,6 +11,7 @@ namespace tare::trtexec {
 
 // What the flags say of running an engine and reporting on it.
 struct Inference {
+  Tolerated tolerated{};
   int streams = 1;
   TimingOptions timing;
   bool is_endless = false;

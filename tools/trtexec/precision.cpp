@@ -70,6 +70,7 @@ std::vector<bool> read_pins(CommandLine& line, std::string_view flag, const std:
 void read_precision(CommandLine& line, const ModelInfo& model, BuildOptions& options, Console& console) {
   options.precision = whole_precision(line, console);
   options.tf32 = !line.has("--noTF32");
+  options.tolerate_gathers = true;
   const std::vector<std::string> nodes = cli::names_of(model.nodes);
   const std::vector<bool> computes = read_pins(line, "--layerPrecisions", nodes, options.precision, console),
                           gives = read_pins(line, "--layerOutputTypes", nodes, options.precision, console);

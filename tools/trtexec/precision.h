@@ -6,7 +6,7 @@
 
 namespace tare::trtexec {
 
-// Sets `precision`, `tf32` and `keep_fp32`.
+// Sets what decides the answers: `precision`, `tf32`, `keep_fp32` and `tolerate_gathers`.
 void read_precision(CommandLine& line, const ModelInfo& model, BuildOptions& options, Console& console);
 
 }  // namespace tare::trtexec

@@ -4,7 +4,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(tare_cpu SHARED
-  arithmetic.cpp choose_kernel.cpp conversions.cpp cpu_device.cpp host_memory.cpp dnnl_problem.cpp loop_actions.cpp loop_nest.cpp
+  arithmetic.cpp check.cpp choose_kernel.cpp conversions.cpp cpu_device.cpp host_memory.cpp dnnl_problem.cpp loop_actions.cpp loop_nest.cpp
   loop_schedule.cpp loop_task.cpp moves.cpp product_task.cpp program.cpp vectorize.cpp
   routine_task.cpp scan.cpp scatter.cpp sort.cpp suppress.cpp)
 set_source_files_properties(suppress.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

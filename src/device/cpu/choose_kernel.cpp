@@ -19,9 +19,9 @@ std::string_view name_of(const dnnl::primitive_desc& kernel) { return kernel.imp
 
 // oneDNN takes any layout that it is given, but may fall back to a kernel a thousand times slower.
 // Rearranging the weights at every run costs far less.
-std::optional<Kernel> fastest(const DnnlProblem& problem, const Layout& stored, std::int64_t room,
-                              const dnnl::engine& engine) {
-  Kernel kernel{problem.best_kernel(engine), TeamSize::current()};
+std::optional<DnnlKernel> fastest(const DnnlProblem& problem, const Layout& stored, std::int64_t room,
+                                  const dnnl::engine& engine) {
+  DnnlKernel kernel{problem.best_kernel(engine), TeamSize::current()};
   if (const Layout wanted = kernel.description.weights_desc(); wanted != stored) {
     const dnnl::primitive_desc as_stored = problem.kernel_for(stored, engine);
     const Layout& dense = problem.dense_weights();
@@ -39,14 +39,14 @@ std::optional<Kernel> fastest(const DnnlProblem& problem, const Layout& stored, 
 }
 
 // oneDNN lists its kernels from the fastest to the reference ones, which need no scratchpad.
-std::optional<Kernel> first_that_fits(const DnnlProblem& problem, const Layout& stored, std::int64_t room,
-                                      const dnnl::engine& engine) {
+std::optional<DnnlKernel> first_that_fits(const DnnlProblem& problem, const Layout& stored, std::int64_t room,
+                                          const dnnl::engine& engine) {
   dnnl::primitive_desc kernel = problem.kernel_for(stored, engine);
   if (!kernel) return std::nullopt;
   while (room_for(kernel.scratchpad_desc()) > room) {
     if (!kernel.next_impl()) return std::nullopt;
   }
-  return Kernel{kernel, TeamSize::current()};
+  return DnnlKernel{kernel, TeamSize::current()};
 }
 
 }  // namespace
@@ -64,8 +64,8 @@ Layout choose_layout(const DnnlProblem& problem, std::int64_t room, const dnnl::
   return problem.dense_weights();
 }
 
-Kernel choose_kernel(const DnnlProblem& problem, const Layout& stored, std::int64_t room,
-                     const dnnl::engine& engine) {
+DnnlKernel choose_kernel(const DnnlProblem& problem, const Layout& stored, std::int64_t room,
+                         const dnnl::engine& engine) {
   for (int threads = TeamSize::current(); threads > 0; threads = fewer(threads)) {
     const TeamSize team(threads);
     if (const auto kernel = fastest(problem, stored, room, engine)) return *kernel;

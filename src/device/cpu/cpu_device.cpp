@@ -1,7 +1,11 @@
+#include <omp.h>
+#include <pthread.h>
+
 #include <algorithm>
 #include <string_view>
 #include <type_traits>
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "device/cpu/host_memory.h"
@@ -10,9 +14,17 @@
 namespace tare::device::cpu {
 namespace {
 
+// A forked child has none of its parent's threads, and OpenMP would wait for them for ever. So the thread
+// that forks first ends its team. Its next run makes another, in either process.
+void survive_forks() {
+  static const int host = omp_get_initial_device();
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { omp_pause_resource(omp_pause_soft, host); }, nullptr, nullptr);
+}
+
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads) : threads_(threads > 0 ? threads : usable_cores()) {}
+  explicit CpuDevice(int threads) : threads_(threads > 0 ? threads : usable_cores()) { survive_forks(); }
 
   std::string name() const override {
     return fmt::format("CPU, {} thread{}", threads_, threads_ == 1 ? "" : "s");
@@ -26,6 +38,10 @@ class CpuDevice final : public Device {
   }
   void copy_to_host(std::span<std::byte> to, const std::byte* from) override {
     std::copy_n(from, to.size(), to.begin());
+  }
+
+  std::shared_ptr<void> allocate_shared(std::size_t bytes) override {
+    return std::make_shared<std::int64_t[]>(ceil_div(bytes, sizeof(std::int64_t)));
   }
 
   std::unique_ptr<Program> load(const format::Engine& engine, std::span<const std::byte> /*code*/,

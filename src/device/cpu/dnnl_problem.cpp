@@ -43,8 +43,8 @@ dnnl::post_ops post_ops_for(format::CpuActivation activation) {
 }
 
 template <class Primitive, class... Arguments>
-dnnl::primitive_desc find_kernel(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
-                                 const Arguments&... arguments) {
+dnnl::primitive_desc describe_kernel(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
+                                     const Arguments&... arguments) {
   constexpr bool kAllowEmpty = true;
 #if DNNL_VERSION_MAJOR < 3
   return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes, engine,
@@ -128,10 +128,10 @@ void DnnlProblem::describe(const format::CpuConv& conv, std::span<const std::int
 
 dnnl::primitive_desc DnnlProblem::kernel_for(const Layout& weights, const dnnl::engine& engine) const {
   if (strides_.empty())
-    return find_kernel<dnnl::matmul>(engine, attributes_, input_, weights, bias_, output_);
-  return find_kernel<dnnl::convolution_forward>(engine, attributes_, dnnl::prop_kind::forward_inference,
-                                                dnnl::algorithm::convolution_direct, input_, weights, bias_,
-                                                output_, strides_, gaps_, pads_before_, pads_after_);
+    return describe_kernel<dnnl::matmul>(engine, attributes_, input_, weights, bias_, output_);
+  return describe_kernel<dnnl::convolution_forward>(
+      engine, attributes_, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, input_,
+      weights, bias_, output_, strides_, gaps_, pads_before_, pads_after_);
 }
 
 dnnl::primitive_desc DnnlProblem::best_kernel(const dnnl::engine& engine) const {

@@ -29,6 +29,9 @@ struct Bounds {
 // Its second operand is one Bounds.
 Kernel find_clamp();
 
+// Its operands are Int64 values and their bounds, and its result one Fault, which threads may share.
+Kernel find_check();
+
 // A block of `rows` x `columns` elements that lie anywhere in `memory`. Element (r, c) is at row_offsets[r],
 // plus column_offsets[r * column_pitch + c] or, if that is null, start + c * stride.
 struct Placement {

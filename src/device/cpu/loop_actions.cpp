@@ -17,7 +17,6 @@ using format::CpuInstr;
 using format::CpuOp;
 using format::items;
 using Kind = Action::Kind;
-constexpr int kNone = Action::kNone;
 
 CpuOp combiner_of(CpuOp reduction) {
   if (reduction == CpuOp::ReduceSum) return CpuOp::Add;
@@ -69,6 +68,7 @@ class Expander {
       }
       case CpuOp::Store:
         return store(instr, convert(operands[0], stored), operands.subspan(1), index, is_last);
+      case CpuOp::Check: return check(instr, operands);
       case CpuOp::Convert: return convert(operands[0], type);
       case CpuOp::Narrow: return convert(convert(operands[0], stored), type);
       case CpuOp::ReduceSum:
@@ -252,6 +252,16 @@ class Expander {
     const int memory = add(std::move(target));
     actions_[value].into = memory;
     return value;
+  }
+
+  int check(const CpuInstr& instr, std::span<const int> operands) {
+    const Affine start{.strides = std::vector<std::int64_t>(nest_.extents.size())};
+    const int record =
+        add({.kind = Kind::Memory, .type = DataType::Int64, .buffer = instr.buffer(), .index = start});
+    const int test = apply(find_check(), DataType::Int64, {operands.begin(), operands.end()});
+    actions_[test].stage = std::max(actions_[test].stage, Stage::Tile);
+    actions_[test].into = record;
+    return test;
   }
 
   int reduce(CpuOp combiner, int operand) {

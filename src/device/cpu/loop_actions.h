@@ -23,6 +23,9 @@ struct Variation {
 // How often a value changes, and so how often it is computed.
 enum class Stage : std::uint8_t { Run, Tile, Sweep };
 
+// In place of the number of an action, or of an offset.
+constexpr int kNone = -1;
+
 // Computes one dense block for the current tile.
 struct Action {
   enum class Kind : std::uint8_t {
@@ -37,7 +40,6 @@ struct Action {
     Gather,       // `move_kernel`; the inputs are the row offsets and any column offsets
     Scatter,      // the same, with the block as the third input. It has no result.
   };
-  static constexpr int kNone = -1;
 
   Kind kind{};
   DataType type{};

@@ -9,8 +9,6 @@
 namespace tare::device::cpu {
 namespace {
 
-constexpr int kNone = Action::kNone;
-
 // The actions for which `is_root` holds, and all that they depend on.
 template <class IsRoot>
 std::vector<bool> needed_by(const std::vector<Action>& actions, const IsRoot& is_root) {

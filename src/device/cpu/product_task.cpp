@@ -64,8 +64,8 @@ std::int64_t scratch_room(const format::CpuProduct& product, const format::Profi
 
 class ProductTask final : public Task {
  public:
-  ProductTask(const format::CpuProduct& product, std::span<const std::int64_t> exprs, const Kernel& chosen,
-              const Layout& stored, const dnnl::engine& engine)
+  ProductTask(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
+              const DnnlKernel& chosen, const Layout& stored, const dnnl::engine& engine)
       : threads_(chosen.threads), stream_(engine), product_(chosen.description) {
     const dnnl::primitive_desc& kernel = chosen.description;
     const auto bind = [&](const Layout& layout, std::uint32_t buffer, std::int64_t offset) {
@@ -148,7 +148,7 @@ std::unique_ptr<Task> Products::make_task(const format::CpuProduct& product, con
   const Packing* packing = product.packs_weights() ? &packings_.at(place) : nullptr;
   const DnnlProblem problem(product, exprs, packing != nullptr && packing->as_conv);
   const Layout& stored = packing != nullptr ? packing->layout : problem.dense_weights();
-  const Kernel kernel = choose_kernel(problem, stored, scratch_room(product, profile, exprs), engine_);
+  const DnnlKernel kernel = choose_kernel(problem, stored, scratch_room(product, profile, exprs), engine_);
   const TeamSize team(kernel.threads);
   return std::make_unique<ProductTask>(product, exprs, kernel, stored, engine_);
 }

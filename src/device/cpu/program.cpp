@@ -98,12 +98,14 @@ class CpuExecutor final : public Executor {
   void walk(const Frame& frame, const Run& run) {
     const TeamSize team(threads_);
     const auto read = [&](std::uint32_t buffer) {
+      frame.raise_faults();
       std::int64_t size = 0;
       std::memcpy(&size, frame.buffers[buffer], sizeof size);
       return size;
     };
     walker_.start(frame.exprs);
     walker_.walk(0, tasks_.size(), {[&](std::uint32_t step) { with_dnnl_errors([&] { run(step); }); }, read});
+    frame.raise_faults();
   }
 
   void run_step(std::uint32_t step, const Frame& frame) {

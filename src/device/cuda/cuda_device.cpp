@@ -52,6 +52,13 @@ class CudaDevice final : public Device {
     finish_copy(driver().cuMemcpyDtoHAsync(to.data(), device_pointer(from), to.size(), copies_.get()));
   }
 
+  // With unified addressing, which every 64-bit Linux driver has, pinned memory is mapped at its own address.
+  std::shared_ptr<void> allocate_shared(std::size_t bytes) override {
+    return {pin_host_memory(gpu_, bytes), [this](void* address) { unpin_host_memory(gpu_, address); }};
+  }
+
+  void require_access() const override { require_own_process(); }
+
   bool can_reach(const void* address) const override {
     const UsingGpu scope(gpu_);
     // Unlike its singular form, this call succeeds with zeros for an address that the driver does not know.
@@ -90,10 +97,12 @@ std::shared_ptr<Device> open_device(int device) { return std::make_shared<CudaDe
 
 void require_architecture(const format::Engine& engine, int device) {
   const GpuDescription gpu = describe_gpu(device);
-  const std::int64_t built_for = engine.architecture();
-  const bool is_later_minor = gpu.architecture / 10 == built_for / 10 && gpu.architecture > built_for;
-  if (gpu.architecture == built_for || (is_later_minor && !engine.exact_architecture())) return;
-  if (engine.is_portable() && gpu.architecture > built_for) return;
+  const Architecture own = architecture_of(gpu.architecture);
+  const int built_for = static_cast<int>(engine.architecture());
+  const bool is_later_minor = own.number / 10 == built_for / 10 && own.number > built_for;
+  const bool is_bound = engine.exact_architecture() || own.is_jetson || architecture_of(built_for).is_jetson;
+  if (own.number == built_for || (is_later_minor && !is_bound)) return;
+  if (engine.is_portable() && own.has_dependent_launch()) return;  // from its PTX
   fail(ErrorCode::WrongGpu,
        "the engine was built for sm_{0}, but GPU {1} ({2}) is sm_{3}; rebuild it with --target sm_{3}",
        built_for, device, gpu.name, gpu.architecture);

@@ -1,5 +1,8 @@
 #include "device/cuda/driver.h"
 
+#include <pthread.h>
+
+#include <atomic>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -11,7 +14,7 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_init();
 namespace tare::device::cuda {
 namespace {
 
-constexpr int kOldestVersion = 12030;
+constexpr int kOldestVersion = 12000;
 constexpr std::string_view kOrUseCpu = "or build the engine with --target cpu";
 
 std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
@@ -23,7 +26,7 @@ std::string version_text(int version) { return fmt::format("{}.{}", version / 10
 
 [[noreturn]] void fail_with_old_driver(std::string_view cause) {
   fail(ErrorCode::OldDriver,
-       "the NVIDIA driver {}, and Tare needs CUDA {} (driver 545); upgrade the driver, {}", cause,
+       "the NVIDIA driver {}, and Tare needs CUDA {} (driver 525); upgrade the driver, {}", cause,
        version_text(kOldestVersion), kOrUseCpu);
 }
 
@@ -34,10 +37,26 @@ void require_version(decltype(Driver::cuDriverGetVersion) get_version) {
   }
 }
 
+std::atomic<bool> is_forked{false};
+
+[[noreturn]] void fail_after_fork(std::string_view certainty) {
+  fail(ErrorCode::DeviceFailure,
+       "this process cannot use the GPU, since it was {}forked from one that had already started CUDA; fork "
+       "before "
+       "the first use of the GPU, or start a fresh process, as Python's multiprocessing does with 'spawn'",
+       certainty);
+}
+
 Driver open_driver() {
   std::string why_not;
   const auto library = SharedLibrary::open("libcuda.so.1", why_not);
-  if (!library) fail_without_driver(why_not);
+  // The loader gives the bare name only for a library that it did not find.
+  if (!library && why_not.starts_with("libcuda.so.1:")) fail_without_driver(why_not);
+  if (!library) {
+    fail(ErrorCode::DeviceFailure,
+         "the NVIDIA driver is installed, but cannot be loaded ({}); install it again, {}", why_not,
+         kOrUseCpu);
+  }
   Driver table;
   const char* missing = nullptr;
   const auto find = [&]<class Function>(Function& function, const char* name) {
@@ -51,6 +70,7 @@ Driver open_driver() {
     require_version(table.cuDriverGetVersion);
     fail_with_old_driver(fmt::format("lacks {}", missing));
   }
+  find(table.cuGraphAddDependencies_v2, "cuGraphAddDependencies_v2");
   return table;
 }
 
@@ -66,9 +86,15 @@ Driver open_driver() {
 }
 
 void start_driver() {
+  require_own_process();
   require_version(driver().cuDriverGetVersion);
   const CUresult result = driver().cuInit(0);
-  if (result == CUDA_SUCCESS) return;
+  if (result == CUDA_SUCCESS) {
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+    return;
+  }
+  // Something other than this library started it in the parent.
+  if (result == CUDA_ERROR_NOT_INITIALIZED) fail_after_fork("most likely ");
   if (result == CUDA_ERROR_NO_DEVICE) fail_without_gpu(0, 0);
   if (result == CUDA_ERROR_STUB_LIBRARY) fail_without_driver("libcuda.so.1 is the toolkit's stub");
   if (result == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH || result == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE) {
@@ -78,8 +104,13 @@ void start_driver() {
          describe(result), kOrUseCpu);
   }
   if (result != CUDA_ERROR_OUT_OF_MEMORY) {
-    fail(ErrorCode::NoGpu, "the NVIDIA driver cannot start: {}; check that nvidia-smi works, {}",
-         describe(result), kOrUseCpu);
+    const std::string_view remedy = result == CUDA_ERROR_SYSTEM_NOT_READY
+                                        ? "start nvidia-fabricmanager, which this machine's GPUs need"
+                                    : result == CUDA_ERROR_MPS_CONNECTION_FAILED
+                                        ? "start the MPS daemon, or unset CUDA_MPS_PIPE_DIRECTORY"
+                                        : "check that nvidia-smi works, and reload nvidia_uvm or reboot";
+    fail(ErrorCode::DeviceFailure, "the NVIDIA driver cannot start: {}; {}, {}", describe(result), remedy,
+         kOrUseCpu);
   }
   if (&__asan_init != nullptr) {
     fail(
@@ -124,6 +155,10 @@ CUdevice find_gpu(int device) {
   return handle;
 }
 
+void require_own_process() {
+  if (is_forked) fail_after_fork("");
+}
+
 std::string driver_version() {
   int version = 0;
   check(driver().cuDriverGetVersion(&version), "read the driver's version");
@@ -141,6 +176,7 @@ std::string describe(CUresult result) {
 
 void check(CUresult result, std::string_view action) {
   if (result == CUDA_SUCCESS) return;
+  require_own_process();
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     fail(ErrorCode::OutOfMemory, "cannot {}: the GPU is out of memory; release some, or use another GPU",
          action);

@@ -5,11 +5,12 @@
 #include <string>
 #include <string_view>
 
-// Every driver call that Tare makes, under the name that libcuda has exported since CUDA 12.3.
+// Every driver call that Tare makes, under the name that libcuda has exported since CUDA 12.0.
 #define TARE_CUDA_CALLS(X)             \
   X(cuCtxPopCurrent_v2)                \
   X(cuCtxPushCurrent_v2)               \
   X(cuCtxSetLimit)                     \
+  X(cuCtxSynchronize)                  \
   X(cuDeviceGet)                       \
   X(cuDeviceGetAttribute)              \
   X(cuDeviceGetCount)                  \
@@ -21,12 +22,12 @@
   X(cuEventCreate)                     \
   X(cuEventDestroy_v2)                 \
   X(cuEventElapsedTime)                \
+  X(cuEventQuery)                      \
   X(cuEventRecord)                     \
   X(cuEventSynchronize)                \
   X(cuFuncSetAttribute)                \
   X(cuGetErrorName)                    \
   X(cuGetErrorString)                  \
-  X(cuGraphAddDependencies_v2)         \
   X(cuGraphAddKernelNode_v2)           \
   X(cuGraphCreate)                     \
   X(cuGraphDestroy)                    \
@@ -50,6 +51,7 @@
   X(cuMemRelease)                      \
   X(cuMemSetAccess)                    \
   X(cuMemUnmap)                        \
+  X(cuMemcpyAsync)                     \
   X(cuMemcpyDtoHAsync_v2)              \
   X(cuMemcpyHtoDAsync_v2)              \
   X(cuModuleGetFunction)               \
@@ -72,13 +74,18 @@ struct Driver {
 #define TARE_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   TARE_CUDA_CALLS(TARE_DECLARE)
 #undef TARE_DECLARE
+  // Null before CUDA 12.3. Each kernel then waits for the last to end.
+  decltype(&::cuGraphAddDependencies_v2) cuGraphAddDependencies_v2 = nullptr;
 };
 
-// Opens libcuda on first use. Throws NoDriver or OldDriver.
+// Opens libcuda on first use. Throws NoDriver, OldDriver or DeviceFailure.
 const Driver& driver();
 
-// Starts the driver, and finds GPU number `device`. Throws NoDriver, OldDriver, NoGpu or SanitizerConflict.
+// Starts the driver, and finds GPU number `device`. Only NoDriver and NoGpu mean that there is none.
 CUdevice find_gpu(int device);
+
+// Throws DeviceFailure in a process that was forked from one that had started the driver.
+void require_own_process();
 
 // The CUDA version that the driver supports, as "13.0".
 std::string driver_version();

@@ -31,7 +31,7 @@ std::atomic<std::uint64_t>& register_gpu(CUdevice handle) {
 }  // namespace
 
 Gpu::Gpu(int number) : number_(number), handle_(find_gpu(number)), bytes_held_(&register_gpu(handle_)) {
-  architecture_ = describe_gpu(number).architecture;
+  architecture_ = architecture_of(describe_gpu(number).architecture);
   context_ = retain_context(handle_);
 }
 
@@ -81,6 +81,29 @@ OwnedEvent create_event(const Gpu& gpu, CUevent_flags flags) {
   OwnedEvent event(gpu);
   check(driver().cuEventCreate(event.out(), flags), "create an event");
   return event;
+}
+
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(driver().cuStreamIsCapturing(stream, &capture), "use the stream");
+  return capture != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+void* pin_host_memory(const Gpu& gpu, std::size_t bytes) {
+  const UsingGpu scope(gpu);
+  void* address = nullptr;
+  const CUresult result = driver().cuMemAllocHost(&address, bytes);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    fail(ErrorCode::OutOfMemory, "the host cannot pin {} of memory; release some, or use ordinary memory",
+         size_text(bytes));
+  }
+  check(result, "pin host memory");
+  return address;
+}
+
+void unpin_host_memory(const Gpu& gpu, void* address) noexcept {
+  const UsingGpu scope(gpu, std::nothrow);
+  driver().cuMemFreeHost(address);
 }
 
 }  // namespace tare::device::cuda

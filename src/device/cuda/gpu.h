@@ -6,6 +6,7 @@
 #include <new>
 #include <utility>
 
+#include "base/architecture.h"
 #include "device/cuda/driver.h"
 
 namespace tare::device::cuda {
@@ -19,8 +20,7 @@ class Gpu {
   ~Gpu();
 
   int number() const { return number_; }
-  // Whether it is sm_90 or later, where a kernel can start before the last has ended.
-  bool is_hopper_or_later() const { return architecture_ >= 90; }
+  const Architecture& architecture() const { return architecture_; }
   CUdevice handle() const { return handle_; }
   CUcontext context() const { return context_; }
 
@@ -31,7 +31,8 @@ class Gpu {
   void check_allocation(CUresult result, std::uint64_t bytes) const;
 
  private:
-  int number_, architecture_ = 0;
+  int number_;
+  Architecture architecture_;
   CUdevice handle_;
   CUcontext context_ = nullptr;
   std::atomic<std::uint64_t>* bytes_held_ = nullptr;
@@ -41,12 +42,17 @@ class Gpu {
 // capture that the application has under way.
 class UsingGpu {
  public:
-  explicit UsingGpu(const Gpu& gpu) : UsingGpu(gpu, std::nothrow) { check(pushed_, "use the GPU's context"); }
+  explicit UsingGpu(const Gpu& gpu) : UsingGpu(gpu, std::nothrow) {
+    require_own_process();
+    check(pushed_, "use the GPU's context");
+  }
   // For cleaning up, which goes on whatever fails.
   UsingGpu(const Gpu& gpu, std::nothrow_t) noexcept;
   UsingGpu(const UsingGpu&) = delete;
   UsingGpu& operator=(const UsingGpu&) = delete;
   ~UsingGpu();
+
+  bool is_current() const { return pushed_ == CUDA_SUCCESS; }
 
  private:
   CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -80,6 +86,12 @@ using OwnedEvent = Owned<CUevent, &Driver::cuEventDestroy>;
 // The stream does not wait for the default one.
 OwnedStream create_stream(const Gpu& gpu);
 OwnedEvent create_event(const Gpu& gpu, CUevent_flags flags);
+
+// The context must be current.
+bool is_capturing(CUstream stream);
+
+void* pin_host_memory(const Gpu& gpu, std::size_t bytes);
+void unpin_host_memory(const Gpu& gpu, void* address) noexcept;
 
 inline CUdeviceptr device_pointer(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
 

@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "device/cuda/gpu.h"
+#include "device/cuda/gpu_queue.h"
 
 namespace tare::device::cuda {
 namespace {
@@ -59,6 +60,13 @@ class GpuPages final : public Pages {
     const UsingGpu scope(gpu_, std::nothrow);
     give_back(device_pointer(address), page_count, page_count);
   }
+
+  void wait_for_all_work() const noexcept override {
+    const UsingGpu scope(gpu_, std::nothrow);
+    if (scope.is_current()) driver().cuCtxSynchronize();
+  }
+
+  std::unique_ptr<Event> mark(Stream stream) const override { return mark_stream(gpu_, stream); }
 
  private:
   void give_back(CUdeviceptr start, std::size_t mapped, std::size_t reserved) const {

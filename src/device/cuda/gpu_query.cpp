@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "device/cuda/driver.h"
 
 namespace tare::device::cuda {
@@ -19,6 +20,13 @@ GpuDescription describe_gpu(int device) {
           10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
               attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+}
+
+int installed_cuda_version() try {
+  int version = 0;
+  return driver().cuDriverGetVersion(&version) == CUDA_SUCCESS ? version : 0;
+} catch (const Error&) {
+  return 0;
 }
 
 }  // namespace tare::device::cuda

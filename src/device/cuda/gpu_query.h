@@ -10,7 +10,11 @@ struct GpuDescription {
   int multiprocessors = 0;
 };
 
-// Creates no context. Throws NoDriver, OldDriver, NoGpu or SanitizerConflict.
+// Creates no context. Only the errors NoDriver and NoGpu mean that there is none.
 GpuDescription describe_gpu(int device);
+
+// The CUDA version that this machine's driver supports, as 12040, or 0 without one. It does not start the
+// driver.
+int installed_cuda_version();
 
 }  // namespace tare::device::cuda

@@ -1,7 +1,6 @@
 #include "device/cuda/gpu_queue.h"
 
 #include "base/error.h"
-#include "base/text.h"
 #include "device/cuda/gpu.h"
 
 namespace tare::device::cuda {
@@ -16,6 +15,13 @@ class GpuEvent final : public Event {
   void synchronize() const override {
     const UsingGpu scope(gpu_);
     check(driver().cuEventSynchronize(event_.get()), "finish the work before an event");
+  }
+
+  bool is_reached() const override {
+    const UsingGpu scope(gpu_);
+    const CUresult result = driver().cuEventQuery(event_.get());
+    if (result != CUDA_ERROR_NOT_READY) check(result, "finish the work before an event");
+    return result == CUDA_SUCCESS;
   }
 
   double ms_since(const Event& earlier) const override {
@@ -52,6 +58,12 @@ class GpuQueue final : public Queue {
     check(driver().cuMemcpyDtoHAsync(to, device_pointer(from), bytes, stream_.get()), "copy from the GPU");
   }
 
+  void copy_within_device(void* to, const void* from, std::size_t bytes) override {
+    const UsingGpu scope(gpu_);
+    check(driver().cuMemcpyAsync(device_pointer(to), device_pointer(from), bytes, stream_.get()),
+          "copy on the GPU");
+  }
+
   void record(Event& event) override {
     const UsingGpu scope(gpu_);
     check(driver().cuEventRecord(GpuEvent::handle_of(event), stream_.get()), "record an event");
@@ -76,22 +88,8 @@ class PinnedAllocator final : public Allocator {
  public:
   explicit PinnedAllocator(int device) : Allocator(kCpu), gpu_(device) {}
 
-  void* allocate(std::size_t bytes) override {
-    const UsingGpu scope(gpu_);
-    void* address = nullptr;
-    const CUresult result = driver().cuMemAllocHost(&address, bytes);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-      fail(ErrorCode::OutOfMemory, "the host cannot pin {} of memory; release some, or use ordinary memory",
-           size_text(bytes));
-    }
-    check(result, "pin host memory");
-    return address;
-  }
-
-  void release(void* address, std::size_t /*bytes*/) noexcept override {
-    const UsingGpu scope(gpu_, std::nothrow);
-    driver().cuMemFreeHost(address);
-  }
+  void* allocate(std::size_t bytes) override { return pin_host_memory(gpu_, bytes); }
+  void release(void* address, std::size_t /*bytes*/) noexcept override { unpin_host_memory(gpu_, address); }
 
  private:
   Gpu gpu_;
@@ -100,6 +98,16 @@ class PinnedAllocator final : public Allocator {
 }  // namespace
 
 std::unique_ptr<Event> make_event(int device) { return std::make_unique<GpuEvent>(device); }
+std::unique_ptr<Event> mark_stream(const Gpu& gpu, Stream stream) {
+  const UsingGpu scope(gpu);
+  if (is_capturing(stream))
+    fail(ErrorCode::InvalidArgument,
+         "the stream is being captured, so its work has no end to wait for; do this outside the capture");
+  auto event = std::make_unique<GpuEvent>(gpu.number());
+  check(driver().cuEventRecord(GpuEvent::handle_of(*event), stream), "record an event");
+  return event;
+}
+
 std::unique_ptr<Queue> make_queue(int device) { return std::make_unique<GpuQueue>(device); }
 std::shared_ptr<Allocator> make_pinned_allocator(int device) {
   return std::make_shared<PinnedAllocator>(device);

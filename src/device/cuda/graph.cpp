@@ -8,18 +8,19 @@ Graph::Graph(const Gpu& gpu) : graph_(gpu), executable_(gpu) {
 
 CUgraphNode Graph::append(const KernelCall& call) {
   CUgraphNode node = nullptr;
-  check(driver().cuGraphAddKernelNode(&node, graph_.get(), nullptr, 0, &call.parameters()),
+  const bool starts_early = last_ != nullptr && call.starts_early();
+  const std::size_t dependencies = last_ != nullptr && !starts_early ? 1 : 0;
+  check(driver().cuGraphAddKernelNode(&node, graph_.get(), dependencies > 0 ? &last_ : nullptr, dependencies,
+                                      &call.parameters()),
         "add it to a graph");
   if (call.has_clusters()) {
     const CUlaunchAttribute cluster = call.cluster_attribute();
     check(driver().cuGraphKernelNodeSetAttribute(node, cluster.id, &cluster.value), "set its cluster size");
   }
-  if (last_ != nullptr) {
+  if (starts_early) {
     CUgraphEdgeData edge{};
-    if (call.starts_early()) {
-      edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
-      edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
-    }
+    edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+    edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
     check(driver().cuGraphAddDependencies_v2(graph_.get(), &last_, &node, &edge, 1), "order it in a graph");
   }
   return last_ = node;

@@ -17,7 +17,8 @@ bool has_work(const format::Launch& launch, std::span<const std::int64_t> exprs)
 }
 
 KernelCall::KernelCall(const Gpu& gpu, const format::Profile& profile)
-    : can_start_early_(gpu.is_hopper_or_later()) {
+    : can_start_early_(gpu.architecture().has_dependent_launch() &&
+                       driver().cuGraphAddDependencies_v2 != nullptr) {
   std::size_t most = 0;
   for (const format::Step* step : items(profile.steps())) {
     if (const format::Launch* launch = step->work_as_Launch())

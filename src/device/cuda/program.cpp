@@ -31,12 +31,33 @@ std::vector<Demands> demands_of(const format::Engine& engine) {
   return demands;
 }
 
-void configure(CUfunction function, const Demands& demands) {
+// Code runs on later minor versions of its architecture, but some of those have less shared memory.
+[[noreturn]] void fail_for_shared_memory(const format::Engine& engine, const Gpu& gpu, std::uint32_t bytes) {
+  const Architecture& own = gpu.architecture();
+  fail(ErrorCode::WrongGpu,
+       "the engine was built for sm_{0}, and needs {1} bytes of shared memory for a block, but GPU {2} is "
+       "sm_{3}, "
+       "which allows {4}; rebuild it with --target sm_{3}, or with --portable for both",
+       engine.architecture(), bytes, gpu.number(), own.number, own.block_shared_kib << 10);
+}
+
+void require_shared_memory(const format::Engine& engine, const Gpu& gpu, std::span<const Demands> demands) {
+  for (const Demands& kernel : demands) {
+    if (engine.architecture() != gpu.architecture().number &&
+        kernel.shared_bytes > gpu.architecture().block_shared_kib << 10)
+      fail_for_shared_memory(engine, gpu, kernel.shared_bytes);
+  }
+}
+
+void configure(const format::Engine& engine, const Gpu& gpu, CUfunction function, const Demands& demands) {
   constexpr std::uint32_t kPortableCluster = 8;
   if (demands.shared_bytes > 0) {
-    check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      static_cast<int>(demands.shared_bytes)),
-          fmt::format("allow {} bytes of shared memory", demands.shared_bytes));
+    const CUresult result = driver().cuFuncSetAttribute(
+        function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(demands.shared_bytes));
+    // The kernel's own arrays count too, and only the driver knows them.
+    if (result == CUDA_ERROR_INVALID_VALUE && engine.architecture() != gpu.architecture().number)
+      fail_for_shared_memory(engine, gpu, demands.shared_bytes);
+    check(result, fmt::format("allow {} bytes of shared memory", demands.shared_bytes));
   }
   // A multiprocessor must drain to change its split between cache and shared memory. With one split for all,
   // a kernel can start beside the one before it.
@@ -62,16 +83,17 @@ class CudaProgram final : public Program {
       : gpu_(gpu), engine_(engine) {
     const UsingGpu scope(gpu);
     const std::vector<Demands> demands = demands_of(engine);
+    require_shared_memory(engine, gpu, demands);
     for (const format::Kernel* kernel : items(engine.kernels())) {
       with_context(fmt::format("kernel {}", format::text(kernel->entry())), [&] {
         const auto forms = code.subspan(kernel->cubin_offset());
-        CUmodule module = load_module(engine.is_portable() && gpu.is_hopper_or_later()
+        CUmodule module = load_module(engine.is_portable() && gpu.architecture().has_dependent_launch()
                                           ? forms.subspan(kernel->cubin_bytes(), kernel->ptx_bytes())
                                           : forms.first(kernel->cubin_bytes()));
         CUfunction function = nullptr;
         check(driver().cuModuleGetFunction(&function, module, kernel->entry()->c_str()),
               "find it in its code");
-        configure(function, demands[functions_.size()]);
+        configure(engine, gpu, function, demands[functions_.size()]);
         functions_.push_back(function);
       });
     }

@@ -127,7 +127,9 @@ class SteppingExecutor final : public StreamExecutor {
     };
     const auto read_size = [&](std::uint32_t buffer) {
       follows_step = false;
-      return read(frame.buffers[buffer], stream);
+      const std::int64_t size = read(frame.buffers[buffer], stream);
+      frame.raise_faults();
+      return size;
     };
     walker_.walk(first, end, {std::ref(launch), std::ref(read_size)});
     return launched;

@@ -23,12 +23,6 @@ class StreamExecutor : public Executor {
   explicit StreamExecutor(const Gpu& gpu)
       : gpu_(gpu), own_stream_(create_stream(gpu)), last_run_(create_event(gpu, CU_EVENT_DISABLE_TIMING)) {}
 
-  static bool is_capturing(CUstream stream) {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    check(driver().cuStreamIsCapturing(stream, &capture), "use the stream");
-    return capture != CU_STREAM_CAPTURE_STATUS_NONE;
-  }
-
   void finish_work() noexcept {
     const UsingGpu scope(gpu_, std::nothrow);
     driver().cuEventSynchronize(last_run_.get());

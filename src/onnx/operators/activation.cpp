@@ -6,8 +6,6 @@
 namespace tare::onnx {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 ValueId activate(Emitter& g, Call& c, const std::function<Expr(Expr)>& formula) {
   const ValueId x = c.float_input(0);
   return g.each(g.type(x), x, formula);
@@ -168,53 +166,54 @@ Outputs image_scaler(Emitter& g, Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
-    {"Acos", 7, unary<Op::Acos>},
-    {"Acosh", 9, unary<Op::Acosh>},
-    {"Asin", 7, unary<Op::Asin>},
-    {"Asinh", 9, unary<Op::Asinh>},
-    {"Atan", 7, unary<Op::Atan>},
-    {"Atanh", 9, unary<Op::Atanh>},
-    {"Ceil", 6, unary<Op::Ceil>},
-    {"Celu", 12, celu},
-    {"Clip", 6, clip},
-    {"Cos", 7, unary<Op::Cos>},
-    {"Cosh", 9, unary<Op::Cosh>},
-    {"Elu", 6, exponential_linear},
-    {"Erf", 9, unary<Op::Erf>},
-    {"Exp", 6, unary<Op::Exp>},
-    {"Floor", 6, unary<Op::Floor>},
-    {"Gelu", 20, gelu},
-    {"HardSigmoid", 6, hard_sigmoid},
-    {"HardSwish", 14, fixed<hard_swish>},
-    {"ImageScaler", 1, image_scaler},
-    {"IsInf", 10, test_infinite},
-    {"IsNaN", 9, test_nan},
-    {"LeakyRelu", 6, leaky_relu},
-    {"Log", 6, unary<Op::Log>},
-    {"Mish", 18, fixed<mish>},
-    {"PRelu", 7, parametric_relu},
-    {"ParametricSoftplus", 1, parametric_softplus},
-    {"Reciprocal", 6, fixed<reciprocal>},
-    {"Relu", 6, relu},
-    {"Round", 11, unary<Op::Round>},
-    {"ScaledTanh", 1, scaled_tanh},
-    {"Selu", 6, selu},
-    {"Shrink", 9, shrink},
-    {"Sigmoid", 6, unary<Op::Sigmoid>},
-    {"Sin", 7, unary<Op::Sin>},
-    {"Sinh", 9, unary<Op::Sinh>},
-    {"Softplus", 1, fixed<softplus>},
-    {"Softsign", 1, fixed<softsign>},
-    {"Sqrt", 6, unary<Op::Sqrt>},
-    {"Swish", 24, swish},
-    {"Tan", 7, unary<Op::Tan>},
-    {"Tanh", 6, unary<Op::Tanh>},
-    {"ThresholdedRelu", 10, thresholded_relu},
-};
-
 }  // namespace
 
-Operators activation_operators() { return kOperators; }
+Operators activation_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Acos", 7, unary<Op::Acos>},
+      {"Acosh", 9, unary<Op::Acosh>},
+      {"Asin", 7, unary<Op::Asin>},
+      {"Asinh", 9, unary<Op::Asinh>},
+      {"Atan", 7, unary<Op::Atan>},
+      {"Atanh", 9, unary<Op::Atanh>},
+      {"Ceil", 6, unary<Op::Ceil>},
+      {"Celu", 12, celu},
+      {"Clip", 6, clip},
+      {"Cos", 7, unary<Op::Cos>},
+      {"Cosh", 9, unary<Op::Cosh>},
+      {"Elu", 6, exponential_linear},
+      {"Erf", 9, unary<Op::Erf>},
+      {"Exp", 6, unary<Op::Exp>},
+      {"Floor", 6, unary<Op::Floor>},
+      {"Gelu", 20, gelu},
+      {"HardSigmoid", 6, hard_sigmoid},
+      {"HardSwish", 14, fixed<hard_swish>},
+      {"ImageScaler", 1, image_scaler},
+      {"IsInf", 10, test_infinite},
+      {"IsNaN", 9, test_nan},
+      {"LeakyRelu", 6, leaky_relu},
+      {"Log", 6, unary<Op::Log>},
+      {"Mish", 18, fixed<mish>},
+      {"PRelu", 7, parametric_relu},
+      {"ParametricSoftplus", 1, parametric_softplus},
+      {"Reciprocal", 6, fixed<reciprocal>},
+      {"Relu", 6, relu},
+      {"Round", 11, unary<Op::Round>},
+      {"ScaledTanh", 1, scaled_tanh},
+      {"Selu", 6, selu},
+      {"Shrink", 9, shrink},
+      {"Sigmoid", 6, unary<Op::Sigmoid>},
+      {"Sin", 7, unary<Op::Sin>},
+      {"Sinh", 9, unary<Op::Sinh>},
+      {"Softplus", 1, fixed<softplus>},
+      {"Softsign", 1, fixed<softsign>},
+      {"Sqrt", 6, unary<Op::Sqrt>},
+      {"Swish", 24, swish},
+      {"Tan", 7, unary<Op::Tan>},
+      {"Tanh", 6, unary<Op::Tanh>},
+      {"ThresholdedRelu", 10, thresholded_relu},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -1,4 +1,5 @@
 // Broadcasting arithmetic, comparisons, logic and casts.
+#include "onnx/checks.h"
 #include "onnx/operator_table.h"
 #include "onnx/tensor.h"
 
@@ -20,8 +21,9 @@ ValueId pairwise(Emitter& g, DataType type, ValueId a, ValueId b, const Binary& 
 // Of `a` and input 1, which share the result's type.
 ValueId with_second(Emitter& g, Call& c, ValueId a, Op op) {
   const DataType type = g.type(a);
-  return pairwise(g, type, a, c.input_of(1, type),
-                  [&](Expr x, Expr y) { return wrapped(apply(op, x, y), type); });
+  return pairwise(g, type, a, c.input_of(1, type), [&](Expr x, Expr y) {
+    return wrapped(apply(op, x, op == Op::Div || op == Op::Rem ? checked_divisor(c, y) : y), type);
+  });
 }
 
 template <Op op>
@@ -71,8 +73,8 @@ Outputs modulo(Emitter& g, Call& c) {
   const ValueId a = c.numeric_input(0);
   if (c.flag("fmod")) return with_second(g, c, a, Op::Rem);
   // The result takes the divisor's sign.
-  return pairwise(g, g.type(a), a, c.input_of(1, g.type(a)), [](Expr x, Expr y) {
-    const Expr rest = apply(Op::Rem, x, y);
+  return pairwise(g, g.type(a), a, c.input_of(1, g.type(a)), [&](Expr x, Expr y) {
+    const Expr rest = apply(Op::Rem, x, checked_divisor(c, y));
     const Expr is_negative = rest < 0, is_nonzero = !equal(rest, 0.0), shifted = rest + y;
     return select(apply(Op::Xor, is_negative, y < 0) & is_nonzero, shifted, rest);
   });
@@ -92,7 +94,7 @@ Outputs raise(Emitter& g, Call& c) {
 }
 
 template <Op op, ValueId (Call::*typed_input)(std::size_t) = &Call::numeric_input>
-Outputs unary(Emitter& g, Call& c) {
+Outputs unary_op(Emitter& g, Call& c) {
   const ValueId x = (c.*typed_input)(0);
   return g.each(g.type(x), x, [&](Expr element) { return wrapped(apply(op, element), g.type(x)); });
 }
@@ -137,42 +139,43 @@ Outputs bit_cast(Emitter& g, Call& c) {
   return g.cast(c.input(0), to);
 }
 
-constexpr Operator kOperators[] = {
-    {"Abs", 6, unary<Op::Abs>},
-    {"Add", 7, arithmetic<Op::Add>},
-    {"And", 7, logical<Op::And>},
-    {"BitCast", 26, bit_cast, "Between integers"},
-    {"BitShift", 11, bit_shift},
-    {"BitwiseAnd", 18, bitwise<Op::And>},
-    {"BitwiseNot", 18, unary<Op::Not, &Call::integer_input>},
-    {"BitwiseOr", 18, bitwise<Op::Or>},
-    {"BitwiseXor", 18, bitwise<Op::Xor>},
-    {"Cast", 6, cast},
-    {"CastLike", 15, cast_like},
-    {"Div", 7, arithmetic<Op::Div>},
-    {"Equal", 7, comparison<Op::Equal>},
-    {"Greater", 7, comparison<Op::Less, true>},
-    {"GreaterOrEqual", 12, comparison<Op::LessEqual, true>},
-    {"Less", 7, comparison<Op::Less>},
-    {"LessOrEqual", 12, comparison<Op::LessEqual>},
-    {"Max", 6, variadic<Op::Max>},
-    {"Mean", 6, variadic<Op::Add, true>},
-    {"Min", 6, variadic<Op::Min>},
-    {"Mod", 10, modulo},
-    {"Mul", 7, arithmetic<Op::Mul>},
-    {"Neg", 6, unary<Op::Neg>},
-    {"Not", 1, logical_not},
-    {"Or", 7, logical<Op::Or>},
-    {"Pow", 7, raise},
-    {"Sign", 9, sign},
-    {"Sub", 7, arithmetic<Op::Sub>},
-    {"Sum", 6, variadic<Op::Add>},
-    {"Where", 9, where},
-    {"Xor", 7, logical<Op::Xor>},
-};
-
 }  // namespace
 
-Operators arithmetic_operators() { return kOperators; }
+Operators arithmetic_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Abs", 6, unary_op<Op::Abs>},
+      {"Add", 7, arithmetic<Op::Add>},
+      {"And", 7, logical<Op::And>},
+      {"BitCast", 26, bit_cast, "Between integers"},
+      {"BitShift", 11, bit_shift},
+      {"BitwiseAnd", 18, bitwise<Op::And>},
+      {"BitwiseNot", 18, unary_op<Op::Not, &Call::integer_input>},
+      {"BitwiseOr", 18, bitwise<Op::Or>},
+      {"BitwiseXor", 18, bitwise<Op::Xor>},
+      {"Cast", 6, cast},
+      {"CastLike", 15, cast_like},
+      {"Div", 7, arithmetic<Op::Div>},
+      {"Equal", 7, comparison<Op::Equal>},
+      {"Greater", 7, comparison<Op::Less, true>},
+      {"GreaterOrEqual", 12, comparison<Op::LessEqual, true>},
+      {"Less", 7, comparison<Op::Less>},
+      {"LessOrEqual", 12, comparison<Op::LessEqual>},
+      {"Max", 6, variadic<Op::Max>},
+      {"Mean", 6, variadic<Op::Add, true>},
+      {"Min", 6, variadic<Op::Min>},
+      {"Mod", 10, modulo},
+      {"Mul", 7, arithmetic<Op::Mul>},
+      {"Neg", 6, unary_op<Op::Neg>},
+      {"Not", 1, logical_not},
+      {"Or", 7, logical<Op::Or>},
+      {"Pow", 7, raise},
+      {"Sign", 9, sign},
+      {"Sub", 7, arithmetic<Op::Sub>},
+      {"Sum", 6, variadic<Op::Add>},
+      {"Where", 9, where},
+      {"Xor", 7, logical<Op::Xor>},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

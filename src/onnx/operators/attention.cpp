@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "onnx/checks.h"
 #include "onnx/operator_table.h"
 
 namespace tare::onnx {
@@ -58,7 +59,10 @@ ValueId mask_scores(Emitter& g, Call& c, ValueId scores, const Dim& past) {
   const Dims shape = g.shape(scores);
   const std::optional<ValueId> mask = read_mask(g, c, {shape[0], shape[1] * shape[2], shape[3], shape[4]});
   const bool is_causal = c.flag("is_causal");
-  if (c.has_input(6)) c.require_shape(c.input_of(6, DataType::Int64), {shape[0]});
+  if (c.has_input(6)) {
+    c.require_shape(c.input_of(6, DataType::Int64), {shape[0]});
+    check_elements(g, c, "the number of keys", c.input(6), 0, shape[4]);
+  }
   return g.compute(g.type(scores), shape, [&](const At& at) {
     Expr score = at(scores), attends = at.number(DataType::Bool, 1);
     if (mask) {
@@ -156,7 +160,9 @@ Outputs rotary_embedding(Emitter& g, Call& c) {
     const Dim is_second = interleaves ? floor_mod(depth, 2) : floor_div(depth, pairs);
     const Dim partner = interleaves ? pair * 2 + 1 - is_second : floor_mod(depth + pairs, rotated);
     Dims entry{at[0], at[2]};
-    if (has_ids) entry = {wrapped_index(at.broadcast(c.input(3), entry), g.shape(cosines)[0])};
+    if (has_ids)
+      entry = {
+          checked_index(c, CheckKind::Range, at.broadcast(c.input(3), entry), g.shape(cosines)[0]).place};
     entry.push_back(pair);
     const Expr own = at(x), other = at.load(x, at.with(3, partner));
     const Expr along = own * at.broadcast(cosines, entry), across = other * at.broadcast(sines, entry);
@@ -167,13 +173,14 @@ Outputs rotary_embedding(Emitter& g, Call& c) {
   return join_heads(g, c, y);
 }
 
-constexpr Operator kOperators[] = {
-    {"Attention", 23, attention},
-    {"RotaryEmbedding", 23, rotary_embedding},
-};
-
 }  // namespace
 
-Operators attention_operators() { return kOperators; }
+Operators attention_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Attention", 23, attention},
+      {"RotaryEmbedding", 23, rotary_embedding},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

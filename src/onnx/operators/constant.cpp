@@ -94,20 +94,21 @@ Outputs hann_window(Emitter& g, Call& c) { return cosine_window(g, c, 0.5, 0.5, 
 Outputs hamming_window(Emitter& g, Call& c) { return cosine_window(g, c, 25.0 / 46, 21.0 / 46, 0); }
 Outputs blackman_window(Emitter& g, Call& c) { return cosine_window(g, c, 0.42, 0.5, 0.08); }
 
-constexpr Operator kOperators[] = {
-    {"BlackmanWindow", 17, blackman_window, "Known: size"},
-    {"Constant", 1, constant},
-    {"ConstantOfShape", 9, constant_of_shape, "Known: input"},
-    {"EyeLike", 9, eye_like},
-    {"HammingWindow", 17, hamming_window, "Known: size"},
-    {"HannWindow", 17, hann_window, "Known: size"},
-    {"Range", 11, range, "Known: start, limit, delta"},
-    {"Shape", 1, shape},
-    {"Size", 1, size},
-};
-
 }  // namespace
 
-Operators constant_operators() { return kOperators; }
+Operators constant_operators() {
+  static constexpr Operator kOperators[] = {
+      {"BlackmanWindow", 17, blackman_window, "Known: size"},
+      {"Constant", 1, constant},
+      {"ConstantOfShape", 9, constant_of_shape, "Known: input"},
+      {"EyeLike", 9, eye_like},
+      {"HammingWindow", 17, hamming_window, "Known: size"},
+      {"HannWindow", 17, hann_window, "Known: size"},
+      {"Range", 11, range, "Known: start, limit, delta"},
+      {"Shape", 1, shape},
+      {"Size", 1, size},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

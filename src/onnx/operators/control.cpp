@@ -49,17 +49,18 @@ Outputs has_element(Emitter& g, Call& c) {
   return g.from_dims(DataType::Bool, {}, {c.has_input(0) ? 1 : 0});
 }
 
-constexpr Operator kOperators[] = {
-    {"Dropout", 7, dropout, "Inference only"},
-    {"Identity", 1, identity},
-    {"If", 1, branch, "Unless cond is known, both branches must give the same ranks"},
-    {"Optional", 15, optional},
-    {"OptionalGetElement", 15, identity},
-    {"OptionalHasElement", 15, has_element},
-};
-
 }  // namespace
 
-Operators control_operators() { return kOperators; }
+Operators control_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Dropout", 7, dropout, "Inference only"},
+      {"Identity", 1, identity},
+      {"If", 1, branch, "Unless cond is known, both branches must give the same ranks"},
+      {"Optional", 15, optional},
+      {"OptionalGetElement", 15, identity},
+      {"OptionalHasElement", 15, has_element},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

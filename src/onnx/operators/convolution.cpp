@@ -136,15 +136,16 @@ Outputs causal_conv_with_state(Emitter& g, Call& c) {
   return {y, g.slice(history, 2, shape[2], remembered[2])};
 }
 
-constexpr Operator kOperators[] = {
-    {"CausalConvWithState", 27, causal_conv_with_state},
-    {"Col2Im", 18, col2im, "Known: image_shape, block_shape"},
-    {"Conv", 1, conv},
-    {"ConvTranspose", 1, conv_transpose},
-};
-
 }  // namespace
 
-Operators convolution_operators() { return kOperators; }
+Operators convolution_operators() {
+  static constexpr Operator kOperators[] = {
+      {"CausalConvWithState", 27, causal_conv_with_state},
+      {"Col2Im", 18, col2im, "Known: image_shape, block_shape"},
+      {"Conv", 1, conv},
+      {"ConvTranspose", 1, conv_transpose},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -12,8 +12,6 @@ namespace {
 
 using enum DataType;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 // Two opposite corners, or a centre and two sizes.
 using Box = std::vector<Expr>;
 
@@ -234,14 +232,15 @@ class EfficientNms {
 
 Outputs efficient_nms(Emitter& g, Call& c) { return EfficientNms(g, c).run(); }
 
-constexpr Operator kOperators[] = {
-    {"EfficientNMS_TRT", 1, efficient_nms,
-     "TensorRT's plugin, in any domain. It looks at each image's best 5,000 scores"},
-    {"NonMaxSuppression", 10, non_max_suppression, "Sized by data"},
-};
-
 }  // namespace
 
-Operators detection_operators() { return kOperators; }
+Operators detection_operators() {
+  static constexpr Operator kOperators[] = {
+      {"EfficientNMS_TRT", 1, efficient_nms,
+       "TensorRT's plugin, in any domain. It looks at each image's best 5,000 scores"},
+      {"NonMaxSuppression", 10, non_max_suppression, "Sized by data"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -151,12 +151,13 @@ Outputs einsum(Emitter& g, Call& c) {
   return contraction.arrange(total, result);
 }
 
-constexpr Operator kOperators[] = {
-    {"Einsum", 12, einsum},
-};
-
 }  // namespace
 
-Operators einsum_operators() { return kOperators; }
+Operators einsum_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Einsum", 12, einsum},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

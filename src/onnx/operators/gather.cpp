@@ -1,6 +1,6 @@
-// Loads at indices that come from data. An index that is out of range at run time is clamped.
+// Loads at indices that come from data. An index that is out of range fails the run, and gives 0.
+#include "onnx/checks.h"
 #include "onnx/operator_table.h"
-#include "onnx/stored_indices.h"
 
 namespace tare::onnx {
 namespace {
@@ -14,9 +14,9 @@ void require_elements(const Dims& data, const Dims& result) {
 std::optional<Dim> known_index(Emitter& g, Call& c, const Dim& extent) {
   if (product(g.shape(c.input(1))) != 1 || !c.is_known(1)) return std::nullopt;
   const Dim index = c.known_dim(1);
-  if (always_at_most(extent, index) || always_less(index, -extent)) refuse_index(index, extent);
-  if (index.highest() < 0) return max(index + extent, 0);
-  return index.lowest() >= 0 ? std::optional(min(index, extent - 1)) : std::nullopt;
+  if (!always_less(index, extent) || !always_at_most(-extent, index)) return std::nullopt;
+  if (index.highest() < 0) return index + extent;
+  return index.lowest() >= 0 ? std::optional(index) : std::nullopt;
 }
 
 Outputs gather(Emitter& g, Call& c) {
@@ -25,13 +25,15 @@ Outputs gather(Emitter& g, Call& c) {
   const int axis = c.axis(g.rank(data), 0), end = axis + g.rank(indices);
   const Dims shape = joined(joined(part(sizes, 0, axis), g.shape(indices)), part(sizes, axis + 1));
   require_elements(sizes, shape);
-  check_stored_indices(g.graph()[indices], {sizes[axis]});
   const std::optional<Dim> known = known_index(g, c, sizes[axis]);
-  return g.rearrange(data, shape, [&](const At& at) {
-    Dims source = part(at.position(), 0, axis);
-    source.push_back(known ? *known
-                           : wrapped_index(at.load(indices, part(at.position(), axis, end)), sizes[axis]));
-    return joined(source, part(at.position(), end));
+  return g.compute(g.type(data), shape, [&](const At& at) {
+    const auto load = [&](const Dim& place) {
+      return at.load(data, joined(joined(part(at.position(), 0, axis), {place}), part(at.position(), end)));
+    };
+    if (known) return load(*known);
+    const auto [place, is_inside] =
+        checked_index(c, CheckKind::Gather, at.load(indices, part(at.position(), axis, end)), sizes[axis]);
+    return select(is_inside, load(place), 0.0);
   });
 }
 
@@ -41,16 +43,22 @@ Outputs gather_elements(Emitter& g, Call& c) {
   const int axis = c.axis(g.rank(data), 0);
   c.require_rank(indices, g.rank(data), g.rank(data));
   require_elements(sizes, shape);
-  check_stored_indices(g.graph()[indices], {sizes[axis]});
   for (int other = 0; other < g.rank(data); ++other) {
     if (other != axis && always_less(sizes[other], shape[other])) {
       invalid("indices of shape {} reach outside data of shape {}", shape_text(shape), shape_text(sizes));
     }
   }
-  return g.rearrange(data, shape, [&](const At& at) {
+  return g.compute(g.type(data), shape, [&](const At& at) {
     Dims source = clamped(at.position(), sizes);
-    source[axis] = wrapped_index(at(indices), sizes[axis]);
-    return source;
+    auto [place, is_inside] = checked_index(c, CheckKind::Gather, at(indices), sizes[axis]);
+    source[axis] = place;
+    for (int other = 0; other < g.rank(data); ++other) {
+      if (other == axis) continue;
+      const CheckSite site{CheckKind::Gather, c.place(),
+                           fmt::format("an index's place along axis {}", other)};
+      is_inside = is_inside & check_range(site, at.index(at[other]), 0, sizes[other] - 1);
+    }
+    return select(is_inside, at.load(data, source), 0.0);
   });
 }
 
@@ -66,13 +74,16 @@ Outputs gather_nd(Emitter& g, Call& c) {
   }
   const Dims shape = joined(tuples, part(sizes, batch + depth));
   require_elements(sizes, shape);
-  return g.rearrange(data, shape, [&](const At& at) {
+  return g.compute(g.type(data), shape, [&](const At& at) {
     Dims source = part(at.position(), 0, batch);
+    Expr are_inside = at.number(DataType::Bool, 1);
     for (std::int64_t k = 0; k < depth; ++k) {
       const Expr index = at.load(indices, joined(part(at.position(), 0, tuples.size()), {k}));
-      source.push_back(wrapped_index(index, sizes[batch + k]));
+      const auto [place, is_inside] = checked_index(c, CheckKind::Gather, index, sizes[batch + k]);
+      source.push_back(place);
+      are_inside = are_inside & is_inside;
     }
-    return joined(source, part(at.position(), tuples.size()));
+    return select(are_inside, at.load(data, joined(source, part(at.position(), tuples.size()))), 0.0);
   });
 }
 
@@ -102,6 +113,7 @@ Outputs reverse_sequence(Emitter& g, Call& c) {
   const int batch = axes[0], time = axes[1];
   const Dims shape = g.shape(x);
   c.require_shape(lengths, {shape[batch]});
+  check_elements(g, c, "a sequence's length", lengths, 0, shape[time]);
   return g.rearrange(x, shape, [&](const At& at) {
     const Expr step = at.index(at[time]);
     const Expr mirrored = at.load(lengths, {at[batch]}).to(DataType::Int64) - 1 - step;
@@ -124,6 +136,10 @@ Outputs tensor_scatter(Emitter& g, Call& c) {
   const std::optional<ValueId> starts = c.optional_input(2);
   if (starts) c.require_shape(c.input_of(2, DataType::Int64), {shape[0]});
   if (length == 0) return cache;
+  if (!is_circular) {
+    const ValueId firsts = starts ? *starts : g.from_dims(DataType::Int64, {}, {0});
+    check_elements(g, c, "the write index", firsts, 0, shape[axis] - length);
+  }
   return g.compute(g.type(cache), shape, [&](const At& at) {
     Expr step = at.index(at[axis]);
     if (starts) step = step - at.load(*starts, {at[0]});
@@ -137,17 +153,18 @@ Outputs tensor_scatter(Emitter& g, Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
-    {"Gather", 1, gather},
-    {"GatherElements", 11, gather_elements},
-    {"GatherND", 11, gather_nd},
-    {"OneHot", 9, one_hot, "Known: depth"},
-    {"ReverseSequence", 10, reverse_sequence},
-    {"TensorScatter", 24, tensor_scatter},
-};
-
 }  // namespace
 
-Operators gather_operators() { return kOperators; }
+Operators gather_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Gather", 1, gather},
+      {"GatherElements", 11, gather_elements},
+      {"GatherND", 11, gather_nd},
+      {"OneHot", 9, one_hot, "Known: depth"},
+      {"ReverseSequence", 10, reverse_sequence},
+      {"TensorScatter", 24, tensor_scatter},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

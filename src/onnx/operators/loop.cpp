@@ -212,13 +212,14 @@ Outputs scan(Emitter& g, Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
-    {"Loop", 1, loop, "Known: M, if it has scan outputs or its states change shape"},
-    {"Scan", 8, scan, "No sequence_lens"},
-};
-
 }  // namespace
 
-Operators loop_operators() { return kOperators; }
+Operators loop_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Loop", 1, loop, "Known: M, if it has scan outputs or its states change shape"},
+      {"Scan", 8, scan, "No sequence_lens"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -1,3 +1,4 @@
+#include "onnx/checks.h"
 #include "onnx/operator_table.h"
 
 namespace tare::onnx {
@@ -19,8 +20,9 @@ ValueId negative_log_likelihood(Emitter& g, Call& c, ValueId scores) {
   const auto for_label = [&](const std::function<Expr(const At&, const Dim& label)>& formula) {
     return g.compute(working, shape, [&](const At& at) {
       const Expr label = at(labels).to(DataType::Int64);
-      const Expr value = formula(at, wrapped_index(label, classes));
-      return ignored ? select(equal(label, at.index(*ignored)), 0.0, value) : value;
+      const Expr is_ignored = ignored ? equal(label, at.index(*ignored)) : at.number(DataType::Bool, 0);
+      const Dim place = checked_index(c, CheckKind::Range, select(is_ignored, 0.0, label), classes).place;
+      return select(is_ignored, 0.0, formula(at, place));
     });
   };
   const ValueId weights = for_label([&](const At& at, const Dim& label) {
@@ -51,13 +53,14 @@ Outputs cross_entropy_loss(Emitter& g, Call& c) {
   return {negative_log_likelihood(g, c, scores), scores};
 }
 
-constexpr Operator kOperators[] = {
-    {"NegativeLogLikelihoodLoss", 12, likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", 12, cross_entropy_loss},
-};
-
 }  // namespace
 
-Operators loss_operators() { return kOperators; }
+Operators loss_operators() {
+  static constexpr Operator kOperators[] = {
+      {"NegativeLogLikelihoodLoss", 12, likelihood_loss},
+      {"SoftmaxCrossEntropyLoss", 12, cross_entropy_loss},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

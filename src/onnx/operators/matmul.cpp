@@ -66,14 +66,15 @@ Outputs determinant(Emitter& g, Call& c) {
   return g.reshaped(g.cast(result, g.type(x)), batch);
 }
 
-constexpr Operator kOperators[] = {
-    {"Det", 11, determinant, "Up to 64 x 64"},
-    {"Gemm", 7, gemm},
-    {"MatMul", 1, matmul},
-};
-
 }  // namespace
 
-Operators matmul_operators() { return kOperators; }
+Operators matmul_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Det", 11, determinant, "Up to 64 x 64"},
+      {"Gemm", 7, gemm},
+      {"MatMul", 1, matmul},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -207,22 +207,23 @@ Outputs hardmax(Emitter& g, Call& c) {
   return g.reshaped(y, shape);
 }
 
-constexpr Operator kOperators[] = {
-    {"BatchNormalization", 7, batch_normalization},
-    {"GroupNormalization", 18, group_normalization},
-    {"Hardmax", 1, hardmax},
-    {"InstanceNormalization", 6, instance_normalization},
-    {"LRN", 1, local_response_normalization},
-    {"LayerNormalization", 17, layer_normalization},
-    {"LogSoftmax", 1, log_softmax},
-    {"LpNormalization", 1, lp_normalization},
-    {"MeanVarianceNormalization", 9, mean_variance_normalization},
-    {"RMSNormalization", 23, rms_normalization},
-    {"Softmax", 1, softmax},
-};
-
 }  // namespace
 
-Operators normalization_operators() { return kOperators; }
+Operators normalization_operators() {
+  static constexpr Operator kOperators[] = {
+      {"BatchNormalization", 7, batch_normalization},
+      {"GroupNormalization", 18, group_normalization},
+      {"Hardmax", 1, hardmax},
+      {"InstanceNormalization", 6, instance_normalization},
+      {"LRN", 1, local_response_normalization},
+      {"LayerNormalization", 17, layer_normalization},
+      {"LogSoftmax", 1, log_softmax},
+      {"LpNormalization", 1, lp_normalization},
+      {"MeanVarianceNormalization", 9, mean_variance_normalization},
+      {"RMSNormalization", 23, rms_normalization},
+      {"Softmax", 1, softmax},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -140,17 +140,18 @@ Outputs global_lp_pool(Emitter& g, Call& c) {
   return lp_root(g, g.type(x), g.reduce_over(Op::ReduceSum, terms, spatial_axes(g, c)), p);
 }
 
-constexpr Operator kOperators[] = {
-    {"AveragePool", 7, average_pool},
-    {"GlobalAveragePool", 1, global_average_pool},
-    {"GlobalLpPool", 2, global_lp_pool},
-    {"GlobalMaxPool", 1, global_max_pool},
-    {"LpPool", 2, lp_pool},
-    {"MaxPool", 1, max_pool},
-};
-
 }  // namespace
 
-Operators pool_operators() { return kOperators; }
+Operators pool_operators() {
+  static constexpr Operator kOperators[] = {
+      {"AveragePool", 7, average_pool},
+      {"GlobalAveragePool", 1, global_average_pool},
+      {"GlobalLpPool", 2, global_lp_pool},
+      {"GlobalMaxPool", 1, global_max_pool},
+      {"LpPool", 2, lp_pool},
+      {"MaxPool", 1, max_pool},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

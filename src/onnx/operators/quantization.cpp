@@ -149,18 +149,19 @@ Outputs qlinear_conv(Emitter& g, Call& c) {
   return requantize(g, c, add_bias(g, c, convolve(g, c, x, centered_input(g, c, 3, 5, 0)), 8), 1, 1);
 }
 
-constexpr Operator kOperators[] = {
-    {"ConvInteger", 10, conv_integer},
-    {"DequantizeLinear", 10, dequantize_linear, "8-, 16- and 32-bit integers"},
-    {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
-    {"MatMulInteger", 10, matmul_integer},
-    {"QLinearConv", 10, qlinear_conv},
-    {"QLinearMatMul", 10, qlinear_matmul},
-    {"QuantizeLinear", 10, quantize_linear, "8- and 16-bit integers"},
-};
-
 }  // namespace
 
-Operators quantization_operators() { return kOperators; }
+Operators quantization_operators() {
+  static constexpr Operator kOperators[] = {
+      {"ConvInteger", 10, conv_integer},
+      {"DequantizeLinear", 10, dequantize_linear, "8-, 16- and 32-bit integers"},
+      {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
+      {"MatMulInteger", 10, matmul_integer},
+      {"QLinearConv", 10, qlinear_conv},
+      {"QLinearMatMul", 10, qlinear_matmul},
+      {"QuantizeLinear", 10, quantize_linear, "8- and 16-bit integers"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -100,17 +100,18 @@ Outputs multinomial(Emitter& g, Call& c) {
 }
 
 constexpr std::string_view kNote = "Needs `--random-seed`";
-constexpr Operator kOperators[] = {
-    {"Bernoulli", 15, bernoulli, kNote},
-    {"Multinomial", 7, multinomial, kNote},
-    {"RandomNormal", 1, random_normal<false>, kNote},
-    {"RandomNormalLike", 1, random_normal<true>, kNote},
-    {"RandomUniform", 1, random_uniform<false>, kNote},
-    {"RandomUniformLike", 1, random_uniform<true>, kNote},
-};
-
 }  // namespace
 
-Operators random_operators() { return kOperators; }
+Operators random_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Bernoulli", 15, bernoulli, kNote},
+      {"Multinomial", 7, multinomial, kNote},
+      {"RandomNormal", 1, random_normal<false>, kNote},
+      {"RandomNormalLike", 1, random_normal<true>, kNote},
+      {"RandomUniform", 1, random_uniform<false>, kNote},
+      {"RandomUniformLike", 1, random_uniform<true>, kNote},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

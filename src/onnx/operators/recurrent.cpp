@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "ir/region_builder.h"
+#include "onnx/checks.h"
 #include "onnx/operator_table.h"
 
 namespace tare::onnx {
@@ -91,7 +92,10 @@ class Recurrence {
     c.require_shape(c.input_of(1, type_), {directions_, width_, shape[2]});
     c.require_shape(c.input(2), {directions_, width_, units_});
     if (c.has_input(3)) c.require_shape(c.input_of(3, type_), {directions_, width_ * 2});
-    if (c.has_input(4)) c.require_shape(c.integer_input(4), {batch_});
+    if (c.has_input(4)) {
+      c.require_shape(c.integer_input(4), {batch_});
+      check_elements(g, c, "a sequence's length", c.input(4), 0, steps_);
+    }
 
     const ValueId weights = g.transpose(g.reshaped(c.input(1), {width_ * directions_, shape[2]}), {1, 0});
     const ValueId products = g.reshaped(g.matmul(x, weights), {steps_, batch_, directions_, width_});
@@ -270,14 +274,15 @@ Outputs lstm(Emitter& g, Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
-    {"GRU", 7, gru},
-    {"LSTM", 7, lstm},
-    {"RNN", 7, rnn},
-};
-
 }  // namespace
 
-Operators recurrent_operators() { return kOperators; }
+Operators recurrent_operators() {
+  static constexpr Operator kOperators[] = {
+      {"GRU", 7, gru},
+      {"LSTM", 7, lstm},
+      {"RNN", 7, rnn},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

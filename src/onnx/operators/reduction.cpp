@@ -110,25 +110,26 @@ Outputs cumulative(Emitter& g, Call& c) {
 
 constexpr std::string_view kKnownAxes = "Known: axes";
 
-constexpr Operator kOperators[] = {
-    {"ArgMax", 1, arg_extreme<Op::ReduceMax>},
-    {"ArgMin", 1, arg_extreme<Op::ReduceMin>},
-    {"CumProd", 26, cumulative<Op::ReduceProd>, "Known: axis"},
-    {"CumSum", 11, cumulative<Op::ReduceSum>, "Known: axis"},
-    {"ReduceL1", 1, reduction<sum_of<absolute, same>>, kKnownAxes},
-    {"ReduceL2", 1, reduction<sum_of<squared, root>>, kKnownAxes},
-    {"ReduceLogSum", 1, reduction<sum_of<same, logarithm>>, kKnownAxes},
-    {"ReduceLogSumExp", 1, reduction<log_sum_exp>, kKnownAxes},
-    {"ReduceMax", 1, reduction<extreme<Op::ReduceMax>, 18, &Call::input>, kKnownAxes},
-    {"ReduceMean", 1, reduction<mean>, kKnownAxes},
-    {"ReduceMin", 1, reduction<extreme<Op::ReduceMin>, 18, &Call::input>, kKnownAxes},
-    {"ReduceProd", 1, reduction<plain<Op::ReduceProd>>, kKnownAxes},
-    {"ReduceSum", 1, reduction<plain<Op::ReduceSum>, 13>, kKnownAxes},
-    {"ReduceSumSquare", 1, reduction<sum_of<squared, same>>, kKnownAxes},
-};
-
 }  // namespace
 
-Operators reduction_operators() { return kOperators; }
+Operators reduction_operators() {
+  static constexpr Operator kOperators[] = {
+      {"ArgMax", 1, arg_extreme<Op::ReduceMax>},
+      {"ArgMin", 1, arg_extreme<Op::ReduceMin>},
+      {"CumProd", 26, cumulative<Op::ReduceProd>, "Known: axis"},
+      {"CumSum", 11, cumulative<Op::ReduceSum>, "Known: axis"},
+      {"ReduceL1", 1, reduction<sum_of<absolute, same>>, kKnownAxes},
+      {"ReduceL2", 1, reduction<sum_of<squared, root>>, kKnownAxes},
+      {"ReduceLogSum", 1, reduction<sum_of<same, logarithm>>, kKnownAxes},
+      {"ReduceLogSumExp", 1, reduction<log_sum_exp>, kKnownAxes},
+      {"ReduceMax", 1, reduction<extreme<Op::ReduceMax>, 18, &Call::input>, kKnownAxes},
+      {"ReduceMean", 1, reduction<mean>, kKnownAxes},
+      {"ReduceMin", 1, reduction<extreme<Op::ReduceMin>, 18, &Call::input>, kKnownAxes},
+      {"ReduceProd", 1, reduction<plain<Op::ReduceProd>>, kKnownAxes},
+      {"ReduceSum", 1, reduction<plain<Op::ReduceSum>, 13>, kKnownAxes},
+      {"ReduceSumSquare", 1, reduction<sum_of<squared, same>>, kKnownAxes},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

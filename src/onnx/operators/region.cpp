@@ -1,5 +1,6 @@
 // Operators that pool over regions of an image.
 #include "ir/read_size.h"
+#include "onnx/checks.h"
 #include "onnx/interpolation.h"
 #include "onnx/operator_table.h"
 
@@ -42,6 +43,7 @@ class RoiAlign {
                                                  {"half_pixel", "output_half_pixel"}) == "half_pixel") {
     c.require_rank(images_, 1, 1);
     c.require_shape(rois_, {g.shape(images_)[0], 4});
+    check_elements(g, c, "the batch index", images_, 0, g.shape(x_)[0] - 1);
   }
 
   ValueId pool() {
@@ -154,7 +156,9 @@ Outputs max_roi_pool(Emitter& g, Call& c) {
   }
   return g.combine(
       Op::ReduceMax, g.type(x), {regions, g.shape(x)[1], bins[0], bins[1]}, window, [&](const At& at) {
-        Dims source{at.load(rois, {at[0], 0}).to(DataType::Int64).as_index(g.shape(x)[0]), at[1]};
+        const Expr image = at.load(rois, {at[0], 0}).to(DataType::Int64);
+        check_range(c, "the batch index", image, 0, g.shape(x)[0] - 1);
+        Dims source{image.as_index(g.shape(x)[0]), at[1]};
         Expr has_pixels = at.number(DataType::Bool, 1);
         for (const int axis : {0, 1}) {
           const Expr first = at.load(ranges[axis], {at[0], at[2 + axis], 0});
@@ -166,13 +170,14 @@ Outputs max_roi_pool(Emitter& g, Call& c) {
       });
 }
 
-constexpr Operator kOperators[] = {
-    {"MaxRoiPool", 1, max_roi_pool, "The run stops to read the largest bin's size"},
-    {"RoiAlign", 10, roi_align, "With sampling_ratio=0, the run stops to read the largest bin's size"},
-};
-
 }  // namespace
 
-Operators region_operators() { return kOperators; }
+Operators region_operators() {
+  static constexpr Operator kOperators[] = {
+      {"MaxRoiPool", 1, max_roi_pool, "The run stops to read the largest bin's size"},
+      {"RoiAlign", 10, roi_align, "With sampling_ratio=0, the run stops to read the largest bin's size"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

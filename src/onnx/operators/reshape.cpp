@@ -131,20 +131,21 @@ Outputs space_to_depth(Emitter& g, Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
-    {"DepthToSpace", 1, depth_to_space},
-    {"Expand", 8, expand, "Known: shape"},
-    {"Flatten", 1, flatten},
-    {"Reshape", 5, reshape, "Known: shape"},
-    {"SpaceToDepth", 1, space_to_depth},
-    {"Squeeze", 1, squeeze, "Known: axes"},
-    {"Tile", 6, tile, "Known: repeats"},
-    {"Transpose", 1, transpose},
-    {"Unsqueeze", 1, unsqueeze, "Known: axes"},
-};
-
 }  // namespace
 
-Operators reshape_operators() { return kOperators; }
+Operators reshape_operators() {
+  static constexpr Operator kOperators[] = {
+      {"DepthToSpace", 1, depth_to_space},
+      {"Expand", 8, expand, "Known: shape"},
+      {"Flatten", 1, flatten},
+      {"Reshape", 5, reshape, "Known: shape"},
+      {"SpaceToDepth", 1, space_to_depth},
+      {"Squeeze", 1, squeeze, "Known: axes"},
+      {"Tile", 6, tile, "Known: repeats"},
+      {"Transpose", 1, transpose},
+      {"Unsqueeze", 1, unsqueeze, "Known: axes"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

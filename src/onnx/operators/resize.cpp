@@ -14,7 +14,7 @@ struct Method {
   bool excludes_outside = false, antialiases = false;
 };
 
-struct Axis {
+struct ResizedAxis {
   int number = 0;
   Dim from, to;
   Fraction scale = 1;
@@ -22,7 +22,7 @@ struct Axis {
 };
 
 // The input's coordinate for an index of the output.
-Fraction source_of(const Method& method, const Axis& axis, const Dim& index) {
+Fraction source_of(const Method& method, const ResizedAxis& axis, const Dim& index) {
   const Fraction half(1, 2), here = index, last = axis.from - 1;
   const Dim steps = max(axis.to - 1, 1), has_several = min(axis.to - 1, 1);
   if (method.transform == "asymmetric") return here / axis.scale;
@@ -38,7 +38,7 @@ Fraction source_of(const Method& method, const Axis& axis, const Dim& index) {
   return centered + (Fraction(axis.from) - Fraction(axis.to) / axis.scale) * half;
 }
 
-Dim nearest_index(const Method& method, const Axis& axis, const Dim& index) {
+Dim nearest_index(const Method& method, const ResizedAxis& axis, const Dim& index) {
   const Fraction source = source_of(method, axis, index), half(1, 2);
   if (method.rounding == "round_prefer_floor") return (source - half).ceil();
   if (method.rounding == "round_prefer_ceil") return (source + half).floor();
@@ -52,7 +52,7 @@ Expr to_float(const At& at, const Fraction& value, DataType type) {
 }
 
 // Filters one axis, with a table of weights for each index of the output.
-ValueId interpolate(Emitter& g, const Method& method, const Axis& axis, ValueId x, DataType type) {
+ValueId interpolate(Emitter& g, const Method& method, const ResizedAxis& axis, ValueId x, DataType type) {
   const DataType working = compute_type(type);
   const bool is_cubic = method.mode == "cubic";
   // Antialiasing widens the kernel by as much as the axis shrinks.
@@ -102,15 +102,15 @@ ValueId interpolate(Emitter& g, const Method& method, const Axis& axis, ValueId 
   });
 }
 
-ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<Axis> axes) {
+ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<ResizedAxis> axes) {
   ValueId x = method.mode == "nearest" ? c.input(0) : c.float_input(0);
   const DataType type = g.type(x);
   const Dims from = g.shape(x);
   Dims shape = from;
-  for (const Axis& axis : axes) shape[axis.number] = axis.to;
+  for (const ResizedAxis& axis : axes) shape[axis.number] = axis.to;
   if (product(shape) == 0) return g.compute(type, shape, {});
   if (product(from) == 0) invalid("it cannot enlarge an empty tensor");
-  std::erase_if(axes, [](const Axis& axis) {
+  std::erase_if(axes, [](const ResizedAxis& axis) {
     const auto is = [](const Fraction& value, int whole) {
       return value.numerator() == value.denominator() * whole;
     };
@@ -120,17 +120,17 @@ ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<Axis> ax
   if (method.mode == "nearest") {
     x = g.rearrange(x, shape, [&](const At& at) {
       Dims source = at.position();
-      for (const Axis& axis : axes) source[axis.number] = nearest_index(method, axis, at[axis.number]);
+      for (const ResizedAxis& axis : axes) source[axis.number] = nearest_index(method, axis, at[axis.number]);
       return clamped(source, from);
     });
   } else {
-    for (const Axis& axis : axes)
+    for (const ResizedAxis& axis : axes)
       x = interpolate(g, method, axis, x, &axis == &axes.back() ? type : compute_type(type));
   }
   if (method.transform != "tf_crop_and_resize") return x;
   return g.compute(type, shape, [&](const At& at) {
     Dims numerators, limits;
-    for (const Axis& axis : axes) {
+    for (const ResizedAxis& axis : axes) {
       const Fraction source = source_of(method, axis, at[axis.number]);
       numerators.push_back(source.numerator());
       limits.push_back((axis.from - 1) * source.denominator() + 1);
@@ -140,14 +140,14 @@ ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<Axis> ax
   });
 }
 
-std::vector<Axis> unscaled(const Dims& shape, const std::vector<int>& numbers) {
-  std::vector<Axis> axes;
+std::vector<ResizedAxis> unscaled(const Dims& shape, const std::vector<int>& numbers) {
+  std::vector<ResizedAxis> axes;
   axes.reserve(numbers.size());
   for (const int number : numbers) axes.push_back({number, shape[number], shape[number]});
   return axes;
 }
 
-void apply_scales(std::vector<Axis>& axes, const std::vector<double>& scales) {
+void apply_scales(std::vector<ResizedAxis>& axes, const std::vector<double>& scales) {
   if (scales.size() != axes.size()) invalid("it has {} scales for {} axes", scales.size(), axes.size());
   for (std::size_t k = 0; k < axes.size(); ++k) {
     axes[k].scale = Fraction::of(static_cast<float>(scales[k]));
@@ -156,7 +156,7 @@ void apply_scales(std::vector<Axis>& axes, const std::vector<double>& scales) {
   }
 }
 
-void apply_sizes(std::vector<Axis>& axes, const Dims& sizes, std::string_view policy) {
+void apply_sizes(std::vector<ResizedAxis>& axes, const Dims& sizes, std::string_view policy) {
   if (sizes.size() != axes.size()) invalid("it has {} sizes for {} axes", sizes.size(), axes.size());
   for (std::size_t k = 0; k < axes.size(); ++k) {
     if (sizes[k].lowest() < 0) invalid("the size {} is negative", sizes[k].text());
@@ -164,9 +164,10 @@ void apply_sizes(std::vector<Axis>& axes, const Dims& sizes, std::string_view po
     axes[k].scale = {sizes[k], max(axes[k].from, 1)};
   }
   if (policy == "stretch" || axes.empty()) return;
-  const auto [least, most] = std::ranges::minmax(
-      axes, [](const Axis& a, const Axis& b) { return (a.scale - b.scale).numerator().constant() < 0; });
-  for (Axis& axis : axes) {
+  const auto [least, most] = std::ranges::minmax(axes, [](const ResizedAxis& a, const ResizedAxis& b) {
+    return (a.scale - b.scale).numerator().constant() < 0;
+  });
+  for (ResizedAxis& axis : axes) {
     axis.scale = policy == "not_larger" ? least.scale : most.scale;
     axis.to = (axis.scale * axis.from + Fraction(1, 2)).floor();
   }
@@ -174,7 +175,7 @@ void apply_sizes(std::vector<Axis>& axes, const Dims& sizes, std::string_view po
 
 // Also Resize at opset 10.
 Outputs upsample(Emitter& g, Call& c) {
-  std::vector<Axis> axes = unscaled(g.shape(c.input(0)), axis_range(0, g.rank(c.input(0))));
+  std::vector<ResizedAxis> axes = unscaled(g.shape(c.input(0)), axis_range(0, g.rank(c.input(0))));
   const auto listed = c.opset() < 9 ? c.required<std::vector<float>>("scales") : std::vector<float>();
   apply_scales(axes, c.opset() < 9 ? std::vector<double>(listed.begin(), listed.end()) : c.known_reals(1));
   return resample(g, c, {c.choice("mode", {"nearest", "linear"})}, axes);
@@ -196,7 +197,7 @@ Outputs resize(Emitter& g, Call& c) {
   if (c.opset() < 11) return upsample(g, c);
   const ValueId x = c.input(0);
   const Method method = read_method(c);
-  std::vector<Axis> axes = unscaled(g.shape(x), c.axes(g.rank(x)).value_or(axis_range(0, g.rank(x))));
+  std::vector<ResizedAxis> axes = unscaled(g.shape(x), c.axes(g.rank(x)).value_or(axis_range(0, g.rank(x))));
   const auto is_given = [&](std::size_t k) { return c.has_input(k) && product(g.shape(c.input(k))) != 0; };
   const bool has_region = is_given(1), has_scales = is_given(2), has_sizes = is_given(3);
   const std::string_view policy =
@@ -217,7 +218,7 @@ Outputs resize(Emitter& g, Call& c) {
       axes[k].end = Fraction::of(static_cast<float>(region[k + axes.size()]));
     }
   }
-  for (const Axis& axis : axes) {
+  for (const ResizedAxis& axis : axes) {
     // PyTorch, onnxruntime and ONNX's text space the samples by the whole size. Opset 19 brings in the
     // fractional one, which ONNX's own cases for it use instead.
     const bool is_ambiguous = crops || (method.transform == "align_corners" && c.opset() >= 19);
@@ -231,14 +232,15 @@ Outputs resize(Emitter& g, Call& c) {
   return resample(g, c, method, axes);
 }
 
-constexpr Operator kOperators[] = {
-    {"Resize", 10, resize,
-     "Known: roi, scales, sizes. With align_corners from opset 19, scales must give whole sizes"},
-    {"Upsample", 7, upsample, "Known: scales"},
-};
-
 }  // namespace
 
-Operators resize_operators() { return kOperators; }
+Operators resize_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Resize", 10, resize,
+       "Known: roi, scales, sizes. With align_corners from opset 19, scales must give whole sizes"},
+      {"Upsample", 7, upsample, "Known: scales"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

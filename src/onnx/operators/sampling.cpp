@@ -8,7 +8,7 @@ namespace tare::onnx {
 namespace {
 
 // Each axis multiplies the loads for one element, so there are at most three.
-Dims image_sizes(Emitter& g, Call& c, ValueId image) {
+Dims sampled_sizes(Emitter& g, Call& c, ValueId image) {
   c.require_rank(image, 3);
   Dims sizes = part(g.shape(image), 2);
   if (sizes.size() > 3) unsupported("it samples {} spatial axes; at most 3 are supported", sizes.size());
@@ -19,7 +19,7 @@ Dims image_sizes(Emitter& g, Call& c, ValueId image) {
 // `count` is the number of taps along an axis.
 ValueId sample_grid(Emitter& g, Call& c, int count, std::string_view padding) {
   const ValueId x = c.numeric_input(0), grid = c.float_input(1);
-  const Dims sizes = image_sizes(g, c, x), points = part(g.shape(grid), 1, g.rank(x) - 1);
+  const Dims sizes = sampled_sizes(g, c, x), points = part(g.shape(grid), 1, g.rank(x) - 1);
   c.require_rank(grid, g.rank(x), g.rank(x));
   c.require_shape(grid, joined(joined({g.shape(x)[0]}, points), {std::ssize(sizes)}));
   const bool aligns_corners = c.flag("align_corners");
@@ -84,7 +84,7 @@ Outputs affine_grid(Emitter& g, Call& c) {
 Outputs deform_conv(Emitter& g, Call& c) {
   const DataType type = g.type(c.float_input(0));
   const ValueId x = c.input(0), weights = c.input_of(1, type), offsets = c.input_of(2, type);
-  const Dims sizes = image_sizes(g, c, x), filter = g.shape(weights), kernel = part(filter, 2);
+  const Dims sizes = sampled_sizes(g, c, x), filter = g.shape(weights), kernel = part(filter, 2);
   c.require_rank(weights, g.rank(x), g.rank(x));
   const Window window = read_window(c, kernel_of(c, filter), sizes);
   const std::int64_t rank = std::ssize(sizes), offset_groups = c.positive("offset_group", 1);
@@ -113,16 +113,17 @@ Outputs deform_conv(Emitter& g, Call& c) {
   return add_bias(g, c, g.conv(stacked, flat, pointwise), 3);
 }
 
-constexpr Operator kOperators[] = {
-    {"AffineGrid", 20, affine_grid, "Known: size"},
-    {"DeformConv", 19, deform_conv, "Up to 3 spatial axes"},
-    {"GridSample", 16, grid_sample, "Up to 3 spatial axes"},
-    {"mmcv.grid_sampler", 0, grid_sampler, "As GridSample"},
-    {"mmdeploy.grid_sampler", 0, grid_sampler, "As GridSample"},
-};
-
 }  // namespace
 
-Operators sampling_operators() { return kOperators; }
+Operators sampling_operators() {
+  static constexpr Operator kOperators[] = {
+      {"AffineGrid", 20, affine_grid, "Known: size"},
+      {"DeformConv", 19, deform_conv, "Up to 3 spatial axes"},
+      {"GridSample", 16, grid_sample, "Up to 3 spatial axes"},
+      {"mmcv.grid_sampler", 0, grid_sampler, "As GridSample"},
+      {"mmdeploy.grid_sampler", 0, grid_sampler, "As GridSample"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

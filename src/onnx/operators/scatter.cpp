@@ -1,10 +1,10 @@
-// Stores at indices that come from data. An update whose index is out of range at run time is dropped.
+// Stores at indices that come from data. An index that is out of range fails the run, and stores nothing.
 #include "ir/scatter.h"
 
 #include "ir/indexing.h"
+#include "onnx/checks.h"
 #include "onnx/model_limits.h"
 #include "onnx/operator_table.h"
-#include "onnx/stored_indices.h"
 #include "onnx/window.h"
 
 namespace tare::onnx {
@@ -19,13 +19,12 @@ std::optional<Op> read_combiner(Call& c) {
 }
 
 // Row-major among `extents`, with negative indices counted from the end. It is -1 if any is out of range.
-Expr slot_at(const At& at, const std::vector<Expr>& indices, const Dims& extents) {
+Expr slot_at(const Call& c, const At& at, const std::vector<Expr>& indices, const Dims& extents) {
   Expr slot = at.index(0), is_inside = at.number(Bool, 1);
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
     const Expr extent = at.index(extents[axis]), given = indices[axis].to(Int64), from_end = given + extent;
     const Expr index = select(given < 0, from_end, given);
-    is_inside = is_inside & (index >= 0);
-    is_inside = is_inside & (index < extent);
+    is_inside = is_inside & check_range(c, "the index", given, -extents[axis], extents[axis] - 1);
     slot = slot * extent + index;
   }
   return select(is_inside, slot, -1.0);
@@ -44,16 +43,20 @@ Outputs scatter_elements(Emitter& g, Call& c) {
   const int rank = g.rank(data), axis = c.axis(rank, 0);
   c.require_rank(indices, rank, rank);
   c.require_shape(updates, shape);
-  check_stored_indices(g.graph()[indices], {sizes[axis]});
   for (int other = 0; other < rank; ++other) {
     if (other != axis && always_less(sizes[other], shape[other]))
       invalid("indices of shape {} reach outside data of shape {}", shape_text(shape), shape_text(sizes));
   }
   const ValueId targets = g.compute(Int64, shape, [&](const At& at) {
-    const Expr index = slot_at(at, {at(indices)}, {sizes[axis]}),
+    const Expr index = slot_at(c, at, {at(indices)}, {sizes[axis]}),
                start = at.index(ir::flatten(at.with(axis, 0), sizes));
     const Expr slot = start + index * at.index(product(part(sizes, axis + 1)));
-    const Expr is_inside = at.inside(at.with(axis, 0), sizes);
+    Expr is_inside = at.number(Bool, 1);
+    for (int other = 0; other < rank; ++other) {
+      if (other == axis) continue;
+      is_inside = is_inside & check_range(c, fmt::format("an index's place along axis {}", other),
+                                          at.index(at[other]), 0, sizes[other] - 1);
+    }
     return select(is_inside & (index >= 0), slot, -1.0);
   });
   return scatter(g, read_combiner(c), data, rank, targets, updates);
@@ -70,7 +73,8 @@ ValueId assign_known_slots(Emitter& g, ValueId data, const Dims& listed, std::in
     std::int64_t slot = 0;
     for (std::int64_t axis = 0; axis < depth; ++axis) {
       const std::int64_t index = listed[tuple * depth + axis].constant(), size = slots[axis].constant();
-      if (index >= size || index < -size) refuse_index(index, size);
+      if (index >= size || index < -size)
+        invalid("index {} is out of range for an axis of size {}", index, size);
       slot = slot * size + floor_mod(index, size);
     }
     writers[slot] = tuple;
@@ -93,7 +97,6 @@ Outputs scatter_nd(Emitter& g, Call& c) {
   const Dims slots = part(g.shape(data), 0, depth), tuples = part(g.shape(indices), 0, g.rank(indices) - 1);
   c.require_shape(updates, joined(tuples, part(g.shape(data), depth)));
   if (product(tuples) == 0) return data;
-  check_stored_indices(g.graph()[indices], slots);
   if (!combiner && depth > 0 && c.is_constant(1) && product(g.shape(indices)).constant() <= kMaxNodes &&
       product(slots).is_constant() && product(slots).constant() <= kMaxEvaluatedElements) {
     return assign_known_slots(g, data, c.known_dims(1), depth, updates);
@@ -102,7 +105,7 @@ Outputs scatter_nd(Emitter& g, Call& c) {
     std::vector<Expr> tuple;
     tuple.reserve(depth);
     for (std::int64_t k = 0; k < depth; ++k) tuple.push_back(at.load(indices, joined(at.position(), {k})));
-    return slot_at(at, tuple, slots);
+    return slot_at(c, at, tuple, slots);
   });
   return scatter(g, combiner, data, depth, targets, updates);
 }
@@ -124,19 +127,21 @@ Outputs max_unpool(Emitter& g, Call& c) {
         "ONNX's reference in the second; leave it out and pad the result, or use ScatterElements",
         shape_text(c.known_dims(2)), shape_text(shape));
   }
+  check_elements(g, c, "the index", indices, 0, product(shape) - 1);
   const ValueId zeros = g.compute(g.type(x), shape, [&](const At& at) { return at.index(0); });
   return scatter(g, std::nullopt, zeros, shape.size(), indices, x);
 }
 
-constexpr Operator kOperators[] = {
-    {"MaxUnpool", 9, max_unpool, "Known: output_shape, which must be the shape that the attributes give"},
-    {"Scatter", 9, scatter_elements},
-    {"ScatterElements", 11, scatter_elements},
-    {"ScatterND", 11, scatter_nd},
-};
-
 }  // namespace
 
-Operators scatter_operators() { return kOperators; }
+Operators scatter_operators() {
+  static constexpr Operator kOperators[] = {
+      {"MaxUnpool", 9, max_unpool, "Known: output_shape, which must be the shape that the attributes give"},
+      {"Scatter", 9, scatter_elements},
+      {"ScatterElements", 11, scatter_elements},
+      {"ScatterND", 11, scatter_nd},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

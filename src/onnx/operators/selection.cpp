@@ -4,6 +4,7 @@
 #include "ir/indexing.h"
 #include "ir/scan.h"
 #include "ir/sort.h"
+#include "onnx/checks.h"
 #include "onnx/compact.h"
 #include "onnx/model_limits.h"
 #include "onnx/operator_table.h"
@@ -14,12 +15,13 @@ namespace {
 
 using enum DataType;
 
-// How many elements TopK keeps, which is never more than there are.
+// How many elements TopK keeps. It is never more than there are, even in a run that fails for asking so.
 Dim kept_count(Emitter& g, Call& c, const Dim& length) {
   if (c.opset() >= 10 && !c.is_known(1)) {
     const ValueId k = c.input_of(1, Int64);
     if (product(g.shape(k)) != 1)
       invalid("K has shape {}, but must have one element", shape_text(g.shape(k)));
+    check_elements(g, c, "K", k, 0, length);
     const ValueId bounded = g.compute(Int64, {}, [&](const At& at) {
       const Expr given = at.load_flat(k, 0);
       return clamp(given, 0.0, at.index(length));
@@ -29,6 +31,7 @@ Dim kept_count(Emitter& g, Call& c, const Dim& length) {
   const Dim k = c.opset() >= 10 ? c.known_dim(1) : c.required<std::int64_t>("k");
   if (k.highest() < 0 || always_less(length, k))
     invalid("K is {}, but the axis has {} elements", k.text(), length.text());
+  check_elements(g, c, "K", g.from_dims(Int64, {}, {k}), 0, length);
   return min(k, length);
 }
 
@@ -165,15 +168,16 @@ Outputs unique(Emitter& g, Call& c) {
   return {take(g, x, firsts, axis), firsts, inverse, counts};
 }
 
-constexpr Operator kOperators[] = {
-    {"Compress", 9, compress, "Sized by data"},
-    {"NonZero", 9, non_zero, "Sized by data"},
-    {"TopK", 1, top_k, "Sized by data unless K is known"},
-    {"Unique", 11, unique, "Sized by data"},
-};
-
 }  // namespace
 
-Operators selection_operators() { return kOperators; }
+Operators selection_operators() {
+  static constexpr Operator kOperators[] = {
+      {"Compress", 9, compress, "Sized by data"},
+      {"NonZero", 9, non_zero, "Sized by data"},
+      {"TopK", 1, top_k, "Sized by data unless K is known"},
+      {"Unique", 11, unique, "Sized by data"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

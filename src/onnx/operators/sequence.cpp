@@ -97,19 +97,20 @@ Outputs concat_from_sequence(Emitter& g, Call& c) {
   return g.concat(tensors, axis);
 }
 
-constexpr Operator kOperators[] = {
-    {"ConcatFromSequence", 11, concat_from_sequence},
-    {"SequenceAt", 11, sequence_at, "Known: position"},
-    {"SequenceConstruct", 11, sequence_construct},
-    {"SequenceEmpty", 11, sequence_empty},
-    {"SequenceErase", 11, sequence_erase, "Known: position"},
-    {"SequenceInsert", 11, sequence_insert, "Known: position"},
-    {"SequenceLength", 11, sequence_length},
-    {"SplitToSequence", 11, split_to_sequence, "Known: split"},
-};
-
 }  // namespace
 
-Operators sequence_operators() { return kOperators; }
+Operators sequence_operators() {
+  static constexpr Operator kOperators[] = {
+      {"ConcatFromSequence", 11, concat_from_sequence},
+      {"SequenceAt", 11, sequence_at, "Known: position"},
+      {"SequenceConstruct", 11, sequence_construct},
+      {"SequenceEmpty", 11, sequence_empty},
+      {"SequenceErase", 11, sequence_erase, "Known: position"},
+      {"SequenceInsert", 11, sequence_insert, "Known: position"},
+      {"SequenceLength", 11, sequence_length},
+      {"SplitToSequence", 11, split_to_sequence, "Known: split"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

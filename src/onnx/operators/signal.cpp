@@ -130,15 +130,16 @@ Outputs mel_weight_matrix(Emitter& g, Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
-    {"DFT", 17, dft,
-     "Known: dft_length, axis. The inverse only with onesided. Its work is the length squared"},
-    {"MelWeightMatrix", 17, mel_weight_matrix, "Known: every input"},
-    {"STFT", 17, stft, "Known: frame_step, frame_length"},
-};
-
 }  // namespace
 
-Operators signal_operators() { return kOperators; }
+Operators signal_operators() {
+  static constexpr Operator kOperators[] = {
+      {"DFT", 17, dft,
+       "Known: dft_length, axis. The inverse only with onesided. Its work is the length squared"},
+      {"MelWeightMatrix", 17, mel_weight_matrix, "Known: every input"},
+      {"STFT", 17, stft, "Known: frame_step, frame_length"},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

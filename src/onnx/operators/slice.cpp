@@ -200,17 +200,18 @@ Outputs trilu(Emitter& g, Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
-    {"CenterCropPad", 18, center_crop_pad, "Known: shape"},
-    {"Concat", 4, concat},
-    {"Pad", 2, pad, "Known: pads, axes"},
-    {"Slice", 1, slice, "Known: axes, steps"},
-    {"Split", 2, split, "Known: split"},
-    {"Trilu", 14, trilu},
-};
-
 }  // namespace
 
-Operators slice_operators() { return kOperators; }
+Operators slice_operators() {
+  static constexpr Operator kOperators[] = {
+      {"CenterCropPad", 18, center_crop_pad, "Known: shape"},
+      {"Concat", 4, concat},
+      {"Pad", 2, pad, "Known: pads, axes"},
+      {"Slice", 1, slice, "Known: axes, steps"},
+      {"Split", 2, split, "Known: split"},
+      {"Trilu", 14, trilu},
+  };
+  return kOperators;
+}
 
 }  // namespace tare::onnx

@@ -60,6 +60,7 @@ CpuOp file_op(ir::Op op) {
     case ir::Op::Less: return CpuOp::Less;
     case ir::Op::LessEqual: return CpuOp::LessEqual;
     case ir::Op::Select: return CpuOp::Select;
+    case ir::Op::Check: return CpuOp::Check;
     case ir::Op::ReduceSum: return CpuOp::ReduceSum;
     case ir::Op::ReduceProd: return CpuOp::ReduceProd;
     case ir::Op::ReduceMin: return CpuOp::ReduceMin;
@@ -139,6 +140,7 @@ class Encoder {
     }
     CpuInstrT encoded = make_instr(file_op(instr.op), instr.type, std::move(operands));
     if (instr.op == ir::Op::Load) return add_access(std::move(encoded), instr.source, instr.index);
+    if (instr.op == ir::Op::Check) encoded.buffer = lowering_.program().add_fault(*instr.site);
     if (instr.op == ir::Op::Constant) encoded.bits = bits_of(instr.constant, instr.type);
     if (instr.op == ir::Op::Narrow) encoded.stored = static_cast<std::uint8_t>(instr.narrow);
     return add(std::move(encoded));

@@ -8,7 +8,7 @@
 namespace tare::targets::cuda {
 namespace {
 
-constexpr int kMostStages = 6;
+constexpr int kMostAmpereStages = 6;
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
 bool complete(const AmpereProblem& problem, const Chip& chip, AmpereTactic& tactic) {
@@ -29,7 +29,7 @@ bool complete(const AmpereProblem& problem, const Chip& chip, AmpereTactic& tact
   if (tactic.tile_m() > 16 && tactic.tile_m() >= 2 * problem.rows) return false;
   if (tactic.residents > 2 && tactic.blocks(problem) <= chip.multiprocessors * (tactic.residents - 1))
     return false;
-  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostStages, steps + 1));
+  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostAmpereStages, steps + 1));
   while (tactic.stages > 1 && tactic.shared_bytes() > chip.shared_budget(tactic.residents)) --tactic.stages;
   return tactic.stages >= 2;
 }

@@ -79,7 +79,8 @@ bool has_attention_kernel(const ir::Node& node, DataType type, const TargetOptio
 }
 
 Kernel usual_kernel(const ir::Graph& graph, const ir::Node& node, const TargetOptions& options, int thrift) {
-  if (node.as<ir::Map>() != nullptr) return map_kernel(graph, node, thrift);
+  if (node.as<ir::Map>() != nullptr || node.as<ir::Check>() != nullptr)
+    return map_kernel(graph, node, thrift);
   if (node.as<ir::Reduce>() != nullptr) return reduce_kernel(graph, node, thrift);
   if (node.routine() != nullptr) return routine_kernel(graph, node);
   if (const auto tactics = hopper_attention_tactics(graph, node, options); !tactics.empty())

@@ -51,6 +51,10 @@ std::unique_ptr<format::ArgumentT> write_argument(const ir::Graph& graph, Progra
     program.touch(record->buffer = known->second);
     record->kind = format::ArgumentKind::Pointer;
   }
+  if (argument.fault) {
+    record->buffer = program.add_fault(*argument.fault);
+    record->kind = format::ArgumentKind::Pointer;
+  }
   if (argument.value == ir::kNoValue) return record;
   const ir::Value& value = graph[argument.value];
   record->buffer =
@@ -157,9 +161,9 @@ class CudaTarget final : public Target {
           cubins.at(kernel.source) = std::move(*known);
           return;
         }
-        cubins.at(kernel.source) = with_context(
-            fmt::format("{}, {}", describe(*fresh[job].first), kernel.tactic),
-            [&] { return compile_kernel(kernel.source, options_.architecture, options_.portable); });
+        cubins.at(kernel.source) =
+            with_context(fmt::format("{}, {}", describe(*fresh[job].first), kernel.tactic),
+                         [&] { return compile_kernel(kernel.source, options_.toolchain()); });
       };
       parallel_for(fresh.size(), compile,
                    [&](std::size_t done) { progress("compiling kernels", done, fresh.size()); });
@@ -204,7 +208,7 @@ std::string describe(const ir::Node& node) {
 }
 
 std::unique_ptr<Target> make_target(TargetOptions options) {
-  if (options.compiles) require_nvrtc(options.architecture);
+  if (options.compiles) require_nvrtc(options.toolchain());
   return std::make_unique<CudaTarget>(std::move(options));
 }
 

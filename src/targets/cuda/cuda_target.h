@@ -36,7 +36,11 @@ struct TargetOptions {
   // source's code in place of NVRTC.
   std::function<std::optional<Kernel>(const ir::Graph&, const ir::Node&)> choose_kernel;
   std::function<std::optional<Cubin>(const std::string& source)> known_cubin;
+  // As in Toolchain.
+  int driver = 0;
+  bool is_for_this_machine = false;
 
+  Toolchain toolchain() const { return {architecture, portable, driver, is_for_this_machine}; }
   bool is_hopper() const { return architecture == 90 && uses_hopper_tier; }
   bool has_tensor_cores() const { return architecture >= 80 && uses_ampere_tier; }
   Chip chip() const { return portable ? Chip::portable() : Chip::of(architecture); }

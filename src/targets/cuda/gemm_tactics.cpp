@@ -10,7 +10,7 @@
 namespace tare::targets::cuda {
 namespace {
 
-constexpr int kMostStages = 12;
+constexpr int kMostHopperStages = 12;
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
 bool complete(const GemmProblem& problem, GemmTactic& tactic) {
@@ -37,7 +37,7 @@ bool complete(const GemmProblem& problem, GemmTactic& tactic) {
   }
   const std::int64_t loads =
       ceil_div(problem.steps, tactic.split) * ceil_div(blocks, kMultiprocessors * tactic.residents);
-  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostStages, loads));
+  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostHopperStages, loads));
   while (tactic.shared_bytes(problem.tile_k) > Chip::of(90).shared_budget(tactic.residents)) --tactic.stages;
   return tactic.stages >= std::min<std::int64_t>(loads, problem.steps == 1 ? 2 : 3);
 }

@@ -12,7 +12,7 @@ namespace {
 using namespace ir;
 
 // A Matmul or Conv in the template's terms.
-struct Operands {
+struct TmaOperands {
   std::optional<PlanarConv> windows;  // if A is gathered
   View a;                             // otherwise: (batch..., rows, depth)
   View b;                             // (batch..., columns, depth), or weights as (columns, window..., depth)
@@ -46,13 +46,13 @@ std::optional<View> as_matrix(const PlanarConv& conv) {
   return affine ? std::optional(View{image.value, shape, affine->strides, affine->offset}) : std::nullopt;
 }
 
-std::optional<Operands> conv_operands(const Graph& graph, const PlanarConv& conv) {
-  Operands operands{.b = conv.weights,
-                    .b_is_weights = true,
-                    .groups = conv.groups,
-                    .taps = conv.window_y() * conv.window_x(),
-                    .depth = conv.group_channels(),
-                    .element_bytes = static_cast<int>(size_of(graph[conv.input.value].type))};
+std::optional<TmaOperands> conv_operands(const Graph& graph, const PlanarConv& conv) {
+  TmaOperands operands{.b = conv.weights,
+                       .b_is_weights = true,
+                       .groups = conv.groups,
+                       .taps = conv.window_y() * conv.window_x(),
+                       .depth = conv.group_channels(),
+                       .element_bytes = static_cast<int>(size_of(graph[conv.input.value].type))};
   if (conv.groups > 1 && operands.depth % operands.tile_k() != 0) return std::nullopt;
   if (const auto matrix = as_matrix(conv); matrix && tma_can_read(graph, *matrix)) {
     operands.a = *matrix;
@@ -62,20 +62,20 @@ std::optional<Operands> conv_operands(const Graph& graph, const PlanarConv& conv
   return window_map(graph, conv, 64, operands.tile_k()) ? std::optional(operands) : std::nullopt;
 }
 
-std::optional<Operands> find_operands(const Graph& graph, const Node& node) {
+std::optional<TmaOperands> find_tma_operands(const Graph& graph, const Node& node) {
   if (const auto conv = PlanarConv::of(graph, node)) return conv_operands(graph, *conv);
   const auto* matmul = node.as<Matmul>();
   if (matmul == nullptr || !matmul->a.shape.back().is_constant() || !tma_can_read(graph, matmul->a))
     return std::nullopt;
-  Operands operands{.a = matmul->a,
-                    .b = transposed(matmul->b),
-                    .depth = matmul->a.shape.back().constant(),
-                    .element_bytes = static_cast<int>(size_of(graph[matmul->a.value].type))};
+  TmaOperands operands{.a = matmul->a,
+                       .b = transposed(matmul->b),
+                       .depth = matmul->a.shape.back().constant(),
+                       .element_bytes = static_cast<int>(size_of(graph[matmul->a.value].type))};
   if (const auto weights = weight_matrix(graph, *matmul)) operands.b = *weights, operands.b_is_weights = true;
   return operands.b_is_weights || tma_can_read(graph, operands.b) ? std::optional(operands) : std::nullopt;
 }
 
-Argument b_map(KernelWriter& writer, const Operands& operands, const GemmTactic& tactic, int lanes) {
+Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic, int lanes) {
   const int rows = tactic.tile_n / (tactic.paired ? 2 : 1);
   if (!operands.b_is_weights) return tile_map(writer, "b", operands.b, rows, operands.tile_k());
   const Dims shape{operands.groups, round_up(operands.b.shape[0].constant() / operands.groups, kColumnGroup),
@@ -88,7 +88,7 @@ Argument b_map(KernelWriter& writer, const Operands& operands, const GemmTactic&
   return argument;
 }
 
-Argument a_map(KernelWriter& writer, const Operands& operands, const GemmTactic& tactic) {
+Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic) {
   writer.flag("kGathers", operands.windows.has_value());
   if (!operands.windows) return tile_map(writer, "a", operands.a, tactic.tile_m(), operands.tile_k());
   const PlanarConv& conv = *operands.windows;
@@ -109,7 +109,7 @@ Argument a_map(KernelWriter& writer, const Operands& operands, const GemmTactic&
 }  // namespace
 
 std::optional<GemmProblem> as_hopper_gemm(const Graph& graph, const Node& node) {
-  const auto operands = find_operands(graph, node);
+  const auto operands = find_tma_operands(graph, node);
   const Matrices result = Matrices::of_product(node);
   // The template counts rows and tiles in 32 bits.
   if (!operands || (result.batches * result.rows * ceil_div(result.columns, 2048)).highest() > INT32_MAX / 2)
@@ -128,7 +128,7 @@ std::optional<GemmProblem> as_hopper_gemm(const Graph& graph, const Node& node) 
 
 Kernel hopper_gemm_kernel(const Graph& graph, const Node& node, const GemmProblem& problem,
                           const GemmTactic& tactic) {
-  const Operands operands = *find_operands(graph, node);
+  const TmaOperands operands = *find_tma_operands(graph, node);
   const Matrices result = Matrices::of_product(node);
   const DataType type = graph[operands.b.value].type;
   KernelWriter writer(graph, node);

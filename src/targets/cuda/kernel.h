@@ -33,6 +33,7 @@ struct Argument {
   std::optional<Scratch> scratch;
   // The integer is 1 if the launch is to run backwards. Lowering decides.
   bool is_direction = false;
+  std::shared_ptr<const CheckSite> fault;  // set for a pointer to where that check's failure is recorded
 };
 
 // One launch, before compiling. Launches with equal sources share their code.

@@ -76,7 +76,7 @@ std::string key_of(const std::vector<std::string>& inputs) {
 
 // An entry is its checksum, and then a record of its key and its Cubin.
 std::optional<Cubin> read_entry(const fs::path& file, const std::string& key) try {
-  const Bytes entry = map_file(file);
+  const Bytes entry = read_file(file);
   if (entry.size() < kHashDigits) return std::nullopt;
   const std::span<const std::byte> record = entry.span().subspan(kHashDigits);
   if (std::memcmp(entry.data(), hash_of(record).data(), kHashDigits) != 0) return std::nullopt;

@@ -46,6 +46,11 @@ std::string KernelWriter::pointer(ir::ValueId value) {
   return fmt::format("p{}", slot);
 }
 
+std::string KernelWriter::fault(const std::shared_ptr<const CheckSite>& site) {
+  faults_.push_back(site);
+  return fmt::format("f{}", faults_.size() - 1);
+}
+
 std::string KernelWriter::atom_text(const Atom& atom, const VariableNamer& name_variable) {
   if (atom.kind == Atom::Kind::Variable) return name_variable(atom.id);
   if (atom.kind == Atom::Kind::Symbol) {
@@ -129,6 +134,12 @@ Kernel KernelWriter::finish(std::string_view name, Kernel kernel, int blocks_per
         fmt::format("{}{}* {}", is_written ? "" : "const ", stored_name(graph_[value].type), values.back()));
     fields += fmt::format("  {};\n", parameters_.back());
     arguments_.push_back({value});
+  }
+  for (std::size_t slot = 0; slot < faults_.size(); ++slot) {
+    values.push_back(fmt::format("f{}", slot));
+    parameters_.push_back("Fault* " + values.back());
+    fields += fmt::format("  {};\n", parameters_.back());
+    arguments_.push_back({.fault = faults_[slot]});
   }
   for (const auto& [id, symbol] : symbols_) {
     values.push_back(fmt::format("Index(s{})", id));

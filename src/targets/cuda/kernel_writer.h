@@ -23,6 +23,7 @@ class KernelWriter {
 
   // Expressions that the Config and the bodies may use.
   std::string pointer(ir::ValueId value);
+  std::string fault(const std::shared_ptr<const CheckSite>& site);
   std::string index(const Dim& dim, const VariableNamer& name_variable = {});
   // Widens the Index type if it must hold this.
   void note_size(const Dim& dim);
@@ -50,6 +51,7 @@ class KernelWriter {
 
   const ir::Graph& graph_;
   std::vector<ir::ValueId> written_, pointers_;
+  std::vector<std::shared_ptr<const CheckSite>> faults_;
   std::map<int, Dim> symbols_;
   Dims divisors_;
   bool is_wide_ = false, has_direction_ = false;

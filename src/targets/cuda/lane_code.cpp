@@ -137,6 +137,7 @@ void LaneCode::find_guards() {
   for (const Store& store : body_.stores) need(store.value, {});
   for (Ref ref = static_cast<Ref>(body_.code.size()) - 1; ref >= 0; --ref) {
     const Instr& instr = body_.code[ref];
+    if (instr.op == Op::Check) need(ref, {});
     // A reduction takes in other positions than the one that needs its result.
     const Dims where = is_reduction(instr.op) ? Dims() : *guards[ref];
     const auto choice = instr.op == Op::Select ? margin(body_.code[instr.args[0]]) : std::nullopt;
@@ -206,6 +207,7 @@ std::string LaneCode::expression(const Instr& instr) {
     }
     case Op::AsIndex:
       return fmt::format("most<Int64>(0, least<Int64>({}, {}))", list, index(instr.index - 1));
+    case Op::Check: return fmt::format("op_check({}, {})", list, writer_.fault(instr.site));
     case Op::Convert: return fmt::format("op_convert<{}>({})", compute_name(instr.type), list);
     case Op::Narrow: return fmt::format("widen(narrow<{}>({}))", stored_name(instr.narrow), list);
     default: return fmt::format("{}_{}({})", form_of(instr), name_of(instr.op), list);

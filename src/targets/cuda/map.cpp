@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/indexing.h"
+#include "ir/print.h"
 #include "targets/cuda/templates.h"
 #include "targets/cuda/tile_body.h"
 
@@ -58,9 +59,10 @@ Kernel map_kernel(const ir::Graph& graph, const ir::Node& node, int thrift) {
     return turn ? turned_position(place, node.axes, *turn) : ir::unflatten(place, node.axes);
   };
   add_tile_body(writer, "Body", node.body, {1, vectors, lanes, position}, lanes);
-  return writer.finish("map", {.tactic = fmt::format("map lanes={}{}", lanes, turn ? " turned" : ""),
-                               .blocks = ceil_div(vectors, threads * repeats),
-                               .threads = threads});
+  return writer.finish(
+      "map", {.tactic = fmt::format("{} lanes={}{}", ir::kind_name(node), lanes, turn ? " turned" : ""),
+              .blocks = ceil_div(vectors, threads * repeats),
+              .threads = threads});
 }
 
 }  // namespace tare::targets::cuda

@@ -6,9 +6,13 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
+#include "base/architecture.h"
 #include "base/error.h"
 #include "base/shared_library.h"
 #include "base/text.h"
@@ -107,35 +111,72 @@ std::optional<Nvrtc> open_nvrtc(const std::string& folder, int major) {
   return nvrtc;
 }
 
-std::optional<Nvrtc> find_nvrtc(int major) {
-  for (const std::string& folder : search_folders()) {
-    if (auto nvrtc = open_nvrtc(folder, major)) return nvrtc;
+bool knows(const Nvrtc& nvrtc, int architecture) {
+  return std::ranges::count(nvrtc.architectures, architecture) != 0;
+}
+
+// st.async, with which the blocks of a cluster add up their sums, came with 12.1.
+bool is_recent_enough(const Nvrtc& nvrtc, int architecture) {
+  return architecture_of(architecture).tensor_cores != TensorCores::Hopper ||
+         std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 1);
+}
+
+// Machine code loads on any driver of its major version, or of a later one.
+bool suits_driver(const Nvrtc& nvrtc, int driver) { return driver == 0 || nvrtc.major <= driver / 1000; }
+
+// The first that `accepts` takes, of version 13 and then of 12. Each is opened once, and only if need be.
+const Nvrtc* find_nvrtc(const std::function<bool(const Nvrtc&)>& accepts) {
+  static std::mutex mutex;
+  static const std::vector<std::string> folders = search_folders();
+  static std::map<std::pair<int, std::string>, std::optional<Nvrtc>> opened;
+  const std::lock_guard lock(mutex);
+  for (const int major : {13, 12}) {
+    for (const std::string& folder : folders) {
+      const auto [entry, is_new] = opened.try_emplace({major, folder});
+      if (is_new) entry->second = open_nvrtc(folder, major);
+      if (entry->second && accepts(*entry->second)) return &*entry->second;
+    }
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-bool knows(const std::optional<Nvrtc>& nvrtc, int architecture) {
-  return nvrtc && std::count(nvrtc->architectures.begin(), nvrtc->architectures.end(), architecture) != 0;
-}
-
-const Nvrtc& nvrtc_for(int architecture) {
-  static const std::optional<Nvrtc> newer = find_nvrtc(13);
-  if (knows(newer, architecture)) return *newer;
-  static const std::optional<Nvrtc> older = find_nvrtc(12);
-  if (knows(older, architecture)) return *older;
-  if (!newer && !older) {
+const Nvrtc& nvrtc_for(const Toolchain& toolchain) {
+  constexpr std::string_view kWhere = "and if need be set TARE_NVRTC_DIR to the library's folder";
+  const int architecture = toolchain.architecture, driver = toolchain.driver;
+  const auto compiles = [&](const Nvrtc& nvrtc) {
+    return knows(nvrtc, architecture) && is_recent_enough(nvrtc, architecture);
+  };
+  if (const Nvrtc* best =
+          find_nvrtc([&](const Nvrtc& nvrtc) { return compiles(nvrtc) && suits_driver(nvrtc, driver); }))
+    return *best;
+  if (const Nvrtc* newer = find_nvrtc(compiles)) {
+    if (!toolchain.is_for_this_machine) return *newer;
+    fail(ErrorCode::NoNvrtc,
+         "this machine's driver supports CUDA {}.{}, and cannot load what NVRTC {}.{} compiles; install "
+         "NVRTC 12, as "
+         "`pip install nvidia-cuda-nvrtc-cu12` does, {}; or upgrade to driver 580",
+         driver / 1000, driver % 1000 / 10, newer->major, newer->minor, kWhere);
+  }
+  if (const Nvrtc* old = find_nvrtc([&](const Nvrtc& nvrtc) { return knows(nvrtc, architecture); })) {
+    fail(ErrorCode::NoNvrtc,
+         "kernels for sm_{} need NVRTC 12.1 or later, but {} is {}.{}; install a newer one, as `pip install "
+         "nvidia-cuda-nvrtc-cu12` does, {}",
+         architecture, old->file.string(), old->major, old->minor, kWhere);
+  }
+  const Nvrtc* found = find_nvrtc([](const Nvrtc&) { return true; });
+  if (found == nullptr) {
     fail(ErrorCode::NoNvrtc,
          "building for a GPU needs NVRTC, and neither libnvrtc.so.13 nor libnvrtc.so.12 was found; install "
          "the CUDA "
-         "toolkit or the nvidia-cuda-nvrtc wheel, and if need be set TARE_NVRTC_DIR to the library's folder");
+         "toolkit or the nvidia-cuda-nvrtc wheel, {}",
+         kWhere);
   }
-  const Nvrtc& found = newer ? *newer : *older;
   std::vector<std::string> names;
-  names.reserve(found.architectures.size());
-  for (const int known : found.architectures) names.push_back(fmt::format("sm_{}", known));
+  names.reserve(found->architectures.size());
+  for (const int known : found->architectures) names.push_back(fmt::format("sm_{}", known));
   fail(ErrorCode::Unsupported, "NVRTC {}.{} cannot compile for sm_{}; choose one of {}, or install {}",
-       found.major, found.minor, architecture, join(names, ", "),
-       architecture < 75 ? "NVRTC 12" : "a newer NVRTC");
+       found->major, found->minor, architecture, join(names, ", "),
+       architecture < std::ranges::min(found->architectures) ? "NVRTC 12" : "a newer NVRTC");
 }
 
 // The largest number that comes before `label` in the assembler's report, or -1.
@@ -194,15 +235,18 @@ Cubin compile_for(const Nvrtc& nvrtc, const std::string& source, const std::stri
 
 }  // namespace
 
-void require_nvrtc(int architecture) { nvrtc_for(architecture); }
+void require_nvrtc(const Toolchain& toolchain) { nvrtc_for(toolchain); }
 
-std::filesystem::path nvrtc_folder(int architecture) { return nvrtc_for(architecture).file.parent_path(); }
+std::filesystem::path nvrtc_folder(const Toolchain& toolchain) {
+  return nvrtc_for(toolchain).file.parent_path();
+}
 
-Cubin compile_kernel(const std::string& source, int architecture, bool is_portable) {
-  const Nvrtc& nvrtc = nvrtc_for(architecture);
+Cubin compile_kernel(const std::string& source, const Toolchain& toolchain) {
+  const Nvrtc& nvrtc = nvrtc_for(toolchain);
+  const bool is_exact = architecture_of(toolchain.architecture).tensor_cores == TensorCores::Hopper;
   Cubin cubin =
-      compile_for(nvrtc, source, fmt::format("sm_{}{}", architecture, architecture == 90 ? "a" : ""));
-  if (!is_portable) return cubin;
+      compile_for(nvrtc, source, fmt::format("sm_{}{}", toolchain.architecture, is_exact ? "a" : ""));
+  if (!toolchain.is_portable) return cubin;
   const Bytes ptx = compile_for(nvrtc, source, "compute_90").bytes;
   std::vector<std::byte> both(cubin.bytes.span().begin(), cubin.bytes.span().end());
   both.insert(both.end(), ptx.span().begin(), ptx.span().end());

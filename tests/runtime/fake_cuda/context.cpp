@@ -1,5 +1,6 @@
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "runtime/fake_cuda/state.h"
@@ -11,10 +12,21 @@ thread_local int depth = 0;
 thread_local std::array<CUdevice, 16> devices{};  // of the contexts that are pushed
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
+// For tests that run a whole program on the double.
+State* make_state() {
+  auto* made = new State;
+  Controls& given = made->controls;
+  if (const char* version = std::getenv("FAKE_CUDA_VERSION")) given.version = std::stoi(version);
+  if (const char* number = std::getenv("FAKE_CUDA_SM")) given.architecture = std::stoi(number);
+  if (const char* result = std::getenv("FAKE_CUDA_INIT"))
+    given.init_result = static_cast<CUresult>(std::stoi(result));
+  return made;
+}
+
 }  // namespace
 
 State& state() {
-  static State& only = *new State;
+  static State& only = *make_state();
   return only;
 }
 

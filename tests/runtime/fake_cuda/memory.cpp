@@ -16,7 +16,6 @@ struct Page {
 };
 
 std::map<CUdeviceptr, Page*> mappings;
-std::map<const void*, std::size_t> pinned_blocks;
 
 void* host(CUdeviceptr pointer) { return reinterpret_cast<void*>(pointer); }
 
@@ -36,8 +35,8 @@ CUresult reserve(CUdeviceptr* pointer, std::size_t bytes, int protection, const 
 }
 
 bool is_pinned(const void* address, std::size_t bytes) {
-  const auto block = pinned_blocks.find(address);
-  return block != pinned_blocks.end() && bytes <= block->second;
+  const auto block = state().pinned_memory.find(reinterpret_cast<CUdeviceptr>(address));
+  return block != state().pinned_memory.end() && bytes <= block->second;
 }
 
 // A copy with pinned memory touches neither side until its turn comes.
@@ -95,13 +94,14 @@ CUresult cuMemAllocHost(void** address, size_t bytes) {
   FAKE_CALL(Context);
   CUdeviceptr pointer = 0;
   const CUresult result = reserve(&pointer, bytes, PROT_READ | PROT_WRITE, "pinned memory");
-  if (result == CUDA_SUCCESS) pinned_blocks[*address = host(pointer)] = bytes;
+  if (result == CUDA_SUCCESS) state().pinned_memory[pointer] = bytes;
+  *address = host(pointer);
   return result;
 }
 
 CUresult cuMemFreeHost(void* address) {
   FAKE_CALL(ToSucceed);
-  pinned_blocks.erase(address);
+  state().pinned_memory.erase(reinterpret_cast<CUdeviceptr>(address));
   return destroy(address);
 }
 
@@ -132,6 +132,11 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
   if (state().hardware != nullptr) finish_work();  // a size that is read comes from the kernels before it
   std::memcpy(to, host(from), bytes);
   return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+  FAKE_CALL(Context);
+  return copy_later(host(to), host(from), bytes);
 }
 
 CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute* names, void** values,

@@ -24,7 +24,7 @@ struct State {
   std::recursive_mutex mutex;
   Controls controls;
   std::map<const void*, std::pair<std::string, std::shared_ptr<void>>> objects;
-  std::map<CUdeviceptr, std::size_t> usable_memory;
+  std::map<CUdeviceptr, std::size_t> usable_memory, pinned_memory;
   std::vector<std::function<void()>> pending;
   std::size_t bytes_in_use = 0;
   int retains = 0;

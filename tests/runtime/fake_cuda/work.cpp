@@ -301,10 +301,12 @@ CUresult cuGraphDestroy(CUgraph graph) {
   return destroy(graph);
 }
 
-CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t,
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after, size_t count,
                               const CUDA_KERNEL_NODE_PARAMS* parameters) {
   FAKE_CALL(Context);
+  if (count > 0 && *after != &graph->nodes.back()) return misuse("no chain");
   *node = &graph->nodes.emplace_back();
+  (*node)->has_predecessor = count > 0;
   (*node)->original = *node;
   return set_kernel(**node, *parameters);
 }
@@ -316,6 +318,7 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
   return id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ? CUDA_SUCCESS : misuse("an unknown node attribute");
 }
 
+#ifndef FAKE_CUDA_12_0
 CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
                                    const CUgraphEdgeData* edge, size_t) {
   FAKE_CALL(Context);
@@ -325,6 +328,7 @@ CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const
                                edge->from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
   return CUDA_SUCCESS;
 }
+#endif
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
   FAKE_CALL(Context);
