@@ -77,12 +77,6 @@ bool is_capturing(int device, Stream stream) {
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-void wait_for_gpu(int device) noexcept try {
-  call_on(device, DRIVER(cuCtxSynchronize));
-} catch (const std::exception&) {
-  return;  // the driver has gone, and the work with it
-}
-
 StreamMark::StreamMark(int device, Stream stream) : device_(device) {
   check(call_on(device, DRIVER(cuEventCreate), &event_, CU_EVENT_DISABLE_TIMING), "create an event");
   try {

@@ -1,5 +1,5 @@
 // What DLPack asks of an application beyond Tare's API: ordering its streams. An engine of the GPU must have
-// been loaded first. No call here spoils a stream capture that some thread has under way, but wait_for_gpu().
+// been loaded first. No call here spoils a stream capture that some thread has under way.
 #pragma once
 
 #include "tare/runtime.h"
@@ -9,9 +9,6 @@ struct CUevent_st;
 namespace tare::python {
 
 bool is_capturing(int device, Stream stream);
-
-// Waits for all streams.
-void wait_for_gpu(int device) noexcept;
 
 // A point in a stream's work. It outlives the stream. Thread-safe.
 class StreamMark {

@@ -45,16 +45,6 @@ struct OrderedContext {
   }
 };
 
-// GPU memory that other libraries may still be reading, on streams of their own, when they let it go.
-struct SharedBlock {
-  SharedBlock(DeviceMemory block, int gpu) : memory(std::move(block)), device(gpu) {}
-  SharedBlock(const SharedBlock&) = delete;
-  ~SharedBlock() { wait_for_gpu(device); }
-
-  DeviceMemory memory;
-  int device;
-};
-
 struct LoggedModelSet {
   std::shared_ptr<Callbacks> callbacks;
   Waiting<ModelSet> models;
@@ -63,7 +53,7 @@ struct LoggedModelSet {
 
 using PyEngine = Waiting<Engine>;
 using PyContext = Waiting<OrderedContext>;
-using PyBlock = Waiting<SharedBlock>;
+using PyBlock = Waiting<DeviceMemory>;  // its release waits for the streams of other libraries too
 
 std::vector<TensorView> views_of(const EngineInfo& engine, const HostInputs& inputs) {
   std::vector<TensorView> views;
@@ -122,7 +112,7 @@ PyContext* create_context(PyEngine& engine, const std::optional<InputShapes>& la
 void define_engine(nb::module_& module) {
   const nb::call_guard<WithoutGil> released;
   nb::class_<PyBlock>(module, "Block").def_prop_ro("address", [](PyBlock& block) {
-    return reinterpret_cast<Address>(block->memory.data());
+    return reinterpret_cast<Address>(block->data());
   });
 
   nb::class_<PyContext>(module, "Context")
@@ -143,8 +133,8 @@ void define_engine(nb::module_& module) {
           "synchronize", [](PyContext& self) { self->context.synchronize(); }, released)
       .def(
           "allocate",
-          [](PyContext& self, std::size_t bytes, int device) {
-            return new PyBlock(std::in_place, self->engine.allocate(bytes), device);
+          [](PyContext& self, std::size_t bytes) {
+            return new PyBlock(std::in_place, self->engine.allocate(bytes));
           },
           released);
 

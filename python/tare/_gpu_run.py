@@ -133,7 +133,7 @@ class GpuRuns:
     def _allocate(self, run: _Run, output: TensorInfo, shape: Shape, library: Library | None) -> _Bound:
         nbytes = math.prod(shape) * output.dtype.itemsize
         if library is None:
-            block = self._context.allocate(nbytes, self._gpu)
+            block = self._context.allocate(nbytes)
             return _Bound(
                 GpuArray(block, block.address, shape, output.dtype, self._gpu), block.address, nbytes, shape
             )

@@ -76,8 +76,8 @@ void tare_memory_release(TareMemory* memory) { delete memory; }
 TareError* tare_pool_release_after(TareAllocator* pool, TareMemory* memory, void* stream) {
   const std::unique_ptr<TareMemory> owner(memory);
   return guarded([&] {
-    if (memory != nullptr)
-      pool_of(pool).release_after(std::move(memory->memory), static_cast<tare::Stream>(stream));
+    tare::Pool& own = pool_of(pool);
+    if (memory != nullptr) own.release_after(std::move(memory->memory), static_cast<tare::Stream>(stream));
   });
 }
 

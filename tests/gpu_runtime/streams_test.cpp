@@ -7,6 +7,7 @@
 #include "gpu_runtime/gpu_test.h"
 #include "runtime/looping_sample.h"
 #include "runtime/sample_plugin.h"
+#include "tare/pool.h"
 
 namespace tare::testing {
 namespace {
@@ -91,6 +92,23 @@ TEST_F(Streams, TheCallerCanCaptureARunWithNoWarmUp) {
         context.enqueue(stream.get());
       },
       [&] { EXPECT_FALSE(tensors.is_right()); });
+  EXPECT_TRUE(tensors.is_right());
+}
+
+TEST_F(Streams, APoolsReleaseSpoilsNoCapture) {
+  const Engine engine = load();
+  const Gpu owner(0);
+  const OwnedStream stream = create_stream(owner);
+  const BoundSample tensors(engine, SampleData(1000));
+  Context context = engine.create_context();
+  tensors.bind_to(context);
+  const auto pool = Pool::create(1);
+  DeviceMemory block(pool, 1);
+  const auto work = [&] {
+    context.enqueue(stream.get());
+    block = {};
+  };
+  capture_and_launch(owner, stream.get(), work, [] {});
   EXPECT_TRUE(tensors.is_right());
 }
 

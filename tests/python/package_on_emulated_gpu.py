@@ -208,9 +208,8 @@ def test_an_array_of_tares_orders_its_consumer_and_keeps_its_memory(stream):
     assert engine.run(array, stream=stream).shape == (2, 3)
     del engine, array, old
     assert pool.free_bytes == pool.capacity - pool.page_bytes
-    waits = calls("cuCtxSynchronize")
     del new
-    assert pool.free_bytes == pool.capacity and calls("cuCtxSynchronize") == waits + 1
+    assert pool.free_bytes == pool.capacity and not driver.fake_cuda_has_pending_work()
 
 
 def test_empty_tensors():

@@ -93,6 +93,6 @@ def test_progress_shows_on_a_terminal(tmp_path):
 @pytest.mark.parametrize("command", ["build", "run", "bench", "inspect"])
 def test_the_manual_has_every_flag_of_the_help(command):
     assert command in tare("--help").stdout
-    flags = set(re.findall(r"--[a-z-]+", tare(command, "--help").stdout))
+    flags = set(re.findall(r"--[a-z][a-z0-9-]*", tare(command, "--help").stdout))
     assert "--verbose" in flags
-    assert flags <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/command-line.md").read_text()))
+    assert flags <= set(re.findall(r"--[a-z][a-z0-9-]*", (ROOT / "docs/command-line.md").read_text()))

@@ -54,7 +54,7 @@ def test_each_architecture_gets_its_tier_and_the_right_answer(
     model, inputs = make()
     path, flags = save(model, inputs, tmp_path)
     engine, env = tmp_path / "model.tare", emulated_gpu(architecture)
-    tare("build", path, "-o", engine, "--precision", precision, env=env)
+    tare("build", path, "-o", engine, "--precision", precision, "--tf32", env=env)
     assert any(kernel.startswith(template) for kernel in kernels_of(engine))
     assert_runs_right(model, inputs, 1e-2 if precision == "fp16" else 2e-3, tmp_path, engine, *flags, env=env)
 
@@ -87,5 +87,5 @@ def test_check_shows_what_tf32_rounds_away(tmp_path):
     difference = net.op("Sub", sums, net.op("ReduceMean", sums, net.constant([1], np.int64)))
     inputs = {"x": np.ones((4, 64), np.float32)}
     path, flags = save(*net.finish(inputs, {difference: np.float32}), tmp_path)
-    assert "--keep-fp32" in tare("check", path, "--target", "cpu", *flags, status=1).stdout
-    tare("check", path, "--target", "cpu", "--no-tf32", *flags)
+    assert "--keep-fp32" in tare("check", path, "--target", "cpu", "--tf32", *flags, status=1).stdout
+    tare("check", path, "--target", "cpu", *flags)

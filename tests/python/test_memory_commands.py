@@ -24,7 +24,7 @@ def test_loading_and_building_in_a_loop_grows_nothing(engine):
 
 
 def test_soak_fails_on_a_leak(engine):
-    leaky = {**os.environ, "LD_PRELOAD": str(BUILD / "tests/libleak_on_unmap.so")}
+    leaky = {**os.environ, "LD_PRELOAD": str(BUILD / "tests/libleak_on_close.so")}
     done = tare("soak", engine, "--threads", 1, "--cycles", 100, status=1, env=leaky)
     assert "host memory and open files grew" in done.stderr
 

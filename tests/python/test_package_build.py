@@ -58,7 +58,8 @@ def fields_of(header, struct):
 
 
 def test_the_package_keeps_up_with_the_headers():
-    assert fields_of("builder.h", "BuildOptions") == set(tare.build.__kwdefaults__)
+    # Only the TensorRT layers give zeros for a bad gather.
+    assert fields_of("builder.h", "BuildOptions") - {"tolerate_gathers"} == set(tare.build.__kwdefaults__)
     assert fields_of("runtime.h", "LoadOptions") - {"allocator"} == set(tare.load.__kwdefaults__) - {"pool"}
     for struct in "EngineInfo", "ProfileInfo", "MemoryInfo", "StepInfo", "TensorInfo":
         names = {name.replace("dtype", "type") for name in getattr(tare, struct).__dataclass_fields__}

@@ -167,7 +167,7 @@ def test_bf16_runs_on_the_tensor_cores(target):
     assert description["precision"] == ("fp32" if target.name == "cpu" else "bf16")
     if description["target"] == "sm_90":
         kernels = {step["kernel"].split()[0] for step in description["steps"]}
-        assert kernels - {"map", "reduce"} == {"hopper_gemm", "hopper_attention"}
+        assert kernels - {"map", "reduce", "check"} == {"hopper_gemm", "hopper_attention"}
 
 
 def overflowing(layers=1):

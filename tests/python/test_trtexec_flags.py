@@ -23,7 +23,8 @@ def in_own_folder(tmp_path, monkeypatch):
 def same_as_tare_build(flags, tare_flags):
     """On the driver's double, which is an sm_90."""
     built(*OPEN, *flags, env=FAKE_GPU)
-    tare("build", "open.onnx", "-o", "m.tare", "--shape", "4x32", *tare_flags, env=FAKE_GPU)
+    tf32 = [] if "--no-tf32" in tare_flags else ["--tf32"]  # which is TensorRT's default
+    tare("build", "open.onnx", "-o", "m.tare", "--shape", "4x32", *tf32, *tare_flags, env=FAKE_GPU)
     return Path("m.engine").read_bytes() == Path("m.tare").read_bytes()
 
 

@@ -139,7 +139,7 @@ def test_with_no_gpu():
     trtexec(*OPEN, "--device=1", passes=False, env=NO_GPU)
     log = trtexec(*OPEN, "--hardwareCompatibilityLevel=ampere+", "--saveEngine=m.engine", env=NO_GPU)
     assert "a CPU engine is timed" in log
-    tare("build", "open.onnx", "-o", "m.tare", "--shape", "4x32", "--portable")
+    tare("build", "open.onnx", "-o", "m.tare", "--shape", "4x32", "--portable", "--tf32")
     assert Path("m.engine").read_bytes() == Path("m.tare").read_bytes()
 
 

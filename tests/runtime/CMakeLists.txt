@@ -36,6 +36,6 @@ add_test(NAME runtime_library
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_library.sh $<TARGET_FILE:tare_runtime>)
 set_tests_properties(runtime_library PROPERTIES SKIP_RETURN_CODE 77)
 
-add_library(leak_on_unmap MODULE leak_on_unmap.cpp)
+add_library(leak_on_close MODULE leak_on_close.cpp)
 add_library(full_disk MODULE full_disk.cpp)
-set_target_properties(leak_on_unmap full_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_target_properties(leak_on_close full_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

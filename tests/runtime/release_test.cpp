@@ -41,10 +41,10 @@ TEST_F(Release, OfOneCopyLeavesTheLastToWait) {
 }
 
 TEST_F(Release, OfAnEnginesOwnBlocksNeverWaitsForOtherWork) {
-  Engine::load(sample_bytes(), {.allocator = Pool::create(32 << 20)})
-      .create_context()
-      .run(SampleData(8).inputs());
-  EXPECT_EQ(fake.calls["cuCtxSynchronize"], 0);
+  const Engine engine = Engine::load(sample_bytes(), {.allocator = Pool::create(32 << 20)});
+  const int waits = fake.calls["cuMemFreeHost"];
+  engine.create_context().run(SampleData(8).inputs());
+  EXPECT_EQ(fake.calls["cuMemFreeHost"], waits);
 }
 
 }  // namespace

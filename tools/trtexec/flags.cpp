@@ -95,7 +95,7 @@ constexpr FlagGroup kGroups[] = {
     {Noted,
      "--versionCompatible --vc --excludeLeanRuntime --useRuntime=KIND --leanDLLPath=FILE --tempdir=FOLDER "
      "--tempfileControls=SPEC --ignoreParsedPluginLibs --asyncFileReader",
-     "Tare has one runtime, which maps the engine's file and loads those of earlier versions"},
+     "Tare has one runtime, which loads the engines of earlier versions"},
     {Noted, "--monitorMemory", "The engine's memory is always printed"},
 
     {Refused,

@@ -86,6 +86,7 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, size_t bytes) {
 
 CUresult cuMemFree(CUdeviceptr pointer) {
   FAKE_CALL(ToSucceed);
+  finish_work();
   if (const auto block = state().usable_memory.extract(pointer)) state().bytes_in_use -= block.mapped();
   return destroy(host(pointer));
 }
@@ -101,6 +102,7 @@ CUresult cuMemAllocHost(void** address, size_t bytes) {
 
 CUresult cuMemFreeHost(void* address) {
   FAKE_CALL(ToSucceed);
+  finish_work();
   state().pinned_memory.erase(reinterpret_cast<CUdeviceptr>(address));
   return destroy(address);
 }
