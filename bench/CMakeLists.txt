@@ -6,6 +6,9 @@ target_link_libraries(tare-plan-bench PRIVATE tare_plan)
 add_executable(tare-gemm-sweep gemm_sweep.cpp)
 target_link_libraries(tare-gemm-sweep PRIVATE tare_compile tare_device_cuda tare_onnx tare_target_cuda)
 
+add_executable(tare-build-tier build_tier.cpp)
+target_link_libraries(tare-build-tier PRIVATE tare_compile tare_device_cuda tare_onnx tare_target_cuda)
+
 add_executable(tare-footprint footprint.cpp)
 target_link_libraries(tare-footprint PRIVATE tare_runtime_core)
 target_include_directories(tare-footprint SYSTEM PRIVATE ${TARE_CUDA_INCLUDE_DIR})

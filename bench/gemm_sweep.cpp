@@ -15,7 +15,6 @@
 #include "gemm_tiers.h"
 #include "onnx/import.h"
 #include "passes/pipeline.h"
-#include "targets/cuda/candidates.h"
 
 namespace {
 
@@ -39,7 +38,7 @@ using Layers = std::map<typename Tier::Problem, Layer>;
 template <class Tier>
 struct Trial {
   typename Tier::Problem problem;
-  typename Tier::Tactic tactic;
+  Tactic tactic;
   format::Image image;
   bool is_strained = false;
 };
@@ -55,7 +54,8 @@ ir::Graph isolate(const ir::Graph& graph, const ir::Node& node) {
 
 template <class Tier>
 Layers<Tier> find_layers(const std::filesystem::path& model) {
-  const auto target = make_target(Tier::options());
+  const TargetOptions options{.gpu = Tier::gpu()};
+  const auto target = make_target(options);
   ir::Graph graph =
       onnx::import_model(snapshot_file(model), {.external = std::make_shared<onnx::ExternalData>(model)});
   passes::run_pipeline(graph,
@@ -65,11 +65,10 @@ Layers<Tier> find_layers(const std::filesystem::path& model) {
                         .legalize = [&](ir::Graph& current) { target->legalize(current); }});
   Layers<Tier> layers;
   for (const ir::Node& node : graph.nodes) {
-    if (node.views().size() != 2 || !uses_tensor_cores(graph, node, Tier::options())) continue;
     // A layer that writes one slice of a value makes no valid graph alone.
     const auto is_sliced = [&](ir::ValueId output) { return graph[output].count() != product(node.axes); };
     if (std::ranges::any_of(node.outputs(), is_sliced)) continue;
-    const auto problem = Tier::problem_of(graph, node);
+    const auto problem = Tier::problem_of(options.workload(graph, node));
     if (problem && layers[*problem].count++ == 0)
       layers[*problem] = {isolate(graph, node), model.string(), 1};
   }
@@ -78,8 +77,10 @@ Layers<Tier> find_layers(const std::filesystem::path& model) {
 
 // The model's best, and an even sample of the rest.
 template <class Tier>
-void add_trials(std::vector<Trial<Tier>>& trials, const typename Tier::Problem& problem, std::size_t most) {
-  const auto ranked = Tier::rank(problem);
+void add_trials(std::vector<Trial<Tier>>& trials, const typename Tier::Problem& problem,
+                const ir::Graph& layer, std::size_t most) {
+  const std::vector<Tactic> ranked =
+      TargetOptions{.gpu = Tier::gpu()}.match(layer, layer.nodes.front()).tactics();
   const std::size_t count = std::min(most, ranked.size()), best = count * 2 / 3;
   for (std::size_t i = 0; i < count; ++i) {
     trials.push_back(
@@ -133,8 +134,9 @@ std::byte* random_memory(device::Device& gpu) {
 template <class Tier>
 void work(const Layers<Tier>& layers, std::vector<Trial<Tier>>& trials, std::FILE* turn) {
   for (Trial<Tier>& trial : trials) {
-    TargetOptions options = Tier::options();
-    Tier::force(options, trial.tactic);
+    TargetOptions options{.gpu = Tier::gpu()};
+    for (Family& family : options.families)
+      family.tactics = [&](const Workload&) { return std::vector{trial.tactic}; };
     options.logger = [&](LogLevel level, auto) { trial.is_strained |= level >= LogLevel::Warning; };
     const auto target = make_target(std::move(options));
     trial.image = builder::compile(layers.at(trial.problem).graph, *target, {.optimize = false});
@@ -144,7 +146,8 @@ void work(const Layers<Tier>& layers, std::vector<Trial<Tier>>& trials, std::FIL
 
   const auto gpu = device::cuda::open_device(0);
   std::byte* memory = random_memory(*gpu);
-  for (auto& [problem, tactic, image, is_strained] : trials) {
+  for (auto& [problem, chosen, image, is_strained] : trials) {
+    auto tactic = std::any_cast<typename Tier::Tactic>(chosen.config);
     const auto numbers = std::apply([](auto... each) { return std::vector<std::int64_t>{each...}; },
                                     Tier::columns(problem, tactic));
     fmt::print("{},{},{},{:d},{:.3f},{:.3f}\n", layers.at(problem).model, layers.at(problem).count,
@@ -164,7 +167,7 @@ bool sweep(std::size_t most_tactics, const std::vector<std::string>& models) {
   Layers<Tier> layers;
   for (auto& found : by_model) layers.merge(found);
   std::vector<Trial<Tier>> trials;
-  for (const auto& [problem, layer] : layers) add_trials(trials, problem, most_tactics);
+  for (const auto& [problem, layer] : layers) add_trials(trials, problem, layer.graph, most_tactics);
   fmt::print("model,count,{},is_strained,estimate,microseconds\n", Tier::kColumns);
   std::fflush(stdout);
   std::FILE* turn = std::tmpfile();

@@ -7,7 +7,6 @@
 #include "targets/cuda/ampere_cost.h"
 #include "targets/cuda/cuda_target.h"
 #include "targets/cuda/gemm_cost.h"
-#include "targets/cuda/templates.h"
 
 namespace tare::targets::cuda {
 
@@ -27,14 +26,10 @@ struct HopperTier {
                     t.stages, t.split, t.residents, t.take_turns, t.paired);
   }
 
-  static TargetOptions options() { return {}; }
-  static void force(TargetOptions& options, const Tactic& tactic) {
-    options.rank_gemm = [tactic](const auto&, auto& ranked) { ranked = {tactic}; };
-  }
-  static auto problem_of(const ir::Graph& graph, const ir::Node& node) { return as_hopper_gemm(graph, node); }
-  static auto rank(const Problem& problem) { return rank_tactics(problem); }
+  static Architecture gpu() { return architecture_of(90); }
+  static auto problem_of(const Workload& workload) { return as_hopper_gemm(workload); }
   static double estimate(const Problem& problem, const Tactic& tactic, const Costs& costs) {
-    return estimate_microseconds(problem, tactic, costs);
+    return estimate_microseconds(problem, tactic, gpu(), costs);
   }
 };
 
@@ -55,14 +50,10 @@ struct AmpereTier {
                     t.column_groups, t.slices, t.slice_bytes, t.stages, t.residents, t.address_registers);
   }
 
-  static TargetOptions options() { return {.uses_hopper_tier = false}; }
-  static void force(TargetOptions& options, const Tactic& tactic) {
-    options.rank_ampere_gemm = [tactic](const auto&, auto& ranked) { ranked = {tactic}; };
-  }
-  static auto problem_of(const ir::Graph& graph, const ir::Node& node) { return as_ampere_gemm(graph, node); }
-  static auto rank(const Problem& problem) { return rank_tactics(problem, Chip::portable()); }
+  static Architecture gpu() { return HopperTier::gpu().limited_to(portable_architecture()); }
+  static auto problem_of(const Workload& workload) { return as_ampere_gemm(workload); }
   static double estimate(const Problem& problem, const Tactic& tactic, const Costs& costs) {
-    return estimate_microseconds(problem, tactic, Chip::portable(), costs);
+    return estimate_microseconds(problem, tactic, portable_architecture(), costs);
   }
 };
 

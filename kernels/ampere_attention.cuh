@@ -1,8 +1,9 @@
-// Attention on 16-bit floats or in TF32, for sm_80 and later. A block takes 16 queries for each of its warps
+// Attention on 16-bit floats or in TF32, for sm_75 and later. A block takes 16 queries for each of its warps
 // through the keys, a block at a time. The next keys arrive while the values are in use, and the other way
 // round.
 //
-// Config: Stored; kWarps; kDepth; row_of_q(batch, row), row_of_k(batch, row), row_of_v(batch, row), which
+// Config: Tier; Stored; kWarps; kDepth; row_of_q(batch, row), row_of_k(batch, row), row_of_v(batch, row),
+// which
 //   give offsets; and what running_softmax.cuh needs.
 #pragma once
 
@@ -16,6 +17,7 @@ class AmpereAttention {
   using C = Config;
   using Index = typename C::Index;
   using Stored = typename C::Stored;
+  using Tier = typename C::Tier;
   static constexpr int kSize = sizeof(Stored), kQueries = 16 * C::kWarps, kScores = C::kKeyBlock / 2;
   static constexpr int kChunks = ceil_div(C::kDepth * kSize, 32), kValuePairs = ceil_div(C::kValueDepth, 16);
   // An odd number of vectors in a row puts neighbouring rows in different banks.
@@ -34,6 +36,7 @@ class AmpereAttention {
   template <int kRows, int kStride, int kDepth, class Locate>
   static TARE_INLINE void load_rows(unsigned to, int first, Index rows, Locate row_at) {
     constexpr unsigned kVectors = kStride / 16 - 1, kThreads = 32 * C::kWarps;
+    typename Tier::Copy copies[ceil_div(kRows * kVectors, kThreads)];
     TARE_UNROLL for (int pass = 0; pass < ceil_div(kRows * kVectors, kThreads); ++pass) {
       const bool is_even = kThreads % kVectors == 0;
       const unsigned place = threadIdx.x + pass * kThreads;
@@ -41,22 +44,27 @@ class AmpereAttention {
       const int byte = (is_even ? threadIdx.x : place) % kVectors * 16;
       if (kRows * kVectors % kThreads != 0 && row >= kRows) continue;
       const int bytes = kDepth * kSize == 16 * kVectors ? 16 : most(0, least(16, kDepth * kSize - byte));
-      start_copy(to + row * kStride + byte, row_at(first + row) + byte / kSize,
-                 first + row < rows ? bytes : 0);
+      copies[pass].start(to + row * kStride + byte, row_at(first + row) + byte / kSize,
+                         first + row < rows ? bytes : 0);
+    }
+    TARE_UNROLL for (int pass = 0; pass < ceil_div(kRows * kVectors, kThreads); ++pass) {
+      const unsigned place = threadIdx.x + pass * kThreads;
+      if (kRows * kVectors % kThreads == 0 || place < kRows * kVectors)
+        copies[pass].finish(to + place / kVectors * kStride + place % kVectors * 16);
     }
   }
 
   TARE_INLINE void load_keys(int block) const {
     load_rows<C::kKeyBlock, kRowBytes, C::kDepth>(key_tile, block * C::kKeyBlock, config.keys(),
                                                   [&](Index row) { return k + config.row_of_k(batch, row); });
-    end_group_of_copies();
+    Tier::end_group_of_copies();
   }
 
   TARE_INLINE void load_values(int block) const {
     load_rows<C::kKeyBlock, kValueRowBytes, C::kValueDepth>(
         value_tile, block * C::kKeyBlock, config.keys(),
         [&](Index row) { return v + config.row_of_v(batch, row); });
-    end_group_of_copies();
+    Tier::end_group_of_copies();
   }
 
   TARE_INLINE void multiply_keys(float (&scores)[kScores]) const {
@@ -70,8 +78,8 @@ class AmpereAttention {
       TARE_UNROLL for (int i = 0; i < C::kKeyBlock / 16; ++i) {
         load_matrices(right, keys + i * 16 * kRowBytes + 32 * chunk);
         round_operand<Stored>(right);
-        multiply_in_warp<Stored>(scores + 8 * i, left, right);
-        multiply_in_warp<Stored>(scores + 8 * i + 4, left, right + 2);
+        Tier::template multiply<Stored>(scores + 8 * i, left, right);
+        Tier::template multiply<Stored>(scores + 8 * i + 4, left, right + 2);
       }
     }
   }
@@ -85,8 +93,8 @@ class AmpereAttention {
       }
       TARE_UNROLL for (int pair = 0; pair < kValuePairs; ++pair) {
         load_transposed_matrices(right, values + i * 16 * kValueRowBytes + 32 * pair);
-        multiply_in_warp<Stored>(sums[0] + 8 * pair, left, right);
-        multiply_in_warp<Stored>(sums[0] + 8 * pair + 4, left, right + 2);
+        Tier::template multiply<Stored>(sums[0] + 8 * pair, left, right);
+        Tier::template multiply<Stored>(sums[0] + 8 * pair + 4, left, right + 2);
       }
     }
   }
@@ -104,7 +112,7 @@ class AmpereAttention {
         const unsigned first = values + i * 8 * kValueRowBytes + 32 * j;
         unsigned right[2] = {load_word(first), load_word(first + kValueRowBytes)};
         round_operand<float>(right);
-        multiply_in_warp<float>(sums[0] + 4 * j, left, right);
+        Tier::template multiply<float>(sums[0] + 4 * j, left, right);
       }
     }
   }
@@ -127,9 +135,9 @@ class AmpereAttention {
       const bool is_last = block + 1 == blocks;
       float scores[kScores] = {};
       softmax.prepare(block);
-      wait_for_copies<1>();
+      Tier::template wait_for_copies<1>();
       multiply_keys(scores);
-      wait_for_copies<0>();
+      Tier::template wait_for_copies<0>();
       if (!is_last) load_keys(block + 1);
       softmax.weigh(block, scores, sums);
       if constexpr (kSame<Stored, float>) {

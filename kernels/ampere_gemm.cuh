@@ -1,8 +1,9 @@
-// A matrix product or an implicit-GEMM convolution of any rank, on 16-bit floats or in TF32, for sm_80 and
-// later. A block takes one tile, through a ring of stages that cp.async fills. The depth is counted in
+// A matrix product or an implicit-GEMM convolution of any rank, on 16-bit floats or in TF32, for sm_75 and
+// later. A block takes one tile, through a ring of stages in shared memory. The depth is counted in
 // vectors of 16 bytes: a window's taps in order, each with its channels rounded up to whole vectors.
 //
 // Config:
+//   Tier                        Ampere, or Turing, which has two stages
 //   Stored                      Half, BFloat or float
 //   kWarpsM, kWarpsN            warps along the rows and the columns
 //   kRowBlocks, kColumnGroups   of 16 rows and 32 columns, in each warp
@@ -34,6 +35,7 @@ class AmpereGemm {
   using C = Config;
   using Index = typename C::Index;
   using Stored = typename C::Stored;
+  using Tier = typename C::Tier;
   static constexpr int kCrew = C::kWarpsM * C::kWarpsN * 32, kThreads = kCrew * C::kSlices;
   static constexpr int kTileM = C::kWarpsM * C::kRowBlocks * 16, kTileN = C::kWarpsN * C::kColumnGroups * 32;
   static constexpr int kRowBytes = C::kSlices * C::kSliceBytes, kVectors = kRowBytes / 16;
@@ -62,6 +64,7 @@ class AmpereGemm {
             warp_column = threadIdx.x / 32 / C::kWarpsM % C::kWarpsN * C::kColumnGroups * 32;
   Place<Index, C::kChecked> rows_of_a[kPassesA];
   Index columns_of_b[kPassesB];
+  mutable typename Tier::Copy copies_of_a[kPassesA], copies_of_b[kPassesB];
 
   // Swizzled, so that the same vector of eight rows lies in eight banks.
   static TARE_INLINE unsigned in_tile(unsigned row, unsigned vector) {
@@ -112,8 +115,8 @@ class AmpereGemm {
         is_inside = is_inside && at >= 0 && at < extents.at[axis];
       }
       if (kTileM % kRowsInPass != 0 && line_of(pass) >= kTileM) continue;
-      start_copy(ring + stage * kStageBytes + in_tile(line_of(pass), threadIdx.x % kVectors),
-                 a + (rows_of_a[pass].offset + tap.offset), is_inside ? bytes : 0);
+      copies_of_a[pass].start(ring + stage * kStageBytes + in_tile(line_of(pass), threadIdx.x % kVectors),
+                              a + (rows_of_a[pass].offset + tap.offset), is_inside ? bytes : 0);
     }
   }
 
@@ -122,8 +125,22 @@ class AmpereGemm {
     const int bytes = bytes_in(vector_of(step));
     TARE_UNROLL for (int pass = 0; pass < kPassesB; ++pass) {
       if (kTileN % kRowsInPass != 0 && line_of(pass) >= kTileN) continue;
-      start_copy(ring + stage * kStageBytes + kBytesA + in_tile(line_of(pass), threadIdx.x % kVectors),
-                 b + (columns_of_b[pass] + offset), is_in_column_group(pass) ? bytes : 0);
+      copies_of_b[pass].start(
+          ring + stage * kStageBytes + kBytesA + in_tile(line_of(pass), threadIdx.x % kVectors),
+          b + (columns_of_b[pass] + offset), is_in_column_group(pass) ? bytes : 0);
+    }
+  }
+
+  TARE_INLINE void finish_loads(int stage) const {
+    const auto place = [&](int pass) {
+      return ring + stage * kStageBytes + in_tile(line_of(pass), threadIdx.x % kVectors);
+    };
+    TARE_UNROLL for (int pass = 0; pass < kPassesA; ++pass) {
+      if (kTileM % kRowsInPass == 0 || line_of(pass) < kTileM) copies_of_a[pass].finish(place(pass));
+    }
+    TARE_UNROLL for (int pass = 0; pass < kPassesB; ++pass) {
+      if (kTileN % kRowsInPass == 0 || line_of(pass) < kTileN)
+        copies_of_b[pass].finish(place(pass) + kBytesA);
     }
   }
 
@@ -137,7 +154,7 @@ class AmpereGemm {
     TARE_UNROLL for (int step = 0; step < C::kStages - 1; ++step) {
       if (!C::kPackedB && step < steps) load_b(step, step);
       if (step < steps) load_a(step, step);
-      end_group_of_copies();
+      Tier::end_group_of_copies();
     }
   }
 
@@ -162,7 +179,7 @@ class AmpereGemm {
     }
     TARE_UNROLL for (int i = 0; i < C::kRowBlocks; ++i) {
       TARE_UNROLL for (int j = 0; j < 4 * C::kColumnGroups; ++j) {
-        multiply_in_warp<Stored>(sums[i] + 4 * j, fragments.a[i], fragments.b[j / 2] + j % 2 * 2);
+        Tier::template multiply<Stored>(sums[i] + 4 * j, fragments.a[i], fragments.b[j / 2] + j % 2 * 2);
       }
     }
   }
@@ -170,7 +187,8 @@ class AmpereGemm {
   // Fragments are loaded one chunk ahead, so the barrier that opens the next stage comes before a stage's
   // last multiply. It also frees this stage for the loads that the next step starts.
   TARE_INLINE void multiply_tile(Sums& sums) const {
-    wait_for_copies<C::kStages - 2>();
+    if (steps > 0) finish_loads(0);
+    Tier::template wait_for_copies<C::kStages - 2>();
     Fragments next = load_fragments(0, 0);
     int stage = 0, free_stage = C::kStages - 1;
     _Pragma("unroll 1") for (int step = 0; step < steps; ++step) {
@@ -180,10 +198,11 @@ class AmpereGemm {
         if (chunk == 0) {
           if (const int ahead = step + C::kStages - 1; ahead < steps)
             load_a(free_stage, ahead), load_b(free_stage, ahead);
-          end_group_of_copies();
+          Tier::end_group_of_copies();
         }
         if (chunk + 1 == kChunks) {
-          wait_for_copies<C::kStages - 2>();
+          if (step + 1 < steps) finish_loads(free_stage);
+          Tier::template wait_for_copies<C::kStages - 2>();
           free_stage = stage;
           stage = stage + 1 == C::kStages ? 0 : stage + 1;
           next = load_fragments(stage, 0);

@@ -4,7 +4,7 @@
 // Config: Stored; kStages; kDepth; tiles(), of queries in all; matrix_q(batch), matrix_k(batch),
 //   matrix_v(batch); and what running_softmax.cuh needs.
 //   kCrews           the warpgroups of a block, which share its keys and values
-//   kStreamsQueries  the keys are one block, and one crew takes tiles_each() tiles in a row
+//   kStreamsQueries  the keys are one block, and the blocks, however many, each take a run of tiles
 #pragma once
 
 #include "hopper_copy.cuh"
@@ -155,8 +155,9 @@ class HopperAttention {
 
   // The keys and values stay for all the tiles of their matrix, and each load overlaps the tile before it.
   TARE_INLINE void stream_queries(const Score& score, const Epilogue& epilogue) const {
-    const int first = blockIdx.x * config.tiles_each(),
-              count = least<int>(config.tiles_each(), config.tiles() - first);
+    const int each = (static_cast<unsigned>(config.tiles()) + gridDim.x - 1) / gridDim.x,
+              first = blockIdx.x * each, count = least<int>(each, config.tiles() - first);
+    if (count <= 0) return;
     QueryTile tile = locate(first);
     start_loads(tile);
     int load = 0;

@@ -3,9 +3,10 @@
 namespace tare::cli {
 namespace {
 
-// A kernel's text starts with its template, and those of these two tiers use the tensor cores.
+// A kernel's text starts with its template, and those of these tiers use the tensor cores.
 double flops_for(std::string_view kernel, const GpuPeakRates& rates) {
-  if (!kernel.starts_with("hopper_") && !kernel.starts_with("ampere_")) return rates.fp32_flops;
+  if (!kernel.starts_with("hopper_") && !kernel.starts_with("ampere_") && !kernel.starts_with("turing_"))
+    return rates.fp32_flops;
   return kernel.find("tf32") != std::string_view::npos ? rates.tf32_flops : rates.half_flops;
 }
 

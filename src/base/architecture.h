@@ -13,8 +13,9 @@ enum class TensorCores {
   Hopper,  // wgmma and TMA. Their code runs on that architecture alone
 };
 
-// What the GPUs of one compute capability have. The limits are from the tables of NVIDIA's CUDA programming
-// guide. The rest guides the cost models, and is that of the largest or commonest card.
+// What the GPUs of one compute capability have. The limits are NVIDIA's, as its CUDA programming guide and
+// its cuda::arch_traits give them. The rest guides the cost models, and is that of the largest or commonest
+// card.
 struct Architecture {
   int number = 0;  // the compute capability, as 90
   TensorCores tensor_cores{};
@@ -24,16 +25,30 @@ struct Architecture {
   int cluster = 1;           // the most blocks in one
   int multiprocessors = 0;
   int l2_kib = 0;
-  int fp32_lanes = 0;       // multiply-adds in one multiprocessor and cycle
-  int half_multiplies = 0;  // the same on tensor cores, of 16-bit floats into FP32 sums
-  int l2_rate = 0;          // bytes in a cycle
-  bool is_jetson = false;   // its machine code runs nowhere else, and it runs no other's
+  int l2_rate = 0;  // bytes in a cycle
+  // Multiply-adds in one multiprocessor and cycle: in FP32; at the tensor cores' peak, of 16-bit floats into
+  // FP32 sums; and the same as mma.sync reaches on the usual card.
+  int fp32_rate = 0, half_rate = 0, mma_rate = 0;
+  bool is_jetson = false;  // its machine code runs nowhere else, and it runs no other's
 
   static constexpr int kRegisters = 65536;  // of a multiprocessor, on them all
 
-  // Whether a kernel can start before the last has ended, which came with clusters.
+  // Both came with clusters. The first lets a kernel start before the last has ended.
   bool has_dependent_launch() const { return cluster > 1; }
+  bool has_tma() const { return cluster > 1; }
+  // Whether its kernels are compiled for it alone, as sm_90a.
+  bool has_exclusive_code() const { return tensor_cores == TensorCores::Hopper; }
+
+  int shared_bytes() const { return shared_kib << 10; }
+  // For each block, if this many share a multiprocessor. The driver keeps up to 1 KiB for each.
+  int shared_budget(int occupancy) const { return shared_bytes() / occupancy - 1024; }
+
+  // This GPU with no more instructions or room than an older one, so that the older one's kernels run on it.
+  Architecture limited_to(const Architecture& older) const;
 };
+
+// What a portable engine is planned for: a large GPU, with the least shared memory of any that can run it.
+Architecture portable_architecture();
 
 std::span<const Architecture> architectures();
 

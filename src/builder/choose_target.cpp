@@ -10,8 +10,6 @@
 namespace tare::builder {
 namespace {
 
-constexpr int kPortableArchitecture = 80;
-
 // Starts the driver only if it is older than the newest NVRTC, which is when the answer matters.
 bool is_this_machines(int architecture, int driver) try {
   constexpr int kNewestNvrtc = 13000;
@@ -23,7 +21,7 @@ bool is_this_machines(int architecture, int driver) try {
 std::unique_ptr<targets::Target> for_gpu(int architecture, const BuildOptions& options,
                                          const MakeGpuTarget& make) {
   const int driver = device::cuda::installed_cuda_version();
-  return make({.architecture = architecture,
+  return make({.gpu = options.portable ? portable_architecture() : architecture_of(architecture),
                .tf32 = options.tf32,
                .portable = options.portable,
                .logger = options.logger,
@@ -56,8 +54,8 @@ std::unique_ptr<targets::Target> choose_target(const BuildOptions& options, cons
          "'{}' is not a target; use auto, cpu, cuda, or a GPU architecture such as sm_80 or sm_90", name);
   }
   if (options.portable) {
-    if (name != "cpu" && architecture.value_or(kPortableArchitecture) >= kPortableArchitecture)
-      return for_gpu(kPortableArchitecture, options, make);
+    const int oldest = portable_architecture().number;
+    if (name != "cpu" && architecture.value_or(oldest) >= oldest) return for_gpu(oldest, options, make);
     fail(ErrorCode::InvalidArgument,
          "a portable engine is for sm_80 and later GPUs, and not for {}; leave out one of the two", name);
   }

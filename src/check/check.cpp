@@ -74,7 +74,7 @@ class Checker {
     quiet.logger = ignore_message;
     if (build_.portable) {
       report_.target = "sm_80+";
-      report_.is_simulated = own.empty() || std::stoi(own.substr(3)) < 80;
+      report_.is_simulated = own.empty() || std::stoi(own.substr(3)) < portable_architecture().number;
       return builder::choose_target(quiet);
     }
     if (name == "cpu" || (name == "auto" && own.empty())) {

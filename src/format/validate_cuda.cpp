@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "base/architecture.h"
 #include "base/checked.h"
 #include "format/exprs.h"
 #include "format/fields.h"
@@ -15,7 +16,6 @@
 namespace tare::format {
 namespace {
 
-constexpr std::uint32_t kHopper = 90;
 constexpr std::int64_t kTensorMapAlignment = 16;
 
 template <class T>
@@ -105,14 +105,16 @@ void validate_kernel(const Kernel& kernel, const Engine& engine) {
 }
 
 void validate_launch(const Launch& launch, const Profile& profile, const Engine& engine) {
-  const bool is_hopper = engine.architecture() >= kHopper;
+  const Architecture gpu = architecture_of(static_cast<int>(engine.architecture()));
   require(launch.kernel() < items(engine.kernels()).size(), "there is no kernel {}", launch.kernel());
   require(items(launch.grid()).size() == 3, "its grid does not have three sizes");
   require_exprs(launch.grid(), profile);
   require(launch.threads() >= 1 && launch.threads() <= 1024, "a block cannot have {} threads",
           launch.threads());
-  require(launch.cluster() >= 1 && launch.cluster() <= (is_hopper ? 16 : 1),
-          "a cluster cannot have {} blocks", launch.cluster());
+  require(launch.cluster() >= 1 && launch.cluster() <= gpu.cluster, "a cluster cannot have {} blocks",
+          launch.cluster());
+  require(launch.persistent_occupancy() <= 32, "a multiprocessor cannot hold {} blocks",
+          launch.persistent_occupancy());
   require(launch.shared_bytes() < 1 << 20, "a block cannot have {} bytes of shared memory",
           launch.shared_bytes());
   require(items(launch.arguments()).size() <= 4096, "it has too many arguments");
@@ -126,7 +128,7 @@ void validate_launch(const Launch& launch, const Profile& profile, const Engine&
               argument->buffer());
     }
     if (is_map) {
-      require(is_hopper && argument->map() != nullptr, "a tensor map is missing, or the GPU has none");
+      require(gpu.has_tma() && argument->map() != nullptr, "a tensor map is missing, or the GPU has none");
       validate_map(*argument->map(), profile);
     }
   }

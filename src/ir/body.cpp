@@ -74,4 +74,14 @@ std::vector<bool> varies_along(const Body& body, int first_axis, int end_axis, i
   return varies;
 }
 
+std::vector<int> rounds_of(const Body& body) {
+  std::vector<int> rounds;
+  for (const Instr& instr : body.code) {
+    int round = 0;
+    for (const Ref used : instr.dependencies()) round = std::max(round, rounds[used]);
+    rounds.push_back(round + (is_reduction(instr.op) ? 1 : 0));
+  }
+  return rounds;
+}
+
 }  // namespace tare::ir

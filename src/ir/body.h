@@ -68,4 +68,7 @@ void remove_dead_code(Body& body);
 std::vector<bool> varies_along(const Body& body, int first_axis, int end_axis,
                                int first_reduced = kFirstComputed);
 
+// For each instruction, the rounds of dependent reductions that it waits for.
+std::vector<int> rounds_of(const Body& body);
+
 }  // namespace tare::ir

@@ -208,27 +208,47 @@ std::uint32_t ProgramWriter::add_kernel(std::string entry, const Bytes& code, st
   return engine.kernels.size() - 1;
 }
 
+void ProgramWriter::forbid_overwrites(std::span<const ir::Node> nodes) {
+  for (const ir::Node& node : nodes) {
+    for (const ir::ValueId result : node.outputs()) overwrites_.erase(result);
+  }
+}
+
 void ProgramWriter::add_step(const ir::Node& node, std::string kernel, format::WorkUnion work) {
+  add_step({&node, 1}, std::move(kernel), std::move(work));
+}
+
+void ProgramWriter::add_step(std::span<const ir::Node> nodes, std::string kernel, format::WorkUnion work) {
   auto& step = *profile_.steps.emplace_back(std::make_unique<format::StepT>());
   step.kernel = std::move(kernel);
-  step.nodes = node.origins;
-  step.flops = std::exchange(last_node_, &node) == &node ? 0 : ir::count_flops(node);
+  const bool is_first = std::exchange(last_node_, nodes.data()) != nodes.data();
+  for (const ir::Node& node : nodes) {
+    step.nodes.insert(step.nodes.end(), node.origins.begin(), node.origins.end());
+    step.flops += is_first ? ir::count_flops(node) : 0;
+  }
   std::uint64_t scratch = 0;
   for (const auto& [number, bytes] : std::exchange(step_traffic_, {})) {
     step.bytes += bytes;
     if (scratch_buffers_.contains(number)) scratch += bytes;
   }
   if (scratch > most_scratch_.bytes)
-    most_scratch_ = {scratch, fmt::format("node '{}' ({})", join(node.origins, ", "), step.kernel)};
-  for (const ir::ValueId value : std::exchange(step_values_, {}))
-    step.bytes += bytes_moved(graph_, node, value);
+    most_scratch_ = {scratch, fmt::format("node '{}' ({})", join(step.nodes, ", "), step.kernel)};
+  for (const ir::ValueId value : std::exchange(step_values_, {})) {
+    std::uint64_t moved = 0;
+    for (const ir::Node& node : nodes)
+      moved = std::max<std::uint64_t>(moved, bytes_moved(graph_, node, value));
+    step.bytes += moved;
+  }
   step.work = std::move(work);
-  if (node.as<ir::Invoke>() == nullptr && ir::may_be_empty(graph_, node.axes)) {
+  if (const ir::Node& node = nodes.front();
+      nodes.size() == 1 && node.as<ir::Invoke>() == nullptr && ir::may_be_empty(graph_, node.axes)) {
     step.is_empty = expr(1 - min(product(node.axes), 1));
   }
   // A target may have asked for a product's sizes before an earlier step.
-  for (const Dim& size : ir::dims_in({node.primitive, node.axes})) {
-    if (!size.has_variables() && ir::uses_internal_symbol(graph_, size)) expr(size);
+  for (const ir::Node& node : nodes) {
+    for (const Dim& size : ir::dims_in({node.primitive, node.axes})) {
+      if (!size.has_variables() && ir::uses_internal_symbol(graph_, size)) expr(size);
+    }
   }
   step.internal_symbols.assign(step_symbols_.begin(), step_symbols_.end());
   step_symbols_.clear();

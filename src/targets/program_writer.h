@@ -52,6 +52,11 @@ class ProgramWriter {
 
   // `kernel` names the template and tactic. A node may take several steps; the first gets its flops.
   void add_step(const ir::Node& node, std::string kernel, format::WorkUnion work);
+  // For a kernel that computes several nodes.
+  void add_step(std::span<const ir::Node> nodes, std::string kernel, format::WorkUnion work);
+  // Gives their results buffers of their own, since an earlier node of their kernel may still read its
+  // inputs.
+  void forbid_overwrites(std::span<const ir::Node> nodes);
   // Writes the step of a node that is the same on every target, and returns whether it is one.
   bool add_control_step(const ir::Node& node);
 

@@ -1,7 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 
 tare_module(tare_tuner
-  SOURCES cache_entries.cpp cache_json.cpp channel.cpp compiled_kernels.cpp contest.cpp layer_key.cpp lone_layer.cpp
+  SOURCES cache_entries.cpp cache_json.cpp cache_version1.cpp channel.cpp compiled_kernels.cpp contest.cpp layer_key.cpp lone_layer.cpp
           sample_data.cpp tactics.cpp tuner.cpp worker.cpp
   DEPENDS tare_device_cuda tare_target_cuda)
 target_include_directories(tare_tuner SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -9,10 +9,10 @@ TimingCache::State::Entries TimingCache::State::entries() const {
   return entries_;
 }
 
-std::optional<std::string> TimingCache::State::tactic(const std::string& layer) const {
+std::optional<TimingCache::State::Entry> TimingCache::State::find(const std::string& layer) const {
   const std::scoped_lock lock(mutex_);
   const auto found = entries_.find(layer);
-  return found != entries_.end() ? std::optional(found->second.tactic) : std::nullopt;
+  return found != entries_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 void TimingCache::State::record(const std::string& layer, const TunedLayer& tuned,

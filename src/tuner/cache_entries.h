@@ -25,11 +25,13 @@ struct TimingCache::State {
     std::string json;  // all its fields, so that those of a later release survive
     // The tactic that no longer exists, and for which the layer was tuned again.
     std::optional<std::string> replaces;
+    // The tactic is one of those for the portable architecture's multiprocessors and shared memory.
+    bool is_for_any_card = false;
   };
   using Entries = std::map<std::string, Entry>;  // by layer
 
   Entries entries() const;
-  std::optional<std::string> tactic(const std::string& layer) const;
+  std::optional<Entry> find(const std::string& layer) const;
   void record(const std::string& layer, const TunedLayer& tuned, std::optional<std::string> replaces);
   // The first entry for a layer stays, since an engine may have been built from it, unless the other
   // replaces it. Returns whether anything changed.

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "tuner/cache_version1.h"
 
 namespace tare::tuner {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 using Json = nlohmann::json;  // it sorts keys
 
 constexpr const char* kFormat = "tare timing cache";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 [[noreturn]] void fail_as_damaged(std::string_view why) {
   fail(ErrorCode::DamagedFile, "the timing cache is damaged: {}; mend it, or delete it and tune again", why);
@@ -48,6 +49,15 @@ Json parse_json(std::string_view text) {
   }
 }
 
+// From version 1.
+void upgrade_entry(const std::string& layer, Json& fields) {
+  if (was_planned_for_any_card(layer, fields["tactic"].get<std::string>())) fields["any_card"] = true;
+  for (const char* key : {"tactic", "untuned_tactic"}) {
+    if (fields.contains(key) && fields[key].is_string())
+      fields[key] = upgraded_tactic(fields[key].get<std::string>());
+  }
+}
+
 std::string dump(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
@@ -64,7 +74,7 @@ TimingCache::State::Entries parse_entries(std::string_view text) {
   if (json["format"] != kFormat) fail_as_foreign(fmt::format(R"(its "format" is not "{}")", kFormat));
   const Json& version = json["version"];
   if (!version.is_number_unsigned() || version == 0) fail_as_damaged(R"(it has no valid "version")");
-  if (version != kVersion) {
+  if (version > kVersion) {
     fail(ErrorCode::NewerFormat,
          "the timing cache has version {}, and Tare " TARE_VERSION
          " reads up to {}; upgrade Tare, or give another file's name",
@@ -72,10 +82,13 @@ TimingCache::State::Entries parse_entries(std::string_view text) {
   }
   if (!json["layers"].is_object()) fail_as_damaged(R"(it has no "layers")");
   TimingCache::State::Entries entries;
-  for (const auto& [layer, fields] : json["layers"].items()) {
+  for (auto& [layer, fields] : json["layers"].get_ref<Json::object_t&>()) {
     if (!fields.contains("tactic") || !fields["tactic"].is_string())
       fail_as_damaged(fmt::format(R"(the layer "{}" has no "tactic")", layer));
-    entries[layer] = {fields["tactic"].get<std::string>(), dump(fields)};
+    if (version == 1) upgrade_entry(layer, fields);
+    entries[layer] = {.tactic = fields["tactic"].get<std::string>(),
+                      .json = dump(fields),
+                      .is_for_any_card = fields.contains("any_card") && fields["any_card"] == true};
   }
   return entries;
 }

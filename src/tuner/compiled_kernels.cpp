@@ -28,7 +28,7 @@ void CompiledKernels::add(const std::set<std::string>& sources, const targets::c
     try {
       result.cubin =
           worker->ask<Cubin>(kAmpleTime, Request::Compile,
-                             CompileJob{source, options.architecture, options.portable, options.driver});
+                             CompileJob{source, options.gpu.number, options.portable, options.driver});
     } catch (const Error& error) {
       if (error.code() == ErrorCode::NoNvrtc) throw;
       result.failure = error.what();

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "ir/print.h"
-#include "targets/cuda/candidates.h"
+#include "targets/cuda/products.h"
 
 // Expressions are described by their values, so that a change to how Dim simplifies them leaves keys alone.
 namespace tare::tuner {
@@ -79,7 +79,7 @@ std::string body_text(const Graph& graph, const Body& body) {
 std::string_view type_text(const Graph& graph, const Node& node, const TargetOptions& options) {
   const DataType type =
       graph[node.views().empty() ? node.outputs().front() : node.views().front()->value].type;
-  if (type == DataType::Float32 && uses_tensor_cores(graph, node, options)) return "tf32";
+  if (type == DataType::Float32 && uses_tensor_cores(options.workload(graph, node))) return "tf32";
   return name_of(type);
 }
 
@@ -111,7 +111,7 @@ std::string details(const Graph& graph, const Node& node) {
 std::string layer_key(const Graph& graph, const Node& node, const TargetOptions& options) {
   const std::string rest = details(graph, node);
   return fmt::format("{} {} #{:016x}",
-                     options.portable ? "portable" : fmt::format("sm_{}", options.architecture),
+                     options.portable ? "portable" : fmt::format("sm_{}", options.gpu.number),
                      summary(graph, node, options), XXH3_64bits(rest.data(), rest.size()));
 }
 

@@ -7,7 +7,7 @@
 #include "format/exprs.h"
 #include "ir/body_builder.h"
 #include "ir/indexing.h"
-#include "targets/cuda/candidates.h"
+#include "targets/cuda/products.h"
 #include "tuner/sample_data.h"
 
 namespace tare::tuner {
@@ -127,7 +127,7 @@ void LoneLayer::add_eviction(std::int64_t bytes) {
 
 std::optional<std::string> LoneLayer::eviction_source(const targets::cuda::TargetOptions& options) const {
   if (graph_.nodes.size() == 1) return std::nullopt;
-  return usual_kernel(graph_, graph_.nodes.front(), options, 0).source;
+  return options.match(graph_, graph_.nodes.front()).usual_kernel(0).source;
 }
 
 void LoneLayer::add_tensor(ValueId value, bool is_read, bool is_result) {

@@ -3,16 +3,23 @@
 #include <algorithm>
 #include <map>
 
-#include "targets/cuda/templates.h"
-
 namespace tare::tuner {
+
+std::vector<std::function<Kernel()>> candidate_kernels(const ir::Graph& graph, const ir::Node& node,
+                                                       const targets::cuda::TargetOptions& options) {
+  const targets::cuda::Match match = options.match(graph, node);
+  std::vector<std::function<Kernel()>> candidates;
+  for (const targets::cuda::Tactic& tactic : match.tactics())
+    candidates.emplace_back([match, tactic] { return match.emit(tactic); });
+  return candidates;
+}
 
 Tactics::Tactics(const ir::Graph& graph, const ir::Node& node, const targets::cuda::TargetOptions& options,
                  const ListCandidates& list)
     : makers_(list(graph, node, options)) {
-  for (int thrift = 0; thrift <= targets::cuda::kMostThrift; ++thrift) {
+  for (int thrift = 0; thrift <= targets::cuda::kMostBackoff; ++thrift) {
     try {
-      usual_.push_back(add(usual_kernel(graph, node, options, thrift)));
+      usual_.push_back(add(options.match(graph, node).usual_kernel(thrift)));
     } catch (const Error&) {
       if (thrift == 0) throw;
     }
@@ -20,7 +27,7 @@ Tactics::Tactics(const ir::Graph& graph, const ir::Node& node, const targets::cu
   trusted_ = usual_.front();
   if (node.as<ir::Matmul>() == nullptr && node.as<ir::Conv>() == nullptr) return;
   try {
-    trusted_ = add(targets::cuda::plain_gemm_kernel(graph, node, 0));
+    trusted_ = add(last_match(options.families, options.workload(graph, node)).usual_kernel(0));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::LimitExceeded) throw;  // its small tiles need more blocks
   }

@@ -2,12 +2,17 @@
 
 #include <deque>
 
-#include "targets/cuda/candidates.h"
+#include "targets/cuda/cuda_target.h"
 
 namespace tare::tuner {
 
 using targets::cuda::Kernel;
-using ListCandidates = std::function<decltype(targets::cuda::candidate_kernels)>;
+
+// The kernels of the node's family, likeliest first. There may be hundreds, so each is described on demand,
+// while the arguments live. Kernel::tactic tells them apart.
+std::vector<std::function<Kernel()>> candidate_kernels(const ir::Graph& graph, const ir::Node& node,
+                                                       const targets::cuda::TargetOptions& options);
+using ListCandidates = std::function<decltype(candidate_kernels)>;
 
 struct Tactic {
   // Kernel::tactic, and " #2" and so on where different kernels share one. Timing caches hold these.

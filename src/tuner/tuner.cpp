@@ -38,12 +38,11 @@ void require_gpu(const TargetOptions& target, std::size_t layers) {
   const std::string place = fmt::format("cannot tune the {} layers that no timing cache has", layers);
   with_context(place, [&] {
     const device::cuda::GpuDescription gpu = device::cuda::describe_gpu(0);
-    if (gpu.architecture == target.architecture ||
-        (target.portable && gpu.architecture > target.architecture))
+    if (gpu.architecture == target.gpu.number || (target.portable && gpu.architecture > target.gpu.number))
       return;
     fail(ErrorCode::WrongGpu,
          "the target is sm_{}, but GPU 0 ({}) is sm_{}; tune on such a GPU, and bring its timing cache here",
-         target.architecture, gpu.name, gpu.architecture);
+         target.gpu.number, gpu.name, gpu.architecture);
   });
 }
 
@@ -90,7 +89,8 @@ class TunedTarget final : public targets::Target {
     if (!layers.empty()) tune(layers, progress);
     // Another build may have added to the cache too.
     return std::ranges::any_of(std::exchange(missed_, {}), [&](const auto& miss) {
-      return options_.cache.state().tactic(miss.first) != miss.second;
+      const auto entry = options_.cache.state().find(miss.first);
+      return entry && entry->tactic != miss.second;
     });
   }
 
@@ -99,17 +99,28 @@ class TunedTarget final : public targets::Target {
     return {graph, node, target_, options_.list_candidates};
   }
 
+  // Null if no candidate has the entry's name.
+  std::optional<Kernel> kernel_of(const TimingCache::State::Entry& entry, const ir::Graph& graph,
+                                  const ir::Node& node) const {
+    TargetOptions planned = target_;
+    if (entry.is_for_any_card) {
+      planned.gpu = target_.gpu.limited_to(portable_architecture());
+      planned.gpu.multiprocessors = portable_architecture().multiprocessors;
+    }
+    Tactics tactics(graph, node, planned, options_.list_candidates);
+    const Tactic* tactic = tactics.find(entry.tactic);
+    return tactic != nullptr ? std::optional(tactic->kernel) : std::nullopt;
+  }
+
   std::optional<Kernel> choose(const ir::Graph& graph, const ir::Node& node) const {
     if (!can_be_tuned(node)) return std::nullopt;
     const std::string key = layer_key(graph, node, target_);
-    const std::optional<std::string> name = options_.cache.state().tactic(key);
-    if (name) {
-      Tactics tactics = tactics_of(graph, node);
-      const Tactic* tactic = tactics.find(*name);
-      if (tactic != nullptr && scratch_bytes(tactic->kernel) <= options_.scratch_limit.value_or(UINT64_MAX))
-        return tactic->kernel;
+    const auto entry = options_.cache.state().find(key);
+    if (auto kernel = entry ? kernel_of(*entry, graph, node) : std::nullopt;
+        kernel && scratch_bytes(*kernel) <= options_.scratch_limit.value_or(UINT64_MAX)) {
+      return kernel;
     }
-    missed_.try_emplace(key, name);
+    missed_.try_emplace(key, entry ? std::optional(entry->tactic) : std::nullopt);
     return std::nullopt;
   }
 
@@ -132,14 +143,15 @@ class TunedTarget final : public targets::Target {
   }
 
   bool is_cached(Layer& layer) const {
-    const std::optional<std::string> name = options_.cache.state().tactic(layer.key);
-    if (!name) return false;
-    if (tactics_of(*layer.graph, *layer.node).find(*name) != nullptr) return true;
-    layer.stale_tactic = name;
+    const auto entry = options_.cache.state().find(layer.key);
+    if (!entry) return false;
+    if (kernel_of(*entry, *layer.graph, *layer.node)) return true;
+    layer.stale_tactic = entry->tactic;
     if (attempted_.contains(layer.key)) return false;
     log(target_.logger, options_.tunes ? LogLevel::Info : LogLevel::Warning,
         "{}: the timing cache's tactic '{}' does not exist in this release, so {}", describe(*layer.node),
-        *name, options_.tunes ? "it is tuned again" : "the cost model chooses; tune again to replace it");
+        entry->tactic,
+        options_.tunes ? "it is tuned again" : "the cost model chooses; tune again to replace it");
     return false;
   }
 

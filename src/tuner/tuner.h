@@ -13,7 +13,7 @@ struct TunerOptions {
   std::optional<std::uint64_t> memory_limit, scratch_limit;
   // How long a candidate may take before it counts as hung. The default follows the layer's size.
   std::optional<std::chrono::duration<double>> patience;
-  ListCandidates list_candidates = targets::cuda::candidate_kernels;
+  ListCandidates list_candidates = candidate_kernels;
 };
 
 // With $TARE_TUNE_TIMEOUT as the patience.

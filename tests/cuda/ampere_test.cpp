@@ -1,10 +1,10 @@
-// The Ampere tier, which every GPU from sm_80 on can run.
+// The templates that use mma.sync, in their Ampere and Turing tiers.
 #include <limits>
 #include <set>
 
-#include "builder/compile.h"
 #include "cuda/check.h"
 #include "cuda/layer.h"
+#include "targets/cuda/ampere_tactics.h"
 
 namespace tare::testing {
 namespace {
@@ -14,58 +14,75 @@ using enum DataType;
 using targets::cuda::AmpereTactic;
 
 Check on_ampere(std::string kernel, double tolerance = 0) {
-  return {.kernel = std::move(kernel), .tolerance = tolerance, .uses_hopper_tier = false};
+  return {.kernel = std::move(kernel), .tolerance = tolerance, .tier = 80};
 }
 
-// Enough of the tactics for the net's one product that every crew and every length of row is used.
+// The parameter is the architecture.
+class Mma : public Kernels, public ::testing::WithParamInterface<int> {
+ protected:
+  static Check in_tier(const std::string& kernel) {
+    return {.kernel = (GetParam() == 75 ? "turing_" : "ampere_") + kernel, .tier = GetParam()};
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Mma, ::testing::Values(75, 86), ::testing::PrintToStringParamName());
+
+// Enough of the tactics for the net's one product that every layout of warps and every length of row is used.
 Check with_varied_tactics(const Net& net, Check check) {
-  std::vector<AmpereTactic> all;
-  builder::compile(net.graph, *targets::cuda::make_target(
-                                  {.architecture = 86,
-                                   .rank_ampere_gemm = [&](const auto&, auto& ranked) { all = ranked; }}));
   std::set<std::vector<int>> seen;
-  for (const AmpereTactic& t : all) {
-    const bool has_new_crew =
+  for (const targets::cuda::Tactic& tactic : tactics_of(net, check.tier)) {
+    const auto t = std::any_cast<AmpereTactic>(tactic.config);
+    const bool has_new_layout =
         seen.insert({t.warps_m, t.warps_n, t.row_blocks, t.column_groups, t.slices}).second;
-    if (seen.insert({t.slice_bytes, t.row_bytes()}).second || has_new_crew) check.ampere_tactics.push_back(t);
+    if (seen.insert({t.slice_bytes, t.row_bytes()}).second || has_new_layout) check.tactics.push_back(tactic);
   }
   return check;
 }
 
-TEST_F(Kernels, AmpereGemmWithEveryTactic) {
+TEST_P(Mma, GemmWithEveryTactic) {
   Net net(Float16);
   const ValueId sums = net.linear(net.input({301, 712}), 232);
   net.output(net.relu(net.binary(Op::Add, sums, net.input({301, 232}))));
-  check(net, with_varied_tactics(net, on_ampere("ampere_gemm")));
+  check(net, with_varied_tactics(net, in_tier("gemm")));
 }
 
-TEST_F(Kernels, AmpereGemmOnAwkwardSizes) {
+TEST_P(Mma, GemmOnAwkwardSizes) {
   for (const auto& [rows, depth, columns] :
        {std::array{1, 8, 1}, {3, 16, 10}, {4200, 24, 12}, {130, 33, 1000}, {7, 100, 33}, {1, 2048, 1000}}) {
     Net net(Float16);
     const ValueId sums = net.linear(net.input({rows, depth}), columns);
-    check(net.output(sums).output(net.build.transpose(net.relu(sums), {1, 0})), on_ampere("ampere_gemm"));
+    check(net.output(sums).output(net.build.transpose(net.relu(sums), {1, 0})), in_tier("gemm"));
   }
 }
 
-TEST_F(Kernels, AmpereGemmOfTwoActivations) {
+TEST_P(Mma, GemmOfTwoActivations) {
   Net net(Float16), odd(BFloat16);
   const ValueId a = net.input({2, 1, 70, 1032});
   net.output(net.build.matmul(a, net.build.transpose(net.input({3, 72, 1032}), {0, 2, 1})));
-  check(net, on_ampere("ampere_gemm"));
+  check(net, in_tier("gemm"));
   const ValueId b = odd.input({3, 33, 21});
-  check(odd.output(odd.build.matmul(b, odd.input({3, 21, 13}))), on_ampere("ampere_gemm"));
+  check(odd.output(odd.build.matmul(b, odd.input({3, 21, 13}))),
+        GetParam() == 75 ? Check{.kernel = "plain_gemm", .tier = 75} : in_tier("gemm"));
 }
 
-TEST_F(Kernels, AmpereConvOnAwkwardShapes) {
+TEST_P(Mma, ConvOnAwkwardShapes) {
   for (const Layer& layer : {Layer{{3, 64, 10, 11}, 40, 1, 2}, Layer{{1, 19, 8, 8}, 5, 3},
                              Layer{{2, 16, 12, 13}, 24, 3, 1, 4, 1, 4}, Layer{{2, 96, 7, 9}, 72, 3, 1, 1, 3},
                              Layer{{2, 80, 301}, 48, 5, 3, 2}, Layer{{2, 32, 5, 5}, 16, 1, 1, 2},
                              Layer{{2, 128, 7, 6}, 128, 3, 1, 1, 32}, Layer{{1, 72, 9, 9}, 36, 3, 2, 1, 3},
                              Layer{{2, 3, 37, 42}, 64, 7, 2, 3}, Layer{{9, 24, 31, 27}, 104, 3, 1, 1}}) {
     Net net(Float16);
-    check(layer.add_to(net), on_ampere("ampere_conv"));
+    check(layer.add_to(net), in_tier("conv"));
   }
+}
+
+TEST_P(Mma, GemmOfAnyDepth) {
+  Net net(Float16);
+  const Dim depth = net.build.add_symbol({"depth", 1, 100, 700});
+  const ValueId a = net.input({2, 40, depth});
+  Check options = in_tier("gemm");
+  options.sizes = {{1}, {7}, {100}, {259}, {700}};
+  check(net.output(net.build.matmul(a, net.input({2, depth, 24}))), options);
 }
 
 // On sm_90 too.

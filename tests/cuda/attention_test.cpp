@@ -6,7 +6,6 @@
 #include "passes/pipeline.h"
 #include "targets/cuda/legalize.h"
 #include "targets/cuda/masked_keys.h"
-#include "targets/cuda/templates.h"
 
 namespace tare::testing {
 namespace {
@@ -22,11 +21,6 @@ Graph legalized(const Net& net) {
   passes::run_pipeline(graph, {.runs_attention = [](auto&&...) { return true; },
                                .legalize = [](Graph& current) { targets::cuda::legalize(current, {}); }});
   return graph;
-}
-
-std::vector<targets::cuda::AttentionTactic> all_tactics(const Net& net) {
-  const Graph graph = legalized(net);
-  return rank_tactics(targets::cuda::as_hopper_attention(graph, graph.nodes.back()));
 }
 
 bool skips_keys(const Net& net) {
@@ -64,8 +58,17 @@ TEST_F(Kernels, AttentionOnAwkwardShapes) {
     const ValueId q = net.input({2, queries, 3 * depth}), k = net.input({2, keys, 3 * depth});
     check(net.output(net.attention(q, k, net.input({2, keys, 3 * value_depth}), 3)),
           {.kernel = "hopper_attention", .tolerance = 6e-3});
-    check(net, {.kernel = "ampere_attention", .tolerance = 6e-3, .uses_hopper_tier = false});
+    check(net, {.kernel = "ampere_attention", .tolerance = 6e-3, .tier = 80});
+    check(net, {.kernel = "turing_attention", .tolerance = 6e-3, .tier = 75});
   }
+}
+
+// The keys are one block, so each block of threads takes a run of tiles.
+TEST_F(Kernels, AttentionGivesTheSameBitsOnEveryCard) {
+  Net net(Float16);
+  const ValueId q = net.input({25, 390, 128}), k = net.input({25, 30, 128});
+  check(net.output(net.attention(q, k, net.input({25, 30, 128}), 4)),
+        {.kernel = "hopper_attention", .tolerance = 6e-3, .other_cards = {114, 16, 7}});
 }
 
 // With more tiles than fit on the GPU at once, a block takes several, within a head and across heads.
@@ -101,10 +104,9 @@ TEST_F(Kernels, HopperAttentionInEveryTactic) {
     const ValueId q = net.input({1, 201, 2 * depth}), k = net.input({1, 710, 2 * depth});
     const ValueId bias = depth == 40 ? net.weights({1, 2, 201, 710}) : kNoValue;
     net.output(net.attention(q, k, net.input({1, 710, 2 * depth}), 2, bias));
-    check(net, {.kernel = "hopper_attention",
-                .tolerance = 6e-3,
-                .may_use_stack = true,
-                .attention_tactics = all_tactics(net)});
+    check(
+        net,
+        {.kernel = "hopper_attention", .tolerance = 6e-3, .may_use_stack = true, .tactics = tactics_of(net)});
   }
 }
 
@@ -132,11 +134,8 @@ TEST_F(Kernels, AttentionWithHugeScores) {
   };
   const ValueId q = huge({1, 20, 32}), k = huge({1, 300, 32});
   net.output(net.attention(q, k, net.input({1, 300, 32}), 1));
-  for (const bool is_hopper : {true, false})
-    check(net, {.kernel = "attention",
-                .tolerance = 6e-3,
-                .precision = Precision::Fp16,
-                .uses_hopper_tier = is_hopper});
+  for (const int tier : {90, 80, 75})
+    check(net, {.kernel = "attention", .tolerance = 6e-3, .precision = Precision::Fp16, .tier = tier});
 }
 
 TEST(MaskedKeys, AreSkippedOnlyWhereNoProductCouldMakeThemCount) {
@@ -159,8 +158,13 @@ TEST_F(Kernels, AttentionSkipsMaskedKeys) {
                 .tolerance = 6e-3,
                 .may_use_stack = kind == Mask::Both,
                 .sizes = {{5}},
-                .attention_tactics = kind == Mask::Both ? all_tactics(net) : decltype(all_tactics(net))()});
-    check(net, {.kernel = "ampere_attention", .tolerance = 6e-3, .uses_hopper_tier = false, .sizes = {{5}}});
+                .tactics = kind == Mask::Both ? tactics_of(net) : std::vector<targets::cuda::Tactic>()});
+    check(net, {.kernel = "ampere_attention", .tolerance = 6e-3, .tier = 80, .sizes = {{5}}});
+    check(net, {.kernel = "turing_attention",
+                .tolerance = 6e-3,
+                .tier = 75,
+                .may_use_stack = kind == Mask::Both,
+                .sizes = {{5}}});
   }
 }
 

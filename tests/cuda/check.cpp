@@ -100,41 +100,62 @@ std::vector<std::vector<std::byte>> run(Context& context, const ir::Graph& graph
 
 struct Built {
   std::vector<std::byte> engine;
+  std::vector<std::vector<std::byte>> for_other_cards;
   std::string warnings;
 };
 
+// With the grids that the runtime would give its persistent kernels on such a card.
+std::vector<std::byte> with_multiprocessors(const format::Image& original, int count) {
+  format::Image image = original;
+  format::ProfileT& profile = *image.description.profiles.front();
+  int persistent = 0;
+  for (const auto& step : profile.steps) {
+    format::LaunchT& launch = *step->work.AsLaunch();
+    const std::uint32_t wave = count * std::exchange(launch.persistent_occupancy, 0);
+    if (wave == 0) continue;
+    ++persistent;
+    profile.exprs.emplace_back(wave / launch.cluster * launch.cluster, 0, 0, format::ExprOp::Constant);
+    profile.exprs.emplace_back(0, launch.grid[0], profile.exprs.size() - 1, format::ExprOp::Min);
+    launch.grid[0] = profile.exprs.size() - 1;
+  }
+  return persistent > 0 ? format::serialize_engine(image) : std::vector<std::byte>();
+}
+
 Built build_engine(const Net& net, const Check& options, std::size_t tactic) {
   Built built;
-  const auto target =
-      targets::cuda::make_target({.architecture = options.portable          ? 80
-                                                  : gpu_architecture() == 0 ? 90
-                                                                            : gpu_architecture(),
-                                  .uses_hopper_tier = options.uses_hopper_tier,
-                                  .uses_ampere_tier = options.uses_ampere_tier,
-                                  .tf32 = options.tf32,
-                                  .portable = options.portable,
-                                  .rank_gemm =
-                                      [&](const auto&, auto& ranked) {
-                                        if (!options.tactics.empty()) ranked = {options.tactics[tactic]};
-                                      },
-                                  .rank_ampere_gemm =
-                                      [&](const auto&, auto& ranked) {
-                                        if (!options.ampere_tactics.empty())
-                                          ranked = {options.ampere_tactics[tactic]};
-                                      },
-                                  .rank_attention =
-                                      [&](auto& ranked) {
-                                        if (!options.attention_tactics.empty())
-                                          ranked = {options.attention_tactics[tactic]};
-                                      },
-                                  .logger =
-                                      [&](LogLevel level, std::string_view text) {
-                                        if (level >= LogLevel::Warning) built.warnings += text;
-                                      }});
-  built.engine = format::serialize_engine(builder::compile(
-      net.graph, *target,
-      {.precision = options.precision, .optimize = options.optimize, .memory_limit = options.memory_limit}));
+  const Architecture own = architecture_of(gpu_architecture() == 0 ? 90 : gpu_architecture());
+  targets::cuda::TargetOptions target{
+      .gpu = options.portable ? portable_architecture() : own.limited_to(architecture_of(options.tier)),
+      .tf32 = options.tf32,
+      .portable = options.portable,
+      .families = options.families,
+      .logger = [&](LogLevel level, std::string_view text) {
+        if (level >= LogLevel::Warning) built.warnings += text;
+      }};
+  for (targets::cuda::Family& family : target.families) {
+    if (options.tactics.empty()) break;
+    family.tactics = [usual = family.tactics, &forced = options.tactics[tactic]](const auto& workload) {
+      const std::vector<targets::cuda::Tactic> all = usual(workload);
+      return all.front().config.type() == forced.config.type() ? std::vector{forced} : all;
+    };
+  }
+  const format::Image image = builder::compile(
+      net.graph, *targets::cuda::make_target(std::move(target)),
+      {.precision = options.precision, .optimize = options.optimize, .memory_limit = options.memory_limit});
+  built.engine = format::serialize_engine(image);
+  for (const int count : options.other_cards)
+    built.for_other_cards.push_back(with_multiprocessors(image, count));
+  std::erase(built.for_other_cards, std::vector<std::byte>());
   return built;
+}
+
+// Whether this machine's GPU can have the kernel, which is named for its tier.
+bool has_tier_of(std::string_view kernel) {
+  const TensorCores cores = architecture_of(gpu_architecture() == 0 ? 90 : gpu_architecture()).tensor_cores;
+  return cores >= (kernel.starts_with("hopper")   ? TensorCores::Hopper
+                   : kernel.starts_with("ampere") ? TensorCores::Ampere
+                   : kernel.starts_with("turing") ? TensorCores::Turing
+                                                  : TensorCores::None);
 }
 
 double default_tolerance(DataType type) {
@@ -146,10 +167,29 @@ double default_tolerance(DataType type) {
 
 }  // namespace
 
+ir::Graph optimized(const Net& net, targets::cuda::TargetOptions options) {
+  options.compiles = false;
+  ir::Graph graph = net.graph;
+  passes::run_pipeline(graph, builder::pipeline_for(*targets::cuda::make_target(std::move(options)), {}));
+  return graph;
+}
+
+std::vector<targets::cuda::Tactic> tactics_of(const Net& net, int architecture) {
+  const targets::cuda::TargetOptions options{.gpu = architecture_of(architecture)};
+  const ir::Graph graph = optimized(net, options);
+  const auto product = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(),
+                                    [](const ir::Node& node) { return !node.views().empty(); });
+  return options.match(graph, *product).tactics();
+}
+
 void Kernels::check(const Net& net, const Check& options) {
-  std::vector<Built> engines(std::max<std::size_t>(
-      1, options.tactics.size() + options.ampere_tactics.size() + options.attention_tactics.size()));
+  std::vector<Built> engines(std::max<std::size_t>(1, options.tactics.size()));
   parallel_for(engines.size(), [&](std::size_t i) { engines[i] = build_engine(net, options, i); });
+  if (!options.other_cards.empty() && has_tier_of(options.kernel)) {
+    EXPECT_TRUE(std::ranges::any_of(engines, [](const Built& built) {
+      return !built.for_other_cards.empty();
+    })) << "no kernel is persistent";
+  }
   std::vector<Sample> samples;
   for (const Symbols& symbols : gpu_architecture() == 0 ? std::vector<Symbols>() : options.sizes) {
     const std::vector<Bytes> inputs = random_inputs(net.graph, symbols);
@@ -159,10 +199,7 @@ void Kernels::check(const Net& net, const Check& options) {
     std::string steps;
     for (const StepInfo& step : inspect(built.engine).steps) steps += step.kernel + "; ";
     SCOPED_TRACE(shape_text(net.graph[net.graph.inputs[0]].shape) + ": " + steps);
-    const bool has_tier = options.kernel.starts_with("hopper")
-                              ? gpu_architecture() == 90
-                              : !options.kernel.starts_with("ampere") || gpu_architecture() >= 80;
-    if (gpu_architecture() == 0 || has_tier) {
+    if (has_tier_of(options.kernel)) {
       EXPECT_THAT(steps, ::testing::HasSubstr(options.kernel));
     }
     if (!options.may_use_stack) {
@@ -175,6 +212,10 @@ void Kernels::check(const Net& net, const Check& options) {
     for (const Sample& sample : samples) {
       const auto outputs = run(context, net.graph, sample, tolerance);
       EXPECT_TRUE(run(reloaded, net.graph, sample, tolerance) == outputs) << "the reloaded engine differs";
+      for (const std::vector<std::byte>& engine : built.for_other_cards) {
+        Context other = Engine::load(engine).create_context();
+        EXPECT_TRUE(run(other, net.graph, sample, tolerance) == outputs) << "another grid gives other bits";
+      }
     }
   }
 }

@@ -12,17 +12,23 @@ struct Check {
   std::string kernel;    // that the engine must use: a part of a step's name
   double tolerance = 0;  // as in elements_match(); 0 means the one for the net's type
   Precision precision = Precision::Model;
-  bool uses_hopper_tier = true, uses_ampere_tier = true;
+  int tier = 90;  // the newest architecture whose kernels it may use
   bool tf32 = false, portable = false;
   bool may_use_stack = false;
   bool optimize = true;
   std::optional<std::uint64_t> memory_limit;
   std::vector<Symbols> sizes = {{}};
   // One engine is built for each; none means the cost model's choice.
-  std::vector<targets::cuda::GemmTactic> tactics;
-  std::vector<targets::cuda::AmpereTactic> ampere_tactics;
-  std::vector<targets::cuda::AttentionTactic> attention_tactics;
+  std::vector<targets::cuda::Tactic> tactics;
+  // Persistent kernels must give the same bits on cards with these counts of multiprocessors.
+  std::vector<int> other_cards;
+  std::vector<targets::cuda::Family> families = targets::cuda::all_families();
 };
+
+// The net's graph after the passes.
+ir::Graph optimized(const Net& net, targets::cuda::TargetOptions options = {});
+// The tactics of the net's last product, on a GPU of this architecture.
+std::vector<targets::cuda::Tactic> tactics_of(const Net& net, int architecture = 90);
 
 // Without a GPU, these tests compile every kernel and then report themselves as skipped.
 class Kernels : public ::testing::Test {

@@ -8,7 +8,6 @@
 #include "passes/pipeline.h"
 #include "support/random_graph.h"
 #include "targets/cuda/legalize.h"
-#include "targets/cuda/templates.h"
 
 namespace tare::testing {
 namespace {
@@ -75,8 +74,8 @@ TEST(LongRows, AVarianceSharesThePassOfItsMean) {
   add_group_norm(net, 101, 8, 10);
   passes::run_pipeline(net.graph, {.legalize = [](Graph& graph) { targets::cuda::legalize(graph, {}); }});
   ASSERT_EQ(net.graph.nodes.size(), 3);
-  EXPECT_EQ(targets::cuda::reduce_kernel(net.graph, net.graph.nodes[0], 0).tactic,
-            "reduce across lanes=4 parts=64");
+  EXPECT_EQ(targets::cuda::TargetOptions().match(net.graph, net.graph.nodes[0]).usual_kernel(0).tactic,
+            "reduce across vector=4 parts=64");
 }
 
 TEST_F(Kernels, NormsOverGroupsOfChannels) {

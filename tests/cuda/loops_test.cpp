@@ -57,7 +57,7 @@ TEST_F(Kernels, IntegerOperations) {
     add_operations(net, {Neg, Abs, Not, Add, Sub, Mul, Div, Rem, Pow, Min, Max, And, Or, Xor, ShiftLeft,
                          ShiftRight, Equal, Less, LessEqual});
     net.output(net.binary(Mul, net.input({64}), net.input({64})));
-    check(net, {.kernel = "map lanes=1"});
+    check(net, {.kernel = "map vector=1"});
   }
   Net flags(Bool);
   add_operations(flags, {Not, And, Or, Xor, Equal, Min, Max});
@@ -88,11 +88,11 @@ TEST_F(Kernels, TransposesTakeShortRuns) {
 
 TEST_F(Kernels, MapsBroadcastTransposeAndRepeat) {
   Net small(Float16), large(Float16);
-  const ValueId turned = small.build.transpose(small.input({5, 24, 7}), {2, 0, 1});
-  small.output(
-      small.binary(Op::Add, small.binary(Op::Mul, turned, small.input({7, 1, 24})), small.weights({5, 1})));
-  check(small, {.kernel = "map lanes=8"});
-  check(large.output(large.relu(large.input({4400008}))), {.kernel = "map lanes=8"});
+  const ValueId transposed = small.build.transpose(small.input({5, 24, 7}), {2, 0, 1});
+  small.output(small.binary(Op::Add, small.binary(Op::Mul, transposed, small.input({7, 1, 24})),
+                            small.weights({5, 1})));
+  check(small, {.kernel = "map vector=8"});
+  check(large.output(large.relu(large.input({4400008}))), {.kernel = "map vector=8"});
 }
 
 TEST_F(Kernels, ConcatsOfSeveralInputs) {
@@ -147,7 +147,7 @@ TEST_F(Kernels, ReductionsAcrossRows) {
   }
   Net pool(Float16);
   pool.output(pool.max_pool(pool.build.transpose(pool.input({2, 13, 10, 24}), {0, 3, 1, 2})));
-  check(pool, {.kernel = "reduce across lanes=8"});
+  check(pool, {.kernel = "reduce across vector=8"});
 }
 
 TEST_F(Kernels, EveryReductionAndType) {

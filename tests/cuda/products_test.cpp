@@ -1,9 +1,9 @@
 // The matmul and convolution templates, and whole layers.
 #include <set>
 
-#include "builder/compile.h"
 #include "cuda/check.h"
 #include "cuda/layer.h"
+#include "targets/cuda/gemm_tactics.h"
 
 namespace tare::testing {
 namespace {
@@ -14,25 +14,27 @@ using targets::cuda::GemmTactic;
 
 // Enough of the tactics for the net's one product that every crew meets every cluster, and every width is
 // used.
-std::vector<GemmTactic> varied_tactics(const Net& net) {
-  std::vector<GemmTactic> all, chosen;
-  builder::compile(net.graph, *targets::cuda::make_target(
-                                  {.rank_gemm = [&](const auto&, auto& ranked) { all = ranked; }}));
+std::vector<targets::cuda::Tactic> varied_tactics(const Net& net) {
+  std::vector<targets::cuda::Tactic> chosen;
   std::set<std::vector<int>> seen;
-  for (const GemmTactic& t : all) {
+  for (const targets::cuda::Tactic& tactic : tactics_of(net)) {
+    const auto t = std::any_cast<GemmTactic>(tactic.config);
     const bool has_new_crew =
         seen.insert({t.consumers, t.row_blocks, t.take_turns, t.paired, t.split, t.moves_registers()}).second;
     const bool has_new_width = seen.insert({t.tile_n}).second,
                has_new_residents = seen.insert({0, t.residents}).second;
-    if (has_new_crew || has_new_width || has_new_residents) chosen.push_back(t);
+    if (has_new_crew || has_new_width || has_new_residents) chosen.push_back(tactic);
   }
   return chosen;
 }
 
 std::int64_t columns_of_last_product(const Net& net) {
+  const Graph graph = optimized(net);
   std::int64_t columns = 0;
-  const auto note = [&](const auto& problem, auto&) { columns = problem.columns; };
-  builder::compile(net.graph, *targets::cuda::make_target({.rank_gemm = note}));
+  for (const Node& node : graph.nodes) {
+    if (const auto problem = as_hopper_gemm(targets::cuda::TargetOptions().workload(graph, node)))
+      columns = problem->columns;
+  }
   return columns;
 }
 
@@ -40,7 +42,7 @@ TEST_F(Kernels, HopperGemmWithManyTilesForEachBlock) {
   Net net(Float16);
   const ValueId sums = net.linear(net.input({18001, 200}), 232);
   net.output(net.relu(net.binary(Op::Add, sums, net.input({18001, 232}))));
-  check(net, {.kernel = "hopper_gemm", .tactics = varied_tactics(net)});
+  check(net, {.kernel = "hopper_gemm", .tactics = varied_tactics(net), .other_cards = {114, 7}});
 }
 
 TEST_F(Kernels, HopperGemmSplitAlongTheDepth) {
@@ -73,8 +75,8 @@ TEST_F(Kernels, WideProductsTakeTheirTilesInBands) {
   Net net(Float16);
   const ValueId a = net.input({2, 650, 8});
   net.output(net.build.matmul(a, net.build.transpose(net.input({2, 4102, 8}), {0, 2, 1})));
-  check(net, {.kernel = "hopper_gemm 64x128", .tactics = {{.tile_n = 128}}});
-  check(net, {.kernel = "ampere_gemm", .uses_hopper_tier = false});
+  check(net, {.kernel = "hopper_gemm 64x128", .tactics = {{.config = GemmTactic{.tile_n = 128}}}});
+  check(net, {.kernel = "ampere_gemm", .tier = 80});
 }
 
 TEST_F(Kernels, ProductsStoreRunsOfEveryLength) {
@@ -83,7 +85,7 @@ TEST_F(Kernels, ProductsStoreRunsOfEveryLength) {
     const ValueId a = net.input({37, 40});
     net.output(net.linear(a, columns)).output(net.build.matmul(a, net.input({40, columns})));
     check(net, {.kernel = "hopper_gemm"});
-    check(net, {.kernel = "ampere_gemm", .uses_hopper_tier = false});
+    check(net, {.kernel = "ampere_gemm", .tier = 80});
   }
 }
 
@@ -94,7 +96,7 @@ TEST_F(Kernels, ProductsWithShortVectorsStoreWholeRows) {
     const ValueId sums = net.linear(net.input({139, 264}), columns);
     net.output(net.relu(net.binary(Op::Add, sums, net.input({139, columns}))));
     check(net, {.kernel = "hopper_gemm", .tactics = varied_tactics(net)});
-    check(net, {.kernel = "ampere_gemm", .uses_hopper_tier = false});
+    check(net, {.kernel = "ampere_gemm", .tier = 80});
   }
 }
 
@@ -145,7 +147,7 @@ TEST_F(Kernels, PlainGemmOfEveryType) {
     const ValueId a = net.input({2, 1, 70, 37});
     net.output(net.build.matmul(a, net.input({3, 37, 45})));
     net.output(net.linear(net.build.transpose(net.input({19, 1300}), {1, 0}), 260));
-    check(net, {.kernel = "plain_gemm 64x64", .uses_ampere_tier = false});
+    check(net, {.kernel = "plain_gemm 64x64", .tier = 70});
   }
 }
 
@@ -169,7 +171,7 @@ TEST_F(Kernels, ConvolutionsWithFewOutputsTakeBlocksOfPixels) {
       net.output(stores_planes ? result : net.build.transpose(result, {0, 2, 3, 1}));
       EXPECT_GT(columns_of_last_product(net), outputs);
       check(net, {.kernel = "hopper_conv", .sizes = {{1}, {7}}});
-      check(net, {.kernel = "ampere_conv", .uses_hopper_tier = false, .sizes = {{3}}});
+      check(net, {.kernel = "ampere_conv", .tier = 80, .sizes = {{3}}});
     }
   }
   Net line(Float16);

@@ -12,7 +12,7 @@ class Tf32 : public Kernels, public ::testing::WithParamInterface<std::string> {
   static Check in_tier(const std::string& kernel, double tolerance = 2e-3) {
     return {.kernel = GetParam() + kernel,
             .tolerance = tolerance,
-            .uses_hopper_tier = GetParam() == "hopper_",
+            .tier = GetParam() == "hopper_" ? 90 : 80,
             .tf32 = true};
   }
 };

@@ -1,4 +1,4 @@
-// Tensor cores: ldmatrix, mma and wgmma. One multiply is 32 bytes deep.
+// Tensor cores: ldmatrix, mma and wgmma. One multiply is 32 bytes deep, or on Turing 16.
 #include "base/float16.h"
 #include "emulator/machine.h"
 
@@ -22,7 +22,7 @@ void set_word(Line& line, int word, std::uint32_t bits, Element element) {
 
 std::array<Line, 16> rows_in_registers(const Warp& w, const Operand& a, Element element) {
   std::array<Line, 16> rows{};
-  for (int i = 0; i < 4; ++i) {
+  for (int i = 0; i < a.registers.size(); ++i) {
     for (int lane = 0; lane < 32; ++lane)
       set_word(rows[lane / 4 + i % 2 * 8], lane % 4 + i / 2 * 4, w.get<Mask>(a.registers[i], lane), element);
   }
@@ -64,10 +64,10 @@ Action load_matrices(const Statement& s) {
 
 Action multiply_in_warp(const Statement& s) {
   const Element element = element_of(s);
-  if (!s.has(element == Element::Tf32 ? "m16n8k8" : "m16n8k16")) return nullptr;
+  if (!s.has("m16n8k8") && !s.has("m16n8k16")) return nullptr;
   return for_whole_warp([&s, element](Warp& w) {
     std::array<Line, 8> columns{};
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < s.operands[2].registers.size(); ++i) {
       for (int lane = 0; lane < 32; ++lane)
         set_word(columns[lane / 4], lane % 4 + 4 * i, w.get<Mask>(s.at(2, i), lane), element);
     }

@@ -17,7 +17,7 @@ using namespace ir;
 constexpr double kLowest = std::numeric_limits<float>::lowest();
 
 Graph finished(Graph graph, const builder::CompileOptions& options, int architecture = 90) {
-  const auto target = targets::cuda::make_target({.architecture = architecture, .compiles = false});
+  const auto target = targets::cuda::make_target({.gpu = architecture_of(architecture), .compiles = false});
   passes::run_pipeline(graph, builder::pipeline_for(*target, options));
   return graph;
 }

@@ -45,7 +45,13 @@ def test_fp32_uses_tf32_only_when_asked(target, make):
 
 @pytest.mark.parametrize(
     ("architecture", "precision", "template"),
-    [(75, "fp16", "plain"), (86, "fp32", "ampere"), (90, "fp16", "hopper"), (90, "fp32", "hopper")],
+    [
+        (75, "fp16", "turing"),
+        (75, "fp32", "plain"),
+        (86, "fp32", "ampere"),
+        (90, "fp16", "hopper"),
+        (90, "fp32", "hopper"),
+    ],
 )
 @pytest.mark.parametrize("make", MODELS)
 def test_each_architecture_gets_its_tier_and_the_right_answer(

@@ -17,4 +17,4 @@ def test_samples_of_a_channels_last_image_stay_channels_last_through_a_stack(tar
     m.add("Transpose", m.add("ReduceSum", weighted, [3], keepdims=0, keep=False), perm=[0, 2, 1])
     steps = target.check_runs(m.proto(), [m.inputs])["steps"]
     if target.name == "cuda":
-        assert steps[-1]["kernel"].startswith("reduce across lanes=4")
+        assert steps[-1]["kernel"].startswith("reduce across vector=4")

@@ -69,18 +69,14 @@ def test_real_candidates_pass_their_check_on_the_emulator(build, flags):
     assert re.search(r"the candidate '(hopper|ampere)_gemm .*' takes", log)
 
 
-def test_a_cache_from_the_first_release_still_applies(build, tmp_path):
-    cache = shutil.copy(ROOT / "tests/fixtures/timing-cache1.json", tmp_path)
-    log = build("--timing-cache", cache)[1]
-    assert "does not exist" not in log
-    tactics = [
-        layer["tactic"]
-        for key, layer in layers_of(tmp_path / "timing-cache1.json").items()
-        if "matmul" in key
-    ]
-    assert tactics[0] in kernels_of(tmp_path / "model.tare")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_cache_of_each_version_still_applies(build, tmp_path, version):
+    tactic = "hopper_gemm 256x32 stages=1 occupancy=1 cooperative"
+    cache = shutil.copy(ROOT / f"tests/fixtures/timing-cache{version}.json", tmp_path)
+    assert "does not exist" not in build("--timing-cache", cache)[1]
+    assert tactic in kernels_of(tmp_path / "model.tare")
     build()
-    assert tactics[0] not in kernels_of(tmp_path / "model.tare")
+    assert tactic not in kernels_of(tmp_path / "model.tare")
 
 
 def test_refusals_name_their_cause_and_spare_the_files(build, tmp_path):

@@ -89,6 +89,21 @@ TEST_F(Cuda, UploadsWeightsInChunks) {
   EXPECT_EQ(floats(context.run(data.inputs())[0]), data.y);
 }
 
+TEST_F(Cuda, APersistentGridFollowsTheCard) {
+  format::Image image = sample_image();
+  for (const auto& step : image.description.profiles[0]->steps)
+    step->work.AsLaunch()->persistent_occupancy = 3;
+  const auto blocks_on = [&](int multiprocessors) {
+    fake.multiprocessors = multiprocessors;
+    fake.launches.clear();
+    Engine::load(format::serialize_engine(image)).create_context().run(SampleData(3000).inputs());
+    return std::pair(fake.launches.at(0).blocks, fake.launches.at(1).blocks);
+  };
+  EXPECT_THAT(blocks_on(114), Pair(342, 342));
+  EXPECT_THAT(blocks_on(7), Pair(21, 20));      // the second has clusters of two
+  EXPECT_THAT(blocks_on(132), Pair(376, 376));  // which is all the work
+}
+
 TEST_F(Cuda, LaunchesAsRecorded) {
   load().create_context().run(SampleData(40).inputs());
   const auto carveout = Pair(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100);

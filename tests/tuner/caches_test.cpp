@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "base/error.h"
 #include "targets/cuda/kernel_cache.h"
 #include "tuner/cache_entries.h"
 
@@ -53,9 +54,36 @@ TEST_F(TimingCaches, KeepTheFirstChoiceAndUnknownFieldsAndPermissions) {
   cache.merge(cache_of("a", "x"));
   cache.save(file);
   EXPECT_EQ(TimingCache::load(file).size(), 2);
-  EXPECT_EQ(TimingCache::load(file).state().tactic("b"), "first");
+  EXPECT_EQ(TimingCache::load(file).state().find("b")->tactic, "first");
   EXPECT_THAT(read(file), HasSubstr("\"watts\": 7"));
   EXPECT_EQ(fs::status(file).permissions(), fs::perms(0660));
+}
+
+TEST_F(TimingCaches, OfVersion1GetTodaysNames) {
+  for (const auto& [layer, before, after, is_for_any_card] :
+       {std::tuple{"sm_90 a", "hopper_gemm 64x32 stages=1 residents=1 solo",
+                   "hopper_gemm 64x32 stages=1 occupancy=1", false},
+        {"sm_90 a", "hopper_conv tf32 128x64 stages=4 residents=2 split=4",
+         "hopper_conv tf32 128x64 stages=4 occupancy=2 cooperative split-k=4", false},
+        {"sm_90 a", "hopper_gemm 64x128 stages=8 residents=1 turns paired",
+         "hopper_gemm 64x128 stages=8 occupancy=1 ping-pong multicast", false},
+        {"sm_90 a", "hopper_attention 64x128 stages=1 residents=3",
+         "hopper_attention 64x128 stages=1 occupancy=3", false},
+        {"sm_86 a", "ampere_attention 64x128 #2", "ampere_attention 64x128 #2", false},
+        {"sm_120 a", "ampere_attention 64x128", "ampere_attention 64x128", true},
+        {"sm_86 a", "map lanes=8 turned #2", "map vector=8 transposed #2", true}}) {
+    write(folder / "old.json",
+          fmt::format(
+              R"({{"format": "tare timing cache", "version": 1, "layers": {{"{}": {{"tactic": "{}"}}}}}})",
+              layer, before));
+    fs::remove(folder / "new.json");
+    TimingCache::load(folder / "old.json").save(folder / "new.json");
+    for (const char* file : {"old.json", "new.json"}) {
+      const auto entry = TimingCache::load(folder / file).state().find(layer).value();
+      EXPECT_EQ(entry.tactic, after);
+      EXPECT_EQ(entry.is_for_any_card, is_for_any_card) << before;
+    }
+  }
 }
 
 TEST_F(TimingCaches, NameOtherFilesAndNeverOverwriteThem) {
@@ -64,7 +92,7 @@ TEST_F(TimingCaches, NameOtherFilesAndNeverOverwriteThem) {
       {std::string("\x01\0\0\0binary", 10), ErrorCode::TensorRtPlan, "TensorRT timing cache"},
       {good.substr(0, good.size() / 2), ErrorCode::DamagedFile, "damaged"},
       {good + std::string("\0more", 5), ErrorCode::DamagedFile, "damaged"},
-      {head + R"("version": 2})", ErrorCode::NewerFormat, "version 2"},
+      {head + R"("version": 99})", ErrorCode::NewerFormat, "version 99"},
       {head + R"("version": "1"})", ErrorCode::DamagedFile, "version"},
       {head + R"("version": 1, "layers": {"a": 3}})", ErrorCode::DamagedFile, "\"a\" has no \"tactic\""},
       {"{\"a\":" + std::string(100000, '['), ErrorCode::DamagedFile, "nested"},

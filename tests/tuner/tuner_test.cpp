@@ -115,8 +115,8 @@ TEST(LoneLayer, RepeatsOnFreshWeightsWithinTheMemoryLimit) {
   const ir::Graph graph = optimized(linear(128, 512));
   for (const std::uint64_t limit : {100 * kL2, 2 * kL2, kL2 / 2}) {
     const tuner::LoneLayer layer(graph, graph.nodes.front(), limit, kL2);
-    const tuner::Trial trial =
-        layer.trial(targets::cuda::usual_kernel(layer.graph(), layer.node(), {}, 0), {}, 16);
+    const tuner::Trial trial = layer.trial(
+        targets::cuda::TargetOptions().match(layer.graph(), layer.node()).usual_kernel(0), {}, 16);
     std::uint64_t total = trial.block_bytes;
     for (const tuner::TrialTensor& tensor : trial.tensors) total += tensor.bytes + 2 * tuner::kGuardBytes;
     EXPECT_LE(total, limit);
@@ -157,8 +157,8 @@ TEST(LayerKey, TellsApartWhatChangesTheCandidates) {
       keys_of(linear(129, 64)),
       keys_of(linear(128, 64, DataType::BFloat16)),
       keys_of(with_relu),
-      keys_of(linear(128, 64), {.architecture = 80}),
-      keys_of(linear(128, 64), {.architecture = 80, .portable = true}),
+      keys_of(linear(128, 64), {.gpu = architecture_of(80)}),
+      keys_of(linear(128, 64), {.gpu = portable_architecture(), .portable = true}),
       keys_of(linear(128, 64, DataType::Float32)),
       keys_of(linear(128, 64, DataType::Float32), {.tf32 = true})};
   EXPECT_EQ(keys.size(), 8);

@@ -48,7 +48,7 @@ class Tuning : public ::testing::Test {
     const Logger logger = [&](LogLevel level, std::string_view message) {
       (level >= LogLevel::Warning ? warnings : messages) += std::string(message) + "\n";
     };
-    const auto target = tuner::make_target({.architecture = architecture, .logger = logger}, options);
+    const auto target = tuner::make_target({.gpu = architecture_of(architecture), .logger = logger}, options);
     return builder::compile(net.graph, *target, {.memory_limit = options.memory_limit});
   }
 

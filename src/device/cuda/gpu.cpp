@@ -31,7 +31,9 @@ std::atomic<std::uint64_t>& register_gpu(CUdevice handle) {
 }  // namespace
 
 Gpu::Gpu(int number) : number_(number), handle_(find_gpu(number)), bytes_held_(&register_gpu(handle_)) {
-  architecture_ = architecture_of(describe_gpu(number).architecture);
+  const GpuDescription card = describe_gpu(number);
+  architecture_ = architecture_of(card.architecture);
+  architecture_.multiprocessors = card.multiprocessors;
   context_ = retain_context(handle_);
 }
 

@@ -20,6 +20,7 @@ class Gpu {
   ~Gpu();
 
   int number() const { return number_; }
+  // With this card's own count of multiprocessors.
   const Architecture& architecture() const { return architecture_; }
   CUdevice handle() const { return handle_; }
   CUcontext context() const { return context_; }

@@ -17,7 +17,8 @@ bool has_work(const format::Launch& launch, std::span<const std::int64_t> exprs)
 }
 
 KernelCall::KernelCall(const Gpu& gpu, const format::Profile& profile)
-    : can_start_early_(gpu.architecture().has_dependent_launch() &&
+    : multiprocessors_(gpu.architecture().multiprocessors),
+      can_start_early_(gpu.architecture().has_dependent_launch() &&
                        driver().cuGraphAddDependencies_v2 != nullptr) {
   std::size_t most = 0;
   for (const format::Step* step : items(profile.steps())) {
@@ -52,6 +53,8 @@ void KernelCall::set(CUfunction function, const format::Launch& launch, const Fr
   parameters_.sharedMemBytes = launch.shared_bytes();
   parameters_.kernelParams = addresses_.data();
   cluster_ = launch.cluster();
+  if (const unsigned int wave = multiprocessors_ * launch.persistent_occupancy(); wave > 0)
+    parameters_.gridDimX = std::min(parameters_.gridDimX, std::max(wave / cluster_, 1U) * cluster_);
   starts_early_ = can_start_early_ && launch.starts_early();
 }
 

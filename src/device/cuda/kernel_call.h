@@ -38,7 +38,7 @@ class KernelCall {
   std::vector<Value> values_;
   std::vector<void*> addresses_;
   CUDA_KERNEL_NODE_PARAMS parameters_{};
-  unsigned int cluster_ = 1;
+  unsigned int multiprocessors_, cluster_ = 1;
   bool can_start_early_, starts_early_ = false;
 };
 

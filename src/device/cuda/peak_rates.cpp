@@ -1,5 +1,8 @@
 #include "device/cuda/peak_rates.h"
 
+#include <algorithm>
+
+#include "base/architecture.h"
 #include "device/cuda/driver.h"
 #include "device/cuda/gpu_query.h"
 
@@ -12,28 +15,11 @@ struct FlopsPerCycle {
 };
 
 FlopsPerCycle flops_per_cycle(const GpuDescription& gpu) {
+  const auto row = std::ranges::find(architectures(), gpu.architecture, &Architecture::number);
+  if (row == architectures().end()) return {};
   // These cards' tensor cores run at half rate when they sum in FP32.
-  const int slowing = gpu.name.find("GeForce") != std::string::npos ? 2 : 1;
-  switch (gpu.architecture) {
-    case 50:
-    case 52:
-    case 53:
-    case 61:
-    case 62: return {256};
-    case 60: return {128};
-    case 70:
-    case 72:
-    case 75: return {128, 0, 1024 / slowing};
-    case 80: return {128, 1024, 2048};
-    case 87: return {256, 1024, 2048};
-    case 86:
-    case 89:
-    case 120: return {256, 512 / slowing, 1024 / slowing};
-    case 90: return {256, 2048, 4096};
-    case 100:
-    case 103: return {256, 4096, 8192};
-    default: return {};
-  }
+  const int half = 2 * row->half_rate / (gpu.name.find("GeForce") != std::string::npos ? 2 : 1);
+  return {2 * row->fp32_rate, row->tensor_cores >= TensorCores::Ampere ? half / 2 : 0, half};
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ add_custom_command(
   DEPENDS ${kernel_headers} ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake)
 
 tare_module(tare_target_cuda
-  SOURCES ampere_cost.cpp ampere_gemm.cpp ampere_tactics.cpp attention.cpp attention_tactics.cpp candidates.cpp
+  SOURCES ampere_cost.cpp ampere_gemm.cpp ampere_tactics.cpp attention.cpp attention_tactics.cpp families.cpp products.cpp
           constant_tables.cpp cuda_target.cpp depthwise.cpp gemm_cost.cpp gemm_tactics.cpp hopper_gemm.cpp
           kernel_cache.cpp kernel_writer.cpp lane_code.cpp legalize.cpp long_rows.cpp map.cpp masked_keys.cpp nvrtc.cpp
           operands.cpp pixel_blocks.cpp plain_gemm.cpp reduce.cpp routines.cpp tensor_maps.cpp tile_body.cpp ${embedded}

@@ -7,11 +7,11 @@
 
 namespace tare::targets::cuda {
 
-double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& tactic, const Chip& chip,
-                             const AmpereCosts& costs) {
+double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& tactic,
+                             const Architecture& gpu, const AmpereCosts& costs) {
   constexpr double kCyclesInMicrosecond = 1750;
   const auto overlap = [&](double a, double b) { return overlapped(a, b, costs.softness); };
-  const double blocks = tactic.blocks(problem), busy = std::min<double>(blocks, chip.multiprocessors);
+  const double blocks = tactic.blocks(problem), busy = std::min<double>(blocks, gpu.multiprocessors);
   const double mean_rounds = blocks / busy, whole_rounds = std::ceil(mean_rounds);
   const double rounds = mean_rounds + std::min(1.0, costs.uneven) * (whole_rounds - mean_rounds),
                together = std::min<double>(rounds, tactic.residents);
@@ -21,7 +21,7 @@ double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& t
   const double schedulers = std::min(4.0, warps * together);
 
   // With one warp on each tensor core, nothing hides that warp's loads and barriers.
-  const double multiply = m * n * tactic.row_bytes() / 2 / chip.multiplies * 4 / schedulers *
+  const double multiply = m * n * tactic.row_bytes() / 2 / gpu.mma_rate * 4 / schedulers *
                           (costs.multiply + costs.lone_warp / (warps * together));
   const double issue = ((m + n) * costs.copy + m * problem.checked_axes * costs.checked_copy) *
                        tactic.row_bytes() / 512 / schedulers;
@@ -29,7 +29,7 @@ double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& t
       (bytes + warps * (16 * tactic.row_blocks + 32 * tactic.column_groups) * tactic.slice_bytes) /
       costs.shared_rate;
   const double load = bytes * (tactic.row_bytes() < 128 ? costs.short_row : 1) /
-                      std::min(costs.own_rate, costs.l2_share * chip.l2_rate / busy);
+                      std::min(costs.own_rate, costs.l2_share * gpu.l2_rate / busy);
   const double wait = tactic.stages > steps ? 0 : costs.load_latency / (tactic.stages - 1.3) / together;
   const double product =
       steps * (overlap(overlap(multiply + issue, shared), overlap(load, wait)) + costs.step / together);
@@ -44,7 +44,7 @@ double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& t
 
   // Blocks that share a multiprocessor hide each other's first loads and epilogues.
   double cycles = rounds * std::max(overlap(product, epilogue), (exposed + product + epilogue) / together);
-  if (2 * tactic.shared_bytes() * together > chip.shared_bytes) cycles += costs.crowding;
+  if (2 * tactic.shared_bytes() * together > gpu.shared_bytes()) cycles += costs.crowding;
   return (costs.launch + cycles + costs.block * busy * together) / kCyclesInMicrosecond;
 }
 

@@ -5,14 +5,14 @@
 namespace tare::targets::cuda {
 
 // The Ampere cost model's figures, which bench/gemm_fit.cpp can fit. These follow from the hardware's rates,
-// and the Chip scales them to each GPU. Times are in cycles. All are positive doubles.
+// and the architecture table scales them to each GPU. Times are in cycles. All are positive doubles.
 struct AmpereCosts {
   double launch = 1500;
   double multiply = 1;       // times the tensor cores' peak
   double lone_warp = 1;      // added to that, over the number of warps on the multiprocessor
   double shared_rate = 128;  // bytes of shared memory in a cycle
   double own_rate = 56;      // bytes that one multiprocessor can load in a cycle
-  double l2_share = 1;       // of the Chip's rate
+  double l2_share = 1;       // of the architecture's rate
   double copy = 6;           // to issue one of a warp's copies
   double checked_copy = 4;   // more, for each checked axis
   double short_row = 1.2;    // multiplies the bytes of rows below 128
@@ -30,7 +30,7 @@ struct AmpereCosts {
   double block = 1;
 };
 
-double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& tactic, const Chip& chip,
-                             const AmpereCosts& costs = {});
+double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& tactic,
+                             const Architecture& gpu, const AmpereCosts& costs = {});
 
 }  // namespace tare::targets::cuda

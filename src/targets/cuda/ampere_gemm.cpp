@@ -2,8 +2,11 @@
 
 #include "base/text.h"
 #include "ir/indexing.h"
+#include "targets/cuda/ampere_tactics.h"
+#include "targets/cuda/families.h"
+#include "targets/cuda/mma_policy.h"
 #include "targets/cuda/operands.h"
-#include "targets/cuda/templates.h"
+#include "targets/cuda/products.h"
 #include "targets/cuda/tile_body.h"
 
 namespace tare::targets::cuda {
@@ -123,32 +126,17 @@ void add_addresses(KernelWriter& writer, const Operands& operands, int element_b
   add_number("vectors()", operands.vectors);
 }
 
-}  // namespace
-
-std::optional<AmpereProblem> as_ampere_gemm(const Graph& graph, const Node& node) {
-  const auto operands = find_operands(graph, node);
-  const Matrices result = Matrices::of_product(node);
-  // The template counts blocks and steps in 32 bits.
-  if (!operands || operands->vectors.highest() > INT32_MAX / 2 ||
-      (result.batches * ceil_div(result.rows, 16) * ceil_div(result.columns, 32)).highest() > INT32_MAX) {
-    return std::nullopt;
-  }
-  // Data may leave a product empty at its usual sizes.
-  return AmpereProblem{.batches = max(result.batches, 1).typical(),
-                       .rows = max(result.rows, 1).typical(),
-                       .columns = max(result.columns, 1).typical(),
-                       .depth_bytes = max(operands->vectors, 1).typical() * 16,
-                       .checked_axes = static_cast<int>(operands->extents.at.size()),
-                       .epilogue = epilogue_cost_of(graph, node)};
-}
-
-Kernel ampere_gemm_kernel(const Graph& graph, const Node& node, const AmpereTactic& tactic) {
+Kernel ampere_gemm_kernel(const Workload& workload, const AmpereTactic& tactic) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
+  const MmaPolicy& policy = mma_policy(workload.gpu.tensor_cores);
   const Operands operands = *find_operands(graph, node);
   const Matrices result = Matrices::of_product(node);
   const DataType type = graph[operands.a].type;
   const bool loads_early = tactic.loads_early();
   KernelWriter writer(graph, node);
   writer.member(fmt::format("using Stored = {};", stored_name(type)));
+  writer.member(fmt::format("using Tier = {};", policy.in_kernels));
   writer.constant("kWarpsM", tactic.warps_m);
   writer.constant("kWarpsN", tactic.warps_n);
   writer.constant("kRowBlocks", tactic.row_blocks);
@@ -175,13 +163,47 @@ Kernel ampere_gemm_kernel(const Graph& graph, const Node& node, const AmpereTact
   writer.add_argument(pointer, std::move(b));
   return writer.finish(
       "ampere_gemm",
-      {.tactic = template_text(node.as<Conv>() != nullptr ? "ampere_conv" : "ampere_gemm", type) + " " +
-                 tactic.text(),
+      {.tactic = template_text(
+                     fmt::format("{}_{}", policy.name, node.as<Conv>() != nullptr ? "conv" : "gemm"), type) +
+                 " " + tactic.text(),
        .blocks = result.batches * ceil_div(result.rows, tactic.tile_m()) *
                  ceil_div(result.columns, tactic.tile_n()),
        .threads = tactic.threads(),
        .shared_bytes = tactic.shared_bytes()},
       tactic.residents);
+}
+
+}  // namespace
+
+std::optional<AmpereProblem> as_ampere_gemm(const Workload& workload) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
+  if (node.as<Attention>() != nullptr || !uses_tensor_cores(workload)) return std::nullopt;
+  const auto operands = find_operands(graph, node);
+  const Matrices result = Matrices::of_product(node);
+  // The template counts blocks and steps in 32 bits.
+  if (!operands || operands->vectors.highest() > INT32_MAX / 2 ||
+      (result.batches * ceil_div(result.rows, 16) * ceil_div(result.columns, 32)).highest() > INT32_MAX) {
+    return std::nullopt;
+  }
+  // Data may leave a product empty at its usual sizes.
+  return AmpereProblem{.batches = max(result.batches, 1).typical(),
+                       .rows = max(result.rows, 1).typical(),
+                       .columns = max(result.columns, 1).typical(),
+                       .depth_bytes = max(operands->vectors, 1).typical() * 16,
+                       .checked_axes = static_cast<int>(operands->extents.at.size()),
+                       .epilogue = epilogue_cost_of(graph, node)};
+}
+
+Family ampere_gemm_family(TensorCores tier) {
+  return {fmt::format("{}_gemm", mma_policy(tier).name),
+          [tier](const Workload& workload) {
+            return as_ampere_gemm(workload) && mma_policy(workload.gpu.tensor_cores).tier == tier;
+          },
+          [](const Workload& workload) { return rank_tactics(*as_ampere_gemm(workload), workload.gpu); },
+          [](const Workload& workload, const Tactic& tactic) {
+            return ampere_gemm_kernel(workload, std::any_cast<AmpereTactic>(tactic.config));
+          }};
 }
 
 }  // namespace tare::targets::cuda

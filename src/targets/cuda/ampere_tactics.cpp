@@ -4,20 +4,21 @@
 
 #include "targets/cuda/ampere_cost.h"
 #include "targets/cuda/estimates.h"
+#include "targets/cuda/mma_policy.h"
 
 namespace tare::targets::cuda {
 namespace {
 
-constexpr int kMostAmpereStages = 6;
-
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
-bool complete(const AmpereProblem& problem, const Chip& chip, AmpereTactic& tactic) {
+bool complete(const AmpereProblem& problem, const Architecture& gpu, AmpereTactic& tactic) {
+  const MmaPolicy& policy = mma_policy(gpu.tensor_cores);
   const int rows_in_pass = tactic.threads() * 16 / tactic.row_bytes();
-  tactic.address_registers =
-      static_cast<int>(ceil_div(tactic.tile_m(), rows_in_pass) * (2 + problem.checked_axes) +
-                       ceil_div(tactic.tile_n(), rows_in_pass) * 2);
+  tactic.address_registers = static_cast<int>(
+      ceil_div(tactic.tile_m(), rows_in_pass) * (2 + problem.checked_axes + policy.copy_registers) +
+      ceil_div(tactic.tile_n(), rows_in_pass) * (2 + policy.copy_registers));
   const std::int64_t steps = ceil_div(problem.depth_bytes, tactic.row_bytes());
-  if (tactic.spare_registers() < 0 || tactic.row_bytes() > 512 || tactic.threads() * tactic.residents > 1536)
+  if (tactic.spare_registers() < 0 || tactic.row_bytes() > 512 ||
+      tactic.threads() * tactic.residents > std::min(1536, gpu.threads))
     return false;
   if (tactic.row_bytes() > 128 ? steps < 2
                                : tactic.slice_bytes > 32 && tactic.row_bytes() >= 2 * problem.depth_bytes)
@@ -27,10 +28,10 @@ bool complete(const AmpereProblem& problem, const Chip& chip, AmpereTactic& tact
       tactic.tile_n() > 1.15 * problem.columns)
     return false;
   if (tactic.tile_m() > 16 && tactic.tile_m() >= 2 * problem.rows) return false;
-  if (tactic.residents > 2 && tactic.blocks(problem) <= chip.multiprocessors * (tactic.residents - 1))
+  if (tactic.residents > 2 && tactic.blocks(problem) <= gpu.multiprocessors * (tactic.residents - 1))
     return false;
-  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostAmpereStages, steps + 1));
-  while (tactic.stages > 1 && tactic.shared_bytes() > chip.shared_budget(tactic.residents)) --tactic.stages;
+  tactic.stages = static_cast<int>(std::min<std::int64_t>(policy.most_stages, steps + 1));
+  while (tactic.stages > 1 && tactic.shared_bytes() > gpu.shared_budget(tactic.residents)) --tactic.stages;
   return tactic.stages >= 2;
 }
 
@@ -56,11 +57,11 @@ std::int64_t AmpereTactic::blocks(const AmpereProblem& problem) const {
 }
 
 std::string AmpereTactic::text() const {
-  return fmt::format("{}x{}x{}B warps={}x{}x{} stages={} residents={}", tile_m(), tile_n(), row_bytes(),
+  return fmt::format("{}x{}x{}B warps={}x{}x{} stages={} occupancy={}", tile_m(), tile_n(), row_bytes(),
                      warps_m, warps_n, slices, stages, residents);
 }
 
-std::vector<AmpereTactic> rank_tactics(const AmpereProblem& problem, const Chip& chip) {
+std::vector<Tactic> rank_tactics(const AmpereProblem& problem, const Architecture& gpu) {
   const AmpereTactic crews[] = {
       {4, 2, 4, 2},    {2, 4, 4, 2},    {2, 2, 4, 2},    {2, 4, 4, 1},    {4, 1, 2, 3},    {4, 2, 2, 3},
       {4, 1, 4, 2},    {2, 2, 4, 1},    {2, 2, 2, 2},    {2, 2, 2, 1},    {4, 1, 2, 1},    {4, 1, 1, 1},
@@ -72,13 +73,12 @@ std::vector<AmpereTactic> rank_tactics(const AmpereProblem& problem, const Chip&
     for (const int slice_bytes : {128, 64, 32}) {
       for (const int residents : {1, 2, 3, 4}) {
         tactic.slice_bytes = slice_bytes, tactic.residents = residents;
-        if (complete(problem, chip, tactic)) tactics.push_back(tactic);
+        if (complete(problem, gpu, tactic)) tactics.push_back(tactic);
       }
     }
   }
-  std::ranges::stable_sort(tactics, {},
-                           [&](const AmpereTactic& t) { return estimate_microseconds(problem, t, chip); });
-  return tactics;
+  return cheapest_first(
+      tactics, [&](const AmpereTactic& tactic) { return estimate_microseconds(problem, tactic, gpu); });
 }
 
 }  // namespace tare::targets::cuda

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "targets/cuda/chip.h"
-#include "targets/cuda/gemm_tactics.h"
+#include "targets/cuda/family.h"
+#include "targets/cuda/tile_body.h"
 
 namespace tare::targets::cuda {
 
@@ -41,6 +41,9 @@ struct AmpereTactic {
 };
 
 // Every tactic worth considering, quickest first by the cost model. Never empty.
-std::vector<AmpereTactic> rank_tactics(const AmpereProblem& problem, const Chip& chip);
+std::vector<Tactic> rank_tactics(const AmpereProblem& problem, const Architecture& gpu);
+
+// Null unless the template takes the workload's product, with its operands as they lie.
+std::optional<AmpereProblem> as_ampere_gemm(const Workload& workload);
 
 }  // namespace tare::targets::cuda

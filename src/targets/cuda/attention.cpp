@@ -1,9 +1,11 @@
 #include <algorithm>
 
 #include "ir/indexing.h"
+#include "targets/cuda/attention_tactics.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/masked_keys.h"
+#include "targets/cuda/mma_policy.h"
 #include "targets/cuda/operands.h"
-#include "targets/cuda/templates.h"
 #include "targets/cuda/tensor_maps.h"
 #include "targets/cuda/tile_body.h"
 
@@ -95,15 +97,6 @@ void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view)
   writer.add_argument(fmt::format("const {}*", stored_name(writer.graph()[view.value].type)), {view.value});
 }
 
-}  // namespace
-
-bool fits_attention(const ir::Node& node) {
-  const auto fits = [](const Dim& depth) { return depth.is_constant() && depth.constant() <= 128; };
-  // The templates count blocks in 32 bits.
-  return fits(node.axes.back()) && fits(node.as<ir::Attention>()->q.shape.back()) &&
-         product(std::span(node.axes).first(node.axes.size() - 1)).highest() <= INT32_MAX / 2;
-}
-
 AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& node) {
   const Sizes sizes(node);
   const Score score(node);
@@ -129,8 +122,6 @@ Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, con
   const auto& attention = *node.as<ir::Attention>();
   const Sizes sizes(node);
   const Dim tiles = sizes.result.batches * ceil_div(sizes.result.rows, tactic.queries());
-  const Dim tiles_each =
-      tactic.streams_queries ? max(ceil_div(tiles, kMultiprocessors * tactic.residents), 1) : 1;
 
   KernelWriter writer(graph, node);
   add_softmax(writer, node, sizes, tactic.key_block, tactic.loads_early);
@@ -138,19 +129,23 @@ Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, con
   writer.constant("kStages", tactic.stages);
   writer.flag("kStreamsQueries", tactic.streams_queries);
   writer.size("tiles", tiles);
-  writer.size("tiles_each", tiles_each);
   writer.add_argument(kTensorMapParameter, tile_map(writer, "q", attention.q, tactic.queries(), 64));
   writer.add_argument(kTensorMapParameter, tile_map(writer, "k", attention.k, tactic.key_block, 64));
   writer.add_argument(kTensorMapParameter, tile_map(writer, "v", attention.v, tactic.key_block, 64));
   return writer.finish("hopper_attention",
                        {.tactic = "hopper_attention " + tactic.text(),
-                        .blocks = ceil_div(tiles, tiles_each),
+                        .blocks = tiles,
                         .threads = 128 * tactic.crews,
-                        .shared_bytes = tactic.shared_bytes},
+                        .shared_bytes = tactic.shared_bytes,
+                        .persistent_occupancy = tactic.streams_queries ? tactic.residents : 0},
                        tactic.residents);
 }
 
-Kernel ampere_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Chip& chip, int thrift) {
+Kernel ampere_attention_kernel(const Workload& workload, int thrift) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
+  const Architecture& gpu = workload.gpu;
+  const MmaPolicy& policy = mma_policy(gpu.tensor_cores);
   const auto& attention = *node.as<ir::Attention>();
   const Sizes sizes(node);
   const DataType type = graph[attention.q.value].type;
@@ -160,30 +155,60 @@ Kernel ampere_attention_kernel(const ir::Graph& graph, const ir::Node& node, con
   };
   // Fewer queries in a block spread a small problem over more multiprocessors.
   const int warps =
-      blocks(4).typical() * 2 <= chip.multiprocessors || sizes.result.rows.highest() <= 32 ? 2 : 4;
+      blocks(4).typical() * 2 <= gpu.multiprocessors || sizes.result.rows.highest() <= 32 ? 2 : 4;
   const std::int64_t row_bytes = round_up(sizes.depth * size, 32) + 16,
                      value_row_bytes = round_up(sizes.value_depth, 16) * size + 16;
   const auto shared_bytes = [&](int key_block) {
     return static_cast<int>((16 * warps + key_block) * row_bytes + key_block * value_row_bytes);
   };
   std::int64_t largest = (sizes.value_depth > 64 ? 64 : 128) >> std::max(0, thrift - 1);
-  while (largest > 32 && shared_bytes(even_key_block(sizes.keys, largest)) > chip.shared_budget(2))
+  while (largest > 32 && shared_bytes(even_key_block(sizes.keys, largest)) > gpu.shared_budget(2))
     largest -= 16;
   const int key_block = even_key_block(sizes.keys, largest);
 
   KernelWriter writer(graph, node);
   add_softmax(writer, node, sizes, key_block, false);
+  writer.member(fmt::format("using Tier = {};", policy.in_kernels));
   writer.constant("kWarps", warps);
   add_rows(writer, "q", attention.q);
   add_rows(writer, "k", attention.k);
   add_rows(writer, "v", attention.v);
   return writer.finish(
       "ampere_attention",
-      {.tactic = fmt::format("{} {}x{}", template_text("ampere_attention", type), 16 * warps, key_block),
+      {.tactic = fmt::format("{} {}x{}", template_text(fmt::format("{}_attention", policy.name), type),
+                             16 * warps, key_block),
        .blocks = blocks(warps),
        .threads = 32 * warps,
        .shared_bytes = shared_bytes(key_block)},
-      thrift == 0 && shared_bytes(key_block) <= chip.shared_budget(3) ? 3 : 2);
+      thrift == 0 && shared_bytes(key_block) <= gpu.shared_budget(3) ? 3 : 2);
+}
+
+}  // namespace
+
+Family hopper_attention_family() {
+  const auto matches = [](const Workload& workload) {
+    const auto* attention = workload.node().as<ir::Attention>();
+    return attention != nullptr && workload.gpu.tensor_cores == TensorCores::Hopper &&
+           is_half(workload.graph[attention->q.value].type);
+  };
+  return {"hopper_attention", matches,
+          [](const Workload& workload) {
+            return rank_tactics(as_hopper_attention(workload.graph, workload.node()), workload.gpu);
+          },
+          [](const Workload& workload, const Tactic& tactic) {
+            return hopper_attention_kernel(workload.graph, workload.node(),
+                                           std::any_cast<AttentionTactic>(tactic.config));
+          }};
+}
+
+// An Attention is formed only where has_attention_kernel(), so the GPU has tensor cores.
+Family ampere_attention_family(TensorCores tier) {
+  const auto matches = [tier](const Workload& workload) {
+    return workload.node().as<ir::Attention>() != nullptr &&
+           mma_policy(workload.gpu.tensor_cores).tier == tier;
+  };
+  return family_by_backoff(fmt::format("{}_attention", mma_policy(tier).name), matches,
+                           ampere_attention_kernel);
 }
 
 }  // namespace tare::targets::cuda

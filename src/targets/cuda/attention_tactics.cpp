@@ -4,7 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "targets/cuda/chip.h"
 #include "targets/cuda/estimates.h"
 
 namespace tare::targets::cuda {
@@ -15,7 +14,7 @@ std::int64_t tiles_of(const AttentionProblem& problem, const AttentionTactic& ta
 }
 
 // Gives the tactic its stages and its ways to load. False if it cannot work, or is plainly wasteful.
-bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
+bool complete(const AttentionProblem& problem, const Architecture& gpu, AttentionTactic& tactic) {
   constexpr int kAlignmentAndBarriers = 1024 + 128, kForLoop = 32, kMostStages = 4;
   const auto chunks = static_cast<int>(ceil_div(problem.depth, 64)),
              value_chunks = static_cast<int>(ceil_div(problem.value_depth, 64));
@@ -26,10 +25,10 @@ bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
   };
   tactic.stages = static_cast<int>(
       std::clamp<std::int64_t>(ceil_div(problem.keys, tactic.key_block), blocks > 1 ? 2 : 1, kMostStages));
-  while (tactic.stages > 0 && shared_bytes() > Chip::of(90).shared_budget(tactic.residents)) --tactic.stages;
+  while (tactic.stages > 0 && shared_bytes() > gpu.shared_budget(tactic.residents)) --tactic.stages;
   tactic.shared_bytes = shared_bytes();
   tactic.streams_queries = tactic.crews == 1 && blocks == 1 && !problem.may_lack_keys &&
-                           tiles_of(problem, tactic) > kMultiprocessors * tactic.residents;
+                           tiles_of(problem, tactic) > gpu.multiprocessors * tactic.residents;
 
   // With one block, the sums begin only when the scores have been narrowed.
   const int scores = tactic.key_block / 2, sums = 32 * value_chunks;
@@ -43,14 +42,14 @@ bool complete(const AttentionProblem& problem, AttentionTactic& tactic) {
 }
 
 // In cycles. The figures are fitted to the tuner's timings on an H100.
-double estimate(const AttentionProblem& problem, const AttentionTactic& tactic) {
+double estimate(const AttentionProblem& problem, const AttentionTactic& tactic, const Architecture& gpu) {
   constexpr double kWaits = 374, kLateLoads = 2550, kTile = 2790, kStreamedTile = 2020, kLoadRate = 154,
                    kMisaligned = 10, kClumping = 0.52, kPartialWave = 0.09, kSoftness = 1.74;
   const auto overlap = [&](double a, double b) { return overlapped(a, b, kSoftness); };
   const double keys = tactic.key_block, blocks = ceil_div(problem.keys, tactic.key_block),
-               rounds = ceil_div(tiles_of(problem, tactic), kMultiprocessors);
-  const int room = std::min(Chip::of(90).shared_bytes / (tactic.shared_bytes + 1024),
-                            512 / (tactic.crews * tactic.registers));
+               rounds = ceil_div(tiles_of(problem, tactic), gpu.multiprocessors);
+  const int room =
+      std::min(gpu.shared_bytes() / (tactic.shared_bytes + 1024), 512 / (tactic.crews * tactic.registers));
   const double residents = tactic.streams_queries ? tactic.residents : std::max(tactic.residents, room);
   // Blocks that start early crowd onto the first multiprocessors to come free.
   const double spread = std::min(rounds, residents),
@@ -79,14 +78,14 @@ int AttentionTactic::spare_registers() const {
 }
 
 std::string AttentionTactic::text() const {
-  return fmt::format("{}x{} stages={} residents={}", queries(), key_block, stages, residents);
+  return fmt::format("{}x{} stages={} occupancy={}", queries(), key_block, stages, residents);
 }
 
 int even_key_block(std::int64_t keys, std::int64_t largest) {
   return static_cast<int>(round_up(ceil_div(keys, ceil_div(keys, std::max<std::int64_t>(largest, 16))), 16));
 }
 
-std::vector<AttentionTactic> rank_tactics(const AttentionProblem& problem) {
+std::vector<Tactic> rank_tactics(const AttentionProblem& problem, const Architecture& gpu) {
   std::set<int> key_blocks{even_key_block(problem.keys, 64), even_key_block(problem.keys, 128)};
   // A short sequence is quickest as one block, with no running softmax.
   if (problem.keys <= 256) key_blocks.insert(even_key_block(problem.keys, 256));
@@ -94,11 +93,11 @@ std::vector<AttentionTactic> rank_tactics(const AttentionProblem& problem) {
   for (const int key_block : key_blocks) {
     for (const auto& [crews, residents] : {std::pair{1, 2}, {1, 3}, {1, 4}, {1, 1}, {2, 1}, {2, 2}, {3, 1}}) {
       AttentionTactic tactic{crews, residents, key_block};
-      if (complete(problem, tactic)) tactics.push_back(tactic);
+      if (complete(problem, gpu, tactic)) tactics.push_back(tactic);
     }
   }
-  std::ranges::stable_sort(tactics, {}, [&](const AttentionTactic& t) { return estimate(problem, t); });
-  return tactics;
+  return cheapest_first(tactics,
+                        [&](const AttentionTactic& tactic) { return estimate(problem, tactic, gpu); });
 }
 
 }  // namespace tare::targets::cuda

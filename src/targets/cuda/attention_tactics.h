@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "targets/cuda/family.h"
+
 namespace tare::targets::cuda {
 
 // An Attention at its usual sizes.
@@ -30,6 +32,6 @@ struct AttentionTactic {
 int even_key_block(std::int64_t keys, std::int64_t largest);
 
 // The quickest first, by estimate. Never empty.
-std::vector<AttentionTactic> rank_tactics(const AttentionProblem& problem);
+std::vector<Tactic> rank_tactics(const AttentionProblem& problem, const Architecture& gpu);
 
 }  // namespace tare::targets::cuda

@@ -8,9 +8,9 @@
 #include "base/text.h"
 #include "ir/plugin_call.h"
 #include "ir/routine.h"
-#include "targets/cuda/candidates.h"
 #include "targets/cuda/legalize.h"
 #include "targets/cuda/nvrtc.h"
+#include "targets/cuda/products.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -64,21 +64,47 @@ std::unique_ptr<format::ArgumentT> write_argument(const ir::Graph& graph, Progra
   return record;
 }
 
+// Consecutive nodes, and their kernel. A step that is the same on every target has none.
+struct Group {
+  std::span<const ir::Node> nodes;
+  std::optional<Match> match;
+  Kernel kernel;
+  bool is_given = false;  // by the tuner
+};
+
+std::vector<Group> form_groups(const ir::Graph& graph, const TargetOptions& options) {
+  const auto is_control = [](const ir::Node& node) {
+    return ir::sets_symbols(node) || node.routine<ir::PluginCall>() != nullptr;
+  };
+  std::vector<Group> groups;
+  auto run_end = graph.nodes.begin();  // no group reaches across a control step
+  for (auto node = graph.nodes.begin(); node != graph.nodes.end(); node += std::ssize(groups.back().nodes)) {
+    if (is_control(*node)) {
+      groups.push_back({{node, 1}});
+      continue;
+    }
+    if (run_end <= node) run_end = std::find_if(node, graph.nodes.end(), is_control);
+    const Match match = first_match(options.families, {graph, {node, run_end}, options.gpu, options.tf32});
+    groups.push_back({match.workload.nodes, match});
+  }
+  return groups;
+}
+
 // Sends each kernel the other way from the last one that touched its largest input. See in_order() in
 // kernels/common.cuh.
-void alternate_directions(const ir::Graph& graph, std::vector<Kernel>& kernels) {
+void alternate_directions(const ir::Graph& graph, std::vector<Group>& groups) {
   std::map<ir::ValueId, bool> went_backwards;
   const auto bytes = [&](ir::ValueId value) {
     return went_backwards.contains(value) ? graph[value].count().typical() * size_of(graph[value].type) : 0;
   };
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    const std::vector<ir::ValueId> inputs = graph.nodes[i].inputs();
+  for (Group& group : groups) {
+    const std::vector<ir::ValueId> inputs = group.nodes.front().inputs();
     const auto largest = std::ranges::max_element(inputs, {}, bytes);
-    const auto direction = std::ranges::find(kernels[i].arguments, true, &Argument::is_direction);
-    const bool backwards = direction != kernels[i].arguments.end() && largest != inputs.end() &&
+    const auto direction = std::ranges::find(group.kernel.arguments, true, &Argument::is_direction);
+    const bool backwards = direction != group.kernel.arguments.end() && largest != inputs.end() &&
                            bytes(*largest) > 0 && !went_backwards[*largest];
     if (backwards) direction->number = 1;
-    for (const auto& values : {inputs, graph.nodes[i].outputs()}) {
+    for (const auto& values : {inputs, group.nodes.back().outputs()}) {
       for (const ir::ValueId value : values) {
         if (!graph[value].data) went_backwards[value] = backwards;
       }
@@ -92,10 +118,10 @@ class CudaTarget final : public Target {
 
   bool stores_half() const override { return true; }
   bool runs_attention(const ir::Node& node, DataType type) const override {
-    return has_attention_kernel(node, type, options_);
+    return has_attention_kernel(node, type, options_.gpu, options_.tf32);
   }
   bool rounds_to_tf32(const ir::Graph& graph, const ir::Node& node) const override {
-    return uses_tensor_cores(graph, node, options_) &&
+    return uses_tensor_cores(options_.workload(graph, node)) &&
            graph[node.views()[0]->value].type == DataType::Float32;
   }
   void legalize(ir::Graph& graph) const override { cuda::legalize(graph, options_); }
@@ -104,54 +130,53 @@ class CudaTarget final : public Target {
   bool can_work_in_place(const ir::Node& /*node*/) const override { return true; }
 
   void lower(const ir::Graph& graph, ProgramWriter& program, const Progress& progress) const override {
-    program.description().target =
-        fmt::format("sm_{}{}", options_.architecture, options_.portable ? "+" : "");
+    program.description().target = fmt::format("sm_{}{}", options_.gpu.number, options_.portable ? "+" : "");
     program.description().is_portable = options_.portable;
-    program.description().architecture = options_.architecture;
-    program.description().exact_architecture = options_.architecture == 90;
+    program.description().architecture = options_.gpu.number;
+    program.description().exact_architecture = architecture_of(options_.gpu.number).has_exclusive_code();
 
     std::map<std::string, Cubin> cubins;  // by source
-    std::vector<Kernel> kernels = choose_kernels(graph, cubins, progress);
-    alternate_directions(graph, kernels);
+    std::vector<Group> groups = form_groups(graph, options_);
+    choose_kernels(graph, groups, cubins, progress);
+    alternate_directions(graph, groups);
     std::map<std::string_view, std::uint32_t> numbers;
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
-      progress("laying out weights", i, kernels.size());
-      if (program.add_control_step(graph.nodes[i])) continue;
+    for (const Group& group : groups) {
+      progress("laying out weights", &group - groups.data(), groups.size());
+      if (program.add_control_step(group.nodes.front())) continue;
+      program.forbid_overwrites(group.nodes.subspan(1));
       ScratchBuffers scratch;
-      for (const Kernel* kernel : launches_of(kernels[i])) {
+      for (const Kernel* kernel : launches_of(group.kernel)) {
         if (!numbers.contains(kernel->source)) {
-          report(graph.nodes[i], *kernel, cubins.at(kernel->source));
           const Cubin& cubin = cubins.at(kernel->source);
+          report(group.nodes.front(), *kernel, cubin);
           numbers[kernel->source] = program.add_kernel(kernel->entry, cubin.bytes, cubin.ptx_bytes);
         }
-        program.add_step(graph.nodes[i], kernel->tactic,
+        program.add_step(group.nodes, kernel->tactic,
                          write_launch(graph, program, *kernel, numbers[kernel->source], scratch));
       }
     }
   }
 
  private:
-  // One kernel for each node. Those that strain the registers are chosen again, more thriftily.
-  std::vector<Kernel> choose_kernels(const ir::Graph& graph, std::map<std::string, Cubin>& cubins,
-                                     const Progress& progress) const {
-    std::vector<Kernel> kernels(graph.nodes.size());
-    std::vector<bool> is_given(kernels.size());
-    for (int thrift = 0; thrift <= kMostThrift; ++thrift) {
+  // Those that strain the registers are chosen again, with more backoff.
+  void choose_kernels(const ir::Graph& graph, std::vector<Group>& groups,
+                      std::map<std::string, Cubin>& cubins, const Progress& progress) const {
+    for (int backoff = 0; backoff <= kMostBackoff; ++backoff) {
       std::vector<std::pair<const ir::Node*, const Kernel*>> fresh;
-      for (std::size_t i = 0; i < kernels.size(); ++i) {
-        if (ir::sets_symbols(graph.nodes[i]) || graph.nodes[i].routine<ir::PluginCall>() != nullptr) continue;
-        if (thrift > 0 && (is_given[i] || !cubins.at(kernels[i].source).is_strained())) continue;
-        const ir::Node& node = graph.nodes[i];
-        if (thrift > 0)
+      for (Group& group : groups) {
+        if (!group.match) continue;
+        if (backoff > 0 && (group.is_given || !cubins.at(group.kernel.source).is_strained())) continue;
+        const ir::Node& node = group.nodes.front();
+        if (backoff > 0)
           log(options_.logger, LogLevel::Debug, "{}: {} is short of registers", describe(node),
-              kernels[i].tactic);
-        kernels[i] = with_context(describe(node), [&] {
-          auto given =
-              thrift == 0 && options_.choose_kernel ? options_.choose_kernel(graph, node) : std::nullopt;
-          is_given[i] = given.has_value();
-          return given ? std::move(*given) : usual_kernel(graph, node, options_, thrift);
+              group.kernel.tactic);
+        group.kernel = with_context(describe(node), [&] {
+          const bool asks = backoff == 0 && group.nodes.size() == 1 && options_.choose_kernel;
+          auto given = asks ? options_.choose_kernel(graph, node) : std::nullopt;
+          group.is_given = given.has_value();
+          return given ? std::move(*given) : group.match->usual_kernel(backoff);
         });
-        for (const Kernel* kernel : launches_of(kernels[i])) {
+        for (const Kernel* kernel : launches_of(group.kernel)) {
           if (cubins.try_emplace(kernel->source).second) fresh.emplace_back(&node, kernel);
         }
       }
@@ -168,7 +193,6 @@ class CudaTarget final : public Target {
       parallel_for(fresh.size(), compile,
                    [&](std::size_t done) { progress("compiling kernels", done, fresh.size()); });
     }
-    return kernels;
   }
 
   void report(const ir::Node& node, const Kernel& kernel, const Cubin& cubin) const {
@@ -190,7 +214,8 @@ class CudaTarget final : public Target {
     launch.threads = kernel.threads;
     launch.cluster = kernel.cluster;
     launch.shared_bytes = kernel.shared_bytes;
-    launch.starts_early = options_.architecture >= 90 || options_.portable;
+    launch.persistent_occupancy = kernel.persistent_occupancy;
+    launch.starts_early = options_.gpu.has_dependent_launch() || options_.portable;
     for (const Argument& argument : kernel.arguments)
       launch.arguments.push_back(write_argument(graph, program, argument, scratch));
     format::WorkUnion work;

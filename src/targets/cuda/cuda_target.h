@@ -5,29 +5,17 @@
 #include <vector>
 
 #include "tare/logger.h"
-#include "targets/cuda/ampere_tactics.h"
-#include "targets/cuda/attention_tactics.h"
-#include "targets/cuda/gemm_tactics.h"
-#include "targets/cuda/kernel.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/nvrtc.h"
 #include "targets/target.h"
 
 namespace tare::targets::cuda {
 
-// See templates.h.
-constexpr int kMostThrift = 3;
-
 struct TargetOptions {
-  int architecture = 90;
-  // Off, a GPU gets the kernels that older ones get, so that they can be tested there. Hopper's needs
-  // Ampere's.
-  bool uses_hopper_tier = true, uses_ampere_tier = true;
-  // As in BuildOptions. A portable target's architecture is 80.
+  Architecture gpu = architecture_of(90);
+  // As in BuildOptions. A portable target's GPU is portable_architecture().
   bool tf32 = false, portable = false;
-  // May reorder or shorten the cost model's ranking. The first tactic that compiles well is used.
-  std::function<void(const GemmProblem&, std::vector<GemmTactic>&)> rank_gemm;
-  std::function<void(const AmpereProblem&, std::vector<AmpereTactic>&)> rank_ampere_gemm;
-  std::function<void(std::vector<AttentionTactic>&)> rank_attention;
+  std::vector<Family> families = all_families();
   // Is warned of each kernel that needs a stack.
   Logger logger;
   // Off, the target only guides the passes, and needs no NVRTC.
@@ -40,10 +28,14 @@ struct TargetOptions {
   int driver = 0;
   bool is_for_this_machine = false;
 
-  Toolchain toolchain() const { return {architecture, portable, driver, is_for_this_machine}; }
-  bool is_hopper() const { return architecture == 90 && uses_hopper_tier; }
-  bool has_tensor_cores() const { return architecture >= 80 && uses_ampere_tier; }
-  Chip chip() const { return portable ? Chip::portable() : Chip::of(architecture); }
+  Toolchain toolchain() const { return {gpu.number, portable, driver, is_for_this_machine}; }
+  Workload workload(const ir::Graph& graph, const ir::Node& node) const {
+    return {graph, {&node, 1}, gpu, tf32};
+  }
+  // Of the node alone.
+  Match match(const ir::Graph& graph, const ir::Node& node) const {
+    return first_match(families, workload(graph, node));
+  }
 };
 
 // "node conv1", for messages.

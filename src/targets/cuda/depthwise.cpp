@@ -1,8 +1,9 @@
 #include <algorithm>
 
 #include "ir/repack.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/planar_conv.h"
-#include "targets/cuda/templates.h"
+#include "targets/cuda/products.h"
 #include "targets/cuda/tile_body.h"
 
 namespace tare::targets::cuda {
@@ -13,33 +14,22 @@ struct Patch {
 };
 
 // Larger patches load less, if the GPU still has threads enough.
-Patch choose_patch(const PlanarConv& conv, std::int64_t vectors, int thrift) {
-  constexpr std::int64_t kEnoughThreads = kMultiprocessors * 384;
+Patch choose_patch(const PlanarConv& conv, std::int64_t vectors, const Architecture& gpu, int thrift) {
+  const std::int64_t enough_threads = gpu.multiprocessors * 384;
   if (conv.dilations[0] > 1 || conv.dilations[1] > 1 || thrift > 2) return {};
   for (const Patch patch : {Patch{4, 2}, Patch{2, 2}, Patch{1, 2}}) {
     const std::int64_t threads = conv.input.shape[0].typical() *
                                  ceil_div(conv.output_height.typical(), patch.y) *
                                  ceil_div(conv.output_width.typical(), patch.x) * vectors;
     const bool is_lean = patch.y * conv.strides[0] <= 4 && (thrift < 2 || patch.y == 1);
-    if (is_lean && patch.y <= conv.output_height.typical() && threads >= kEnoughThreads) return patch;
+    if (is_lean && patch.y <= conv.output_height.typical() && threads >= enough_threads) return patch;
   }
   return {};
 }
 
-}  // namespace
-
-bool is_depthwise(const ir::Graph& graph, const ir::Node& node) {
-  const auto conv = PlanarConv::of(graph, node);
-  if (!conv || conv->groups == 1 || conv->group_channels() != 1 || conv->outputs() != conv->groups)
-    return false;
-  // The template unrolls the window's whole reach.
-  const std::int64_t reach_y = (conv->window_y() - 1) * conv->dilations[0] + 1;
-  const std::int64_t reach_x = (conv->window_x() - 1) * conv->dilations[1] + 1;
-  return compute_type(graph[conv->input.value].type) == DataType::Float32 && reach_x <= 64 &&
-         reach_y * reach_x <= 256 && conv->strides[0] <= 8;
-}
-
-Kernel depthwise_kernel(const ir::Graph& graph, const ir::Node& node, int thrift) {
+Kernel depthwise_kernel(const Workload& workload, int thrift) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
   const PlanarConv conv = *PlanarConv::of(graph, node);
   const ir::View& input = conv.input;
   const DataType type = graph[input.value].type;
@@ -48,7 +38,7 @@ Kernel depthwise_kernel(const ir::Graph& graph, const ir::Node& node, int thrift
   while (!is_aligned(input.offset) ||
          !std::all_of(input.strides.begin(), input.strides.end() - 1, is_aligned))
     lanes /= 2;
-  const Patch patch = choose_patch(conv, conv.groups / lanes, thrift);
+  const Patch patch = choose_patch(conv, conv.groups / lanes, workload.gpu, thrift);
   constexpr int kThreads = 128;
 
   KernelWriter writer(graph, node);
@@ -89,10 +79,17 @@ Kernel depthwise_kernel(const ir::Graph& graph, const ir::Node& node, int thrift
   const Dim threads = input.shape[0] * ceil_div(conv.output_height, patch.y) *
                       ceil_div(conv.output_width, patch.x) * (conv.groups / lanes);
   return writer.finish("depthwise",
-                       {.tactic = fmt::format("depthwise patch={}x{} lanes={}", patch.y, patch.x, lanes),
+                       {.tactic = fmt::format("depthwise patch={}x{} vector={}", patch.y, patch.x, lanes),
                         .blocks = ceil_div(threads, kThreads),
                         .threads = kThreads},
                        thrift == 0 ? 4 : 2);
+}
+
+}  // namespace
+
+Family depthwise_family() {
+  const auto matches = [](const Workload& workload) { return is_depthwise(workload.graph, workload.node()); };
+  return family_by_backoff("depthwise", matches, depthwise_kernel);
 }
 
 }  // namespace tare::targets::cuda

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "base/architecture.h"
 #include "base/checked.h"
 
 namespace tare::targets::cuda {
@@ -15,6 +16,8 @@ inline double overlapped(double a, double b, double softness) {
 
 // A thread's share when a multiprocessor holds this many warps. Each of its quarters has 512 registers for
 // each lane, given out in eights.
-inline int registers_among(int warps) { return 512 / static_cast<int>(ceil_div(warps, 4)) / 8 * 8; }
+inline int registers_among(int warps) {
+  return Architecture::kRegisters / 128 / static_cast<int>(ceil_div(warps, 4)) / 8 * 8;
+}
 
 }  // namespace tare::targets::cuda

@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "targets/cuda/chip.h"
 #include "targets/cuda/estimates.h"
 
 namespace tare::targets::cuda {
 
-double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tactic, const GemmCosts& costs) {
+double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tactic, const Architecture& gpu,
+                             const GemmCosts& costs) {
   constexpr double kCyclesInMicrosecond = 1750, kMemoryBytesInCycle = 1700;
   const auto overlap = [&](double a, double b) { return overlapped(a, b, costs.softness); };
   const double blocks = tactic.tiles(problem) * tactic.cluster(),
-               busy = std::min<double>(blocks, kMultiprocessors);
-  const double rounds = std::ceil(blocks / kMultiprocessors),
+               busy = std::min<double>(blocks, gpu.multiprocessors);
+  const double rounds = std::ceil(blocks / gpu.multiprocessors),
                together = std::min<double>(rounds, tactic.residents);
   const double steps = ceil_div(problem.steps, tactic.split), m = tactic.tile_m(), n = tactic.tile_n;
   const double sharers = tactic.take_turns ? 1 : tactic.consumers;
@@ -43,7 +43,7 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
     cycles =
         laps * overlap(product, std::max(epilogue / std::sqrt(in_flight), (product + epilogue) / in_flight));
   }
-  if (tactic.cluster() > 2 && blocks > 0.85 * kMultiprocessors * tactic.residents)
+  if (tactic.cluster() > 2 && blocks > 0.85 * gpu.multiprocessors * tactic.residents)
     cycles *= 1 + costs.uneven_clusters;
   const double input_bytes = problem.gathers ? 0 : costs.input_share * problem.steps * problem.tile_k * 2;
   cycles = overlap(
@@ -56,10 +56,9 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
   cycles += rounds * (costs.held_loads * each * problem.epilogue.load_bytes / 256 * each / 128 +
                       (tactic.take_turns && steps <= 2 ? costs.short_turn : 0));
   // A kernel that takes over half of the GPU leaves the next no room to start early.
-  const double share =
-      std::max(static_cast<double>(tactic.shared_bytes(problem.tile_k)) / Chip::of(90).shared_bytes,
-               tactic.moves_registers() ? 1.0 : 0.0);
-  if (share * together > 0.5 && 2 * busy > kMultiprocessors) {
+  const double share = std::max(static_cast<double>(tactic.shared_bytes(problem.tile_k)) / gpu.shared_bytes(),
+                                tactic.moves_registers() ? 1.0 : 0.0);
+  if (share * together > 0.5 && 2 * busy > gpu.multiprocessors) {
     cycles += costs.cold_weights * std::min<double>(problem.columns, busy * n) *
               std::min<double>(steps, tactic.stages) * tactic.split * problem.tile_k * 2 /
               kMemoryBytesInCycle;

@@ -33,7 +33,7 @@ struct GemmCosts {
   double block = 6.49;
 };
 
-double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tactic,
+double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tactic, const Architecture& gpu,
                              const GemmCosts& costs = {});
 
 }  // namespace tare::targets::cuda

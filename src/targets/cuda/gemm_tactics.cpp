@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "targets/cuda/chip.h"
 #include "targets/cuda/estimates.h"
 #include "targets/cuda/gemm_cost.h"
 #include "targets/cuda/kernel.h"
@@ -13,15 +12,15 @@ namespace {
 constexpr int kMostHopperStages = 12;
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
-bool complete(const GemmProblem& problem, GemmTactic& tactic) {
+bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& tactic) {
   const std::int64_t blocks = tactic.tiles(problem) * tactic.cluster();
   if (tactic.sum_registers() > 128 || tactic.spare_registers() < 8 + 2 * problem.epilogue.load_bytes) {
     if (tactic.sum_registers() > 16 || tactic.residents > 1) return false;
   }
   if (tactic.tile_n >= problem.columns + 32 || (tactic.tile_m() > 64 && tactic.tile_m() >= 2 * problem.rows))
     return false;
-  if (tactic.take_turns && blocks <= kMultiprocessors * tactic.residents) return false;
-  if (tactic.residents > 2 && blocks <= kMultiprocessors * (tactic.residents - 2)) return false;
+  if (tactic.take_turns && blocks <= gpu.multiprocessors * tactic.residents) return false;
+  if (tactic.residents > 2 && blocks <= gpu.multiprocessors * (tactic.residents - 2)) return false;
   if (tactic.paired &&
       (!problem.has_one_b || tactic.residents > 1 || tactic.split > 1 || tactic.tile_n < 128 ||
        problem.rows <= tactic.tile_m() || blocks < 64 || problem.steps < 4)) {
@@ -31,14 +30,14 @@ bool complete(const GemmProblem& problem, GemmTactic& tactic) {
     const int units = tactic.tile_n / 16, own_units = units / tactic.split;
     if (tactic.take_turns || tactic.row_blocks > 1 || units % tactic.split != 0 ||
         (own_units > 1 && own_units % 2 != 0) || problem.steps < 2 * tactic.split ||
-        blocks > kMultiprocessors * tactic.residents) {
+        blocks > gpu.multiprocessors * tactic.residents) {
       return false;
     }
   }
   const std::int64_t loads =
-      ceil_div(problem.steps, tactic.split) * ceil_div(blocks, kMultiprocessors * tactic.residents);
+      ceil_div(problem.steps, tactic.split) * ceil_div(blocks, gpu.multiprocessors * tactic.residents);
   tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostHopperStages, loads));
-  while (tactic.shared_bytes(problem.tile_k) > Chip::of(90).shared_budget(tactic.residents)) --tactic.stages;
+  while (tactic.shared_bytes(problem.tile_k) > gpu.shared_budget(tactic.residents)) --tactic.stages;
   return tactic.stages >= std::min<std::int64_t>(loads, problem.steps == 1 ? 2 : 3);
 }
 
@@ -62,14 +61,14 @@ std::int64_t GemmTactic::tiles(const GemmProblem& problem) const {
 }
 
 std::string GemmTactic::text() const {
-  return fmt::format("{}x{} stages={} residents={}{}{}{}", tile_m(), tile_n, stages, residents,
-                     take_turns       ? " turns"
-                     : consumers == 1 ? " solo"
+  return fmt::format("{}x{} stages={} occupancy={}{}{}{}", tile_m(), tile_n, stages, residents,
+                     take_turns       ? " ping-pong"
+                     : consumers == 2 ? " cooperative"
                                       : "",
-                     paired ? " paired" : "", split > 1 ? fmt::format(" split={}", split) : "");
+                     paired ? " multicast" : "", split > 1 ? fmt::format(" split-k={}", split) : "");
 }
 
-std::vector<GemmTactic> rank_tactics(const GemmProblem& problem) {
+std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture& gpu) {
   const GemmTactic crews[] = {{.consumers = 1},
                               {.consumers = 2},
                               {.consumers = 2, .row_blocks = 2},
@@ -82,14 +81,13 @@ std::vector<GemmTactic> rank_tactics(const GemmProblem& problem) {
       for (const int residents : {1, 2, 3, 4}) {
         for (const auto& [split, paired] : clusters) {
           tactic.tile_n = tile_n, tactic.residents = residents, tactic.split = split, tactic.paired = paired;
-          if (complete(problem, tactic)) tactics.push_back(tactic);
+          if (complete(problem, gpu, tactic)) tactics.push_back(tactic);
         }
       }
     }
   }
-  std::ranges::stable_sort(tactics, {},
-                           [&](const GemmTactic& t) { return estimate_microseconds(problem, t); });
-  return tactics;
+  return cheapest_first(
+      tactics, [&](const GemmTactic& tactic) { return estimate_microseconds(problem, tactic, gpu); });
 }
 
 }  // namespace tare::targets::cuda

@@ -4,16 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "targets/cuda/family.h"
+#include "targets/cuda/tile_body.h"
+
 namespace tare::targets::cuda {
-
-// For each element of a product's result.
-struct EpilogueCost {
-  int operations = 0;  // in ir::cost_of()'s units
-  int load_bytes = 0;  // besides what is the same in every row
-  int store_bytes = 0;
-
-  auto operator<=>(const EpilogueCost&) const = default;
-};
 
 // What decides the best configuration of kernels/hopper_gemm.cuh. Sizes are at the `opt` shapes.
 struct GemmProblem {
@@ -48,6 +42,9 @@ struct GemmTactic {
 };
 
 // Every tactic worth considering, quickest first by the cost model. Never empty.
-std::vector<GemmTactic> rank_tactics(const GemmProblem& problem);
+std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture& gpu);
+
+// Null unless the template takes the workload's product, with its operands as they lie.
+std::optional<GemmProblem> as_hopper_gemm(const Workload& workload);
 
 }  // namespace tare::targets::cuda

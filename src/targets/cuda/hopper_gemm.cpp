@@ -1,8 +1,10 @@
 #include <algorithm>
 
 #include "ir/indexing.h"
+#include "targets/cuda/families.h"
+#include "targets/cuda/gemm_tactics.h"
 #include "targets/cuda/operands.h"
-#include "targets/cuda/templates.h"
+#include "targets/cuda/products.h"
 #include "targets/cuda/tensor_maps.h"
 #include "targets/cuda/tile_body.h"
 
@@ -106,13 +108,52 @@ Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTact
   return *window_map(writer.graph(), conv, tactic.tile_m(), operands.tile_k());
 }
 
+Kernel hopper_gemm_kernel(const Graph& graph, const Node& node, const GemmTactic& tactic) {
+  const TmaOperands operands = *find_tma_operands(graph, node);
+  const Matrices result = Matrices::of_product(node);
+  const DataType type = graph[operands.b.value].type;
+  KernelWriter writer(graph, node);
+  writer.member(fmt::format("using Stored = {};", stored_name(type)));
+  writer.constant("kConsumers", tactic.consumers);
+  writer.constant("kRowBlocks", tactic.row_blocks);
+  writer.constant("kTileN", tactic.tile_n);
+  writer.constant("kTileK", operands.tile_k());
+  writer.constant("kStages", tactic.stages);
+  writer.constant("kSplit", tactic.split);
+  writer.constant("kSpareRegisters", tactic.spare_registers());
+  writer.constant("kSteps", operands.taps * operands.chunks());
+  writer.flag("kTakeTurns", tactic.take_turns);
+  writer.flag("kPaired", tactic.paired);
+  writer.flag("kMovesRegisters", tactic.moves_registers());
+  writer.flag("kPackedB", operands.b_is_weights);
+  const int lanes = add_product(writer, node);
+  writer.add_argument(kTensorMapParameter, a_map(writer, operands, tactic));
+  writer.add_argument(kTensorMapParameter, b_map(writer, operands, tactic, lanes));
+
+  const Dim clusters = result.batches * ceil_div(result.rows, tactic.tile_m() * (tactic.paired ? 2 : 1)) *
+                       ceil_div(result.columns, tactic.tile_n);
+  return writer.finish(
+      "hopper_gemm",
+      {.tactic = template_text(operands.windows ? "hopper_conv" : "hopper_gemm", type) + " " + tactic.text(),
+       .blocks = clusters * tactic.cluster(),
+       .threads = tactic.threads(),
+       .cluster = tactic.cluster(),
+       .shared_bytes = tactic.shared_bytes(operands.row_bytes() / 2),
+       .persistent_occupancy = tactic.split == 1 ? tactic.residents : 0},
+      tactic.residents);
+}
+
 }  // namespace
 
-std::optional<GemmProblem> as_hopper_gemm(const Graph& graph, const Node& node) {
+std::optional<GemmProblem> as_hopper_gemm(const Workload& workload) {
+  if (workload.gpu.tensor_cores != TensorCores::Hopper || !uses_tensor_cores(workload)) return std::nullopt;
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
   const auto operands = find_tma_operands(graph, node);
+  if (!operands) return std::nullopt;
   const Matrices result = Matrices::of_product(node);
   // The template counts rows and tiles in 32 bits.
-  if (!operands || (result.batches * result.rows * ceil_div(result.columns, 2048)).highest() > INT32_MAX / 2)
+  if ((result.batches * result.rows * ceil_div(result.columns, 2048)).highest() > INT32_MAX / 2)
     return std::nullopt;
   // Data may leave a product empty at its usual sizes.
   return GemmProblem{.batches = max(result.batches, 1).typical(),
@@ -126,40 +167,13 @@ std::optional<GemmProblem> as_hopper_gemm(const Graph& graph, const Node& node) 
                      .epilogue = epilogue_cost_of(graph, node)};
 }
 
-Kernel hopper_gemm_kernel(const Graph& graph, const Node& node, const GemmProblem& problem,
-                          const GemmTactic& tactic) {
-  const TmaOperands operands = *find_tma_operands(graph, node);
-  const Matrices result = Matrices::of_product(node);
-  const DataType type = graph[operands.b.value].type;
-  KernelWriter writer(graph, node);
-  writer.member(fmt::format("using Stored = {};", stored_name(type)));
-  writer.constant("kConsumers", tactic.consumers);
-  writer.constant("kRowBlocks", tactic.row_blocks);
-  writer.constant("kTileN", tactic.tile_n);
-  writer.constant("kTileK", operands.tile_k());
-  writer.constant("kStages", tactic.stages);
-  writer.constant("kSplit", tactic.split);
-  writer.constant("kSpareRegisters", tactic.spare_registers());
-  writer.constant("kSteps", problem.steps);
-  writer.flag("kTakeTurns", tactic.take_turns);
-  writer.flag("kPaired", tactic.paired);
-  writer.flag("kMovesRegisters", tactic.moves_registers());
-  writer.flag("kPackedB", operands.b_is_weights);
-  const int lanes = add_product(writer, node);
-  writer.add_argument(kTensorMapParameter, a_map(writer, operands, tactic));
-  writer.add_argument(kTensorMapParameter, b_map(writer, operands, tactic, lanes));
-
-  Dim clusters = result.batches * ceil_div(result.rows, tactic.tile_m() * (tactic.paired ? 2 : 1)) *
-                 ceil_div(result.columns, tactic.tile_n);
-  if (tactic.split == 1) clusters = min(clusters, kMultiprocessors * tactic.residents / tactic.cluster());
-  return writer.finish(
-      "hopper_gemm",
-      {.tactic = template_text(operands.windows ? "hopper_conv" : "hopper_gemm", type) + " " + tactic.text(),
-       .blocks = clusters * tactic.cluster(),
-       .threads = tactic.threads(),
-       .cluster = tactic.cluster(),
-       .shared_bytes = tactic.shared_bytes(problem.tile_k)},
-      tactic.residents);
+Family hopper_gemm_family() {
+  return {"hopper_gemm", [](const Workload& workload) { return as_hopper_gemm(workload).has_value(); },
+          [](const Workload& workload) { return rank_tactics(*as_hopper_gemm(workload), workload.gpu); },
+          [](const Workload& workload, const Tactic& tactic) {
+            return hopper_gemm_kernel(workload.graph, workload.node(),
+                                      std::any_cast<GemmTactic>(tactic.config));
+          }};
 }
 
 }  // namespace tare::targets::cuda

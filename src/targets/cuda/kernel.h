@@ -42,12 +42,10 @@ struct Kernel {
   std::string entry, source;
   Dim blocks = 1;
   int threads = 0, cluster = 1, shared_bytes = 0;
+  int persistent_occupancy = 0;  // as in format::Launch
   std::vector<Argument> arguments;
   // The node's launches before this one, if it takes several.
   std::vector<Kernel> earlier;
 };
-
-// The H100 SXM's. Engines are right on any count, and it keeps their bytes independent of the machine.
-constexpr int kMultiprocessors = 132;
 
 }  // namespace tare::targets::cuda

@@ -4,13 +4,12 @@
 
 #include "ir/graph_builder.h"
 #include "ir/indexing.h"
-#include "targets/cuda/candidates.h"
 #include "targets/cuda/constant_tables.h"
 #include "targets/cuda/long_rows.h"
 #include "targets/cuda/masked_keys.h"
 #include "targets/cuda/operands.h"
 #include "targets/cuda/pixel_blocks.h"
-#include "targets/cuda/templates.h"
+#include "targets/cuda/products.h"
 #include "targets/cuda/tensor_maps.h"
 
 namespace tare::targets::cuda {
@@ -123,7 +122,8 @@ void make_weights_contiguous(GraphBuilder& builder, Conv& conv) {
 void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOptions& options) {
   const Graph& graph = builder.graph();
   const auto aligned = [&](const View& view, std::size_t batch_axes) {
-    const bool is_readable = options.is_hopper() ? tma_can_read(graph, view) : has_aligned_rows(graph, view);
+    const bool is_readable = options.gpu.tensor_cores == TensorCores::Hopper ? tma_can_read(graph, view)
+                                                                             : has_aligned_rows(graph, view);
     return is_readable ? view : copy_of(builder, view, vector_elements(graph[view.value].type), batch_axes);
   };
   const std::size_t batch_axes = node.axes.size() - 2;
@@ -133,7 +133,7 @@ void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOp
     matmul->a = aligned(matmul->a, batch_axes);
     if (!weight_matrix(graph, *matmul)) matmul->b = transposed(aligned(transposed(matmul->b), batch_axes));
   } else {
-    if (const auto block = choose_pixel_block(graph, node)) join_pixels(builder, node, *block);
+    if (const auto block = choose_pixel_block(graph, node, options.gpu)) join_pixels(builder, node, *block);
     Conv& conv = *node.as<Conv>();
     if (const auto planar = PlanarConv::of(graph, node); planar && gains_from_folding(*planar))
       return fold_space_into_channels(builder, conv, *planar);
@@ -151,16 +151,17 @@ void legalize(Graph& graph, const TargetOptions& options) {
   ConstantTables tables(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     builder.set_origin(node.origins.empty() ? "" : node.origins.front());
-    if (const auto cut = node.as<Reduce>() != nullptr ? choose_cut(graph, node) : std::nullopt) {
+    if (const auto cut =
+            node.as<Reduce>() != nullptr ? choose_cut(options.workload(graph, node)) : std::nullopt) {
       std::ranges::move(split_rows(graph, node, *cut), std::back_inserter(graph.nodes));
       continue;
     }
     tables.straighten_loads(node);
-    if (node.as<Attention>() != nullptr) masked_keys.skip_in(node);
+    if (node.as<Attention>() != nullptr) masked_keys.skip_in(node, options.gpu);
     auto* conv = node.as<Conv>();
     if (is_depthwise(graph, node)) {
       if (conv->input.strides.back() != 1) conv->input = copy_of(builder, conv->input, 1);
-    } else if (uses_tensor_cores(graph, node, options)) {
+    } else if (uses_tensor_cores(options.workload(graph, node))) {
       legalize_for_tensor_cores(builder, node, options);
       // Only wide groups of unaligned channels are left to the plain tier.
       if (conv != nullptr && conv->groups > 1) make_weights_contiguous(builder, *conv);

@@ -6,8 +6,8 @@
 
 #include "ir/body_builder.h"
 #include "ir/indexing.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/lane_code.h"
-#include "targets/cuda/templates.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -227,7 +227,9 @@ class Splitter {
 
 }  // namespace
 
-std::optional<RowCut> choose_cut(const Graph& graph, const Node& node) {
+std::optional<RowCut> choose_cut(const Workload& workload) {
+  const Graph& graph = workload.graph;
+  const Node& node = workload.node();
   constexpr std::int64_t kShortestChunk = 256, kMostChunks = 256, kEnoughChunks = 4096, kLongRun = 128;
   // Bytes in a microsecond: what one block reads, and for each lane if its rows are interleaved; what the
   // whole GPU does. Then a launch.
@@ -248,7 +250,7 @@ std::optional<RowCut> choose_cut(const Graph& graph, const Node& node) {
   const int rounds = Rounds(node).count();
   const double block_rate = are_interleaved ? kLaneRate * most_lanes(last) : kBlockRate;
   const double whole = bytes(std::ranges::max(rounds_of(node.body))) / block_rate /
-                       reduce_kernel(graph, node, 0).blocks.typical(),
+                       first_match(all_families(), workload).usual_kernel(0).blocks.typical(),
                split = bytes(rounds) / kGpuRate + kLaunch * (2 * rounds - (stores_along_rows ? 0 : 1));
   if (rounds == 0 || whole < 1.3 * split) return std::nullopt;
 

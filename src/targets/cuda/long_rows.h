@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/graph.h"
+#include "targets/cuda/family.h"
 
 // A Reduce gives each row to one block, so a few long rows, as in GroupNorm, would leave most of a GPU idle.
 namespace tare::targets::cuda {
@@ -16,7 +16,7 @@ struct RowCut {
 };
 
 // How each row of the Reduce is best cut, if it is not best left whole.
-std::optional<RowCut> choose_cut(const ir::Graph& graph, const ir::Node& node);
+std::optional<RowCut> choose_cut(const Workload& workload);
 
 // Nodes that do what a Reduce with at least one reduction does. Each round of reductions becomes one Reduce
 // over the chunks and one over their results, and a Map then makes the stores along the rows. A variance

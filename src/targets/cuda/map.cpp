@@ -2,7 +2,7 @@
 
 #include "ir/indexing.h"
 #include "ir/print.h"
-#include "targets/cuda/templates.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/tile_body.h"
 
 namespace tare::targets::cuda {
@@ -38,13 +38,13 @@ Dims turned_position(const Dim& place, std::span<const Dim> axes, const Turn& tu
   return position;
 }
 
-}  // namespace
-
-Kernel map_kernel(const ir::Graph& graph, const ir::Node& node, int thrift) {
+Kernel map_kernel(const Workload& workload, int thrift) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
   const Dim count = product(node.axes);
   const int lanes = choose_lanes(graph, node.body, count, std::max(1, 8 >> thrift));
   const Dim vectors = floor_div(count, lanes);
-  const bool fills_the_gpu = vectors.typical() >= kMultiprocessors * 4096;
+  const bool fills_the_gpu = vectors.typical() >= workload.gpu.multiprocessors * 4096;
   const int threads = fills_the_gpu ? 256 : 128;
   const int repeats = fills_the_gpu && node.body.code.size() <= 24 && thrift == 0 ? 2 : 1;
 
@@ -60,9 +60,18 @@ Kernel map_kernel(const ir::Graph& graph, const ir::Node& node, int thrift) {
   };
   add_tile_body(writer, "Body", node.body, {1, vectors, lanes, position}, lanes);
   return writer.finish(
-      "map", {.tactic = fmt::format("{} lanes={}{}", ir::kind_name(node), lanes, turn ? " turned" : ""),
+      "map", {.tactic = fmt::format("{} vector={}{}", ir::kind_name(node), lanes, turn ? " transposed" : ""),
               .blocks = ceil_div(vectors, threads * repeats),
               .threads = threads});
+}
+
+}  // namespace
+
+Family map_family() {
+  const auto matches = [](const Workload& workload) {
+    return workload.node().as<ir::Map>() != nullptr || workload.node().as<ir::Check>() != nullptr;
+  };
+  return family_by_backoff("map", matches, map_kernel);
 }
 
 }  // namespace tare::targets::cuda

@@ -7,7 +7,6 @@
 #include "ir/body_builder.h"
 #include "ir/evaluate.h"
 #include "ir/indexing.h"
-#include "targets/cuda/kernel.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -90,13 +89,13 @@ ValueId MaskedKeys::add_count(Node count) {
   return value;
 }
 
-void MaskedKeys::skip_in(Node& attention) {
+void MaskedKeys::skip_in(Node& attention, const Architecture& gpu) {
   constexpr std::int64_t kLeastKeys = 384, kQueriesInTile = 64, kLeastSharing = 4;
   Body& score = attention.as<Attention>()->score;
   const Dims axes = attention.axes_of(score);
   // While every tile has a multiprocessor to itself, the longest sets the time.
   const std::int64_t keys = axes.back().typical(), scores = product(axes).typical();
-  if (keys < kLeastKeys || scores <= keys * kQueriesInTile * kMultiprocessors ||
+  if (keys < kLeastKeys || scores <= keys * kQueriesInTile * gpu.multiprocessors ||
       !is_product_and_mask(score) || uses_internal_symbol(graph_, product(axes)))
     return;
   const auto count = count_masked_keys(graph_, attention);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/architecture.h"
 #include "ir/graph.h"
 
 namespace tare::targets::cuda {
@@ -14,7 +15,7 @@ class MaskedKeys {
 
   // Where it pays, appends a node that counts those keys in each row of the mask, and has the Attention's
   // score be minus infinity for them. Layers with one mask share the count.
-  void skip_in(ir::Node& attention);
+  void skip_in(ir::Node& attention, const Architecture& gpu);
 
  private:
   ir::ValueId add_count(ir::Node count);

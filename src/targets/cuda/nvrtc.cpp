@@ -243,7 +243,7 @@ std::filesystem::path nvrtc_folder(const Toolchain& toolchain) {
 
 Cubin compile_kernel(const std::string& source, const Toolchain& toolchain) {
   const Nvrtc& nvrtc = nvrtc_for(toolchain);
-  const bool is_exact = architecture_of(toolchain.architecture).tensor_cores == TensorCores::Hopper;
+  const bool is_exact = architecture_of(toolchain.architecture).has_exclusive_code();
   Cubin cubin =
       compile_for(nvrtc, source, fmt::format("sm_{}{}", toolchain.architecture, is_exact ? "a" : ""));
   if (!toolchain.is_portable) return cubin;

@@ -4,7 +4,6 @@
 
 #include "ir/evaluate.h"
 #include "ir/indexing.h"
-#include "targets/cuda/kernel.h"
 #include "targets/cuda/planar_conv.h"
 
 namespace tare::targets::cuda {
@@ -25,8 +24,9 @@ double cost_of_block(const PlanarConv& conv, std::int64_t y, std::int64_t x) {
 
 }  // namespace
 
-std::optional<PixelBlock> choose_pixel_block(const Graph& graph, const Node& node) {
-  constexpr std::int64_t kLeastDepth = 256, kMostColumns = 128, kLeastRows = 64 * kMultiprocessors;
+std::optional<PixelBlock> choose_pixel_block(const Graph& graph, const Node& node, const Architecture& gpu) {
+  constexpr std::int64_t kLeastDepth = 256, kMostColumns = 128;
+  const std::int64_t least_rows = 64 * gpu.multiprocessors;
   const std::vector<std::int64_t> ones{1, 1};
   const auto conv = PlanarConv::of(graph, node);
   if (!conv || conv->groups != 1 || conv->strides != ones || conv->dilations != ones ||
@@ -38,7 +38,7 @@ std::optional<PixelBlock> choose_pixel_block(const Graph& graph, const Node& nod
   for (const std::int64_t y : {1, 2, 4}) {
     for (const std::int64_t x : {1, 2, 4, 8}) {
       if (!exact_div(conv->output_height, y) || !exact_div(conv->output_width, x) ||
-          pixels < kLeastRows * y * x || conv->outputs() * y * x > kMostColumns ||
+          pixels < least_rows * y * x || conv->outputs() * y * x > kMostColumns ||
           cost_of_block(*conv, y, x) >= least)
         continue;
       least = cost_of_block(*conv, y, x);

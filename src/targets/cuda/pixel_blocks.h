@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "base/architecture.h"
 #include "ir/graph_builder.h"
 
 namespace tare::targets::cuda {
@@ -13,7 +14,8 @@ namespace tare::targets::cuda {
 using PixelBlock = std::vector<std::int64_t>;
 
 // Null unless the Conv would take less than half as long.
-std::optional<PixelBlock> choose_pixel_block(const ir::Graph& graph, const ir::Node& node);
+std::optional<PixelBlock> choose_pixel_block(const ir::Graph& graph, const ir::Node& node,
+                                             const Architecture& gpu);
 
 // The Conv must have one group, strides and dilations of 1, and a result that the block divides.
 void join_pixels(ir::GraphBuilder& builder, ir::Node& node, const PixelBlock& block);

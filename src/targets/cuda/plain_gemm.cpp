@@ -1,6 +1,6 @@
 #include "ir/body_builder.h"
 #include "ir/indexing.h"
-#include "targets/cuda/templates.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/tile_body.h"
 
 namespace tare::targets::cuda {
@@ -52,9 +52,9 @@ Element weight_element(const Conv& conv, const Dim& group_outputs) {
   };
 }
 
-}  // namespace
-
-Kernel plain_gemm_kernel(const Graph& graph, const Node& node, int thrift) {
+Kernel plain_gemm_kernel(const Workload& workload, int thrift) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
   const Matrices result = Matrices::of_product(node);
   const View &a = *node.views()[0], &b = *node.views()[1];
   const auto* conv = node.as<Conv>();
@@ -64,7 +64,7 @@ Kernel plain_gemm_kernel(const Graph& graph, const Node& node, int thrift) {
   };
   int patch = std::max(1, 4 >> thrift);
   while (patch > 1 &&
-         (tiles(patch).typical() < kMultiprocessors / 2 || result.columns.typical() <= 8 * patch))
+         (tiles(patch).typical() < workload.gpu.multiprocessors / 2 || result.columns.typical() <= 8 * patch))
     patch /= 2;
 
   KernelWriter writer(graph, node);
@@ -83,6 +83,15 @@ Kernel plain_gemm_kernel(const Graph& graph, const Node& node, int thrift) {
   return writer.finish(
       "plain_gemm",
       {.tactic = fmt::format("plain_gemm {0}x{0}", 16 * patch), .blocks = tiles(patch), .threads = 256});
+}
+
+}  // namespace
+
+Family plain_gemm_family() {
+  const auto matches = [](const Workload& workload) {
+    return workload.node().as<Matmul>() != nullptr || workload.node().as<Conv>() != nullptr;
+  };
+  return family_by_backoff("plain_gemm", matches, plain_gemm_kernel);
 }
 
 }  // namespace tare::targets::cuda

@@ -2,8 +2,8 @@
 #include <bit>
 
 #include "ir/indexing.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/lane_code.h"
-#include "targets/cuda/templates.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -49,18 +49,18 @@ Sweep choose_sweep(const Graph& graph, const Node& node, int most_lanes) {
   return make_sweep(node, is_contiguous || rows.typical() < 32, 1);
 }
 
-int choose_parts(const Sweep& sweep) {
-  constexpr std::int64_t kEnoughThreads = kMultiprocessors * 256;
+int choose_parts(const Sweep& sweep, const Architecture& gpu) {
+  const std::int64_t enough_threads = gpu.multiprocessors * 256;
   const std::int64_t rows = sweep.rows.typical(), columns = sweep.columns.typical();
   if (!sweep.is_along_row) {
     int parts = 1;
-    while (parts < 64 && columns > 16 && columns >= 4 * parts && rows * parts < 2 * kEnoughThreads)
+    while (parts < 64 && columns > 16 && columns >= 4 * parts && rows * parts < 2 * enough_threads)
       parts *= 2;
     return parts;
   }
   int parts = static_cast<int>(std::min<std::uint64_t>(32, std::bit_ceil<std::uint64_t>(columns)));
   while (parts < 512 && parts < columns &&
-         (ceil_div(columns, parts) * sweep.coordinates.lanes > 32 || rows * parts < kEnoughThreads)) {
+         (ceil_div(columns, parts) * sweep.coordinates.lanes > 32 || rows * parts < enough_threads)) {
     parts *= 2;
   }
   return parts;
@@ -191,25 +191,15 @@ class PassWriter {
   std::vector<int> rounds_;
 };
 
-}  // namespace
-
-std::vector<int> rounds_of(const Body& body) {
-  std::vector<int> rounds;
-  for (const Instr& instr : body.code) {
-    int round = 0;
-    for (const Ref used : instr.dependencies()) round = std::max(round, rounds[used]);
-    rounds.push_back(round + (is_reduction(instr.op) ? 1 : 0));
-  }
-  return rounds;
-}
-
-Kernel reduce_kernel(const Graph& graph, const Node& node, int thrift) {
+Kernel reduce_kernel(const Workload& workload, int thrift) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
   const auto& code = node.body.code;
   // Across rows, each reduction takes shared memory for every lane.
   const auto reductions =
       std::count_if(code.begin(), code.end(), [](auto& instr) { return is_reduction(instr.op); });
   const Sweep sweep = choose_sweep(graph, node, reductions > 2 ? 1 : std::max(1, 8 >> thrift));
-  const int parts = choose_parts(sweep);
+  const int parts = choose_parts(sweep, workload.gpu);
   const int threads = sweep.is_along_row ? std::max(parts, 128) : parts > 1 ? 256 : 128;
   const std::int64_t most_steps = ceil_div(sweep.columns.highest(), parts);
   const int steps =
@@ -224,11 +214,18 @@ Kernel reduce_kernel(const Graph& graph, const Node& node, int thrift) {
   writer.size("rows", sweep.rows);
   writer.size("columns", sweep.columns);
   writer.add_body("Body", PassWriter(writer, node, sweep, steps, 80 >> thrift).write());
-  return writer.finish(
-      "reduce", {.tactic = fmt::format("reduce {} lanes={} parts={}", sweep.is_along_row ? "along" : "across",
-                                       sweep.coordinates.lanes, parts),
-                 .blocks = ceil_div(sweep.rows, threads / parts),
-                 .threads = threads});
+  return writer.finish("reduce", {.tactic = fmt::format("reduce {} vector={} parts={}",
+                                                        sweep.is_along_row ? "along" : "across",
+                                                        sweep.coordinates.lanes, parts),
+                                  .blocks = ceil_div(sweep.rows, threads / parts),
+                                  .threads = threads});
+}
+
+}  // namespace
+
+Family reduce_family() {
+  const auto matches = [](const Workload& workload) { return workload.node().as<Reduce>() != nullptr; };
+  return family_by_backoff("reduce", matches, reduce_kernel);
 }
 
 }  // namespace tare::targets::cuda

@@ -5,8 +5,8 @@
 #include "ir/scatter.h"
 #include "ir/sort.h"
 #include "ir/suppress.h"
+#include "targets/cuda/families.h"
 #include "targets/cuda/kernel_writer.h"
-#include "targets/cuda/templates.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -173,14 +173,22 @@ Kernel suppress_kernel(const ir::Graph& graph, const ir::Node& node) {
                        {.tactic = "suppress", .blocks = node.axes[0] * node.axes[1], .threads = kThreads});
 }
 
-}  // namespace
-
 Kernel routine_kernel(const ir::Graph& graph, const ir::Node& node) {
   if (const auto* scan = node.routine<ir::Scan>()) return scan_kernel(graph, node, *scan);
   if (const auto* sort = node.routine<ir::Sort>()) return sort_kernel(graph, node, *sort);
   if (const auto* scatter = node.routine<ir::Scatter>()) return scatter_kernel(graph, node, *scatter);
   ensure(node.routine<ir::Suppress>() != nullptr, "the CUDA target knows every routine");
   return suppress_kernel(graph, node);
+}
+
+}  // namespace
+
+Family routine_family() {
+  return {"routine", [](const Workload& workload) { return workload.node().routine() != nullptr; },
+          [](const Workload&) { return std::vector<Tactic>(1); },
+          [](const Workload& workload, const Tactic&) {
+            return routine_kernel(workload.graph, workload.node());
+          }};
 }
 
 }  // namespace tare::targets::cuda

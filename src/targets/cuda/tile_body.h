@@ -2,10 +2,18 @@
 
 #include <functional>
 
-#include "targets/cuda/gemm_tactics.h"
 #include "targets/cuda/lane_code.h"
 
 namespace tare::targets::cuda {
+
+// For each element of a product's result.
+struct EpilogueCost {
+  int operations = 0;  // in ir::cost_of()'s units
+  int load_bytes = 0;  // besides what is the same in every row
+  int store_bytes = 0;
+
+  auto operator<=>(const EpilogueCost&) const = default;
+};
 
 // A body's axes, seen as a batch of matrices.
 struct Matrices {

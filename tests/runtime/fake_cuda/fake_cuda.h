@@ -36,6 +36,7 @@ struct Controls {
   int version = 13000;
   int gpus = 1;
   int architecture = 90;
+  int multiprocessors = 132;
   std::size_t memory = std::size_t{1} << 30;
   CUresult init_result = CUDA_SUCCESS;
   CUresult fault = CUDA_SUCCESS;  // what every wait returns, as after a kernel's fault
