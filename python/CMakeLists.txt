@@ -16,8 +16,7 @@ nanobind_add_module(tare_python BACKEND_MODULE nanobind_backend STABLE_ABI_VERSI
   native/running.cpp)
 target_compile_options(tare_python PRIVATE -O0) # optimising takes a minute, and this code does no real work
 target_compile_definitions(tare_python PRIVATE TARE_VERSION="${PROJECT_VERSION}")
-target_include_directories(tare_python SYSTEM PRIVATE ${TARE_CUDA_INCLUDE_DIR})
-target_link_libraries(tare_python PRIVATE tare_builder tare_runtime ${CMAKE_DL_LIBS})
+target_link_libraries(tare_python PRIVATE tare_builder tare_runtime tare_device_cuda)
 target_link_options(tare_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 set_target_properties(tare_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
                       INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})

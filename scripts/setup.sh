@@ -8,7 +8,7 @@ venv=$build/venv
 export TARE_KERNEL_CACHE=${TARE_KERNEL_CACHE:-$build/kernel-cache} # and not the user's home
 
 packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev libxxhash-dev libprotozero-dev
-  libdnnl-dev libcli11-dev nlohmann-json3-dev libutf8proc-dev zlib1g-dev libgtest-dev
+  libdnnl-dev libcli11-dev nlohmann-json3-dev libutf8proc-dev libzip-dev libgtest-dev
   libgmock-dev librapidcheck-dev)
 
 say() { printf '\n== %s\n' "$*" >&2; }

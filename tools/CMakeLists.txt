@@ -1,16 +1,18 @@
 tare_find_package(CLI11 CLI11::CLI11)
 tare_find_package(nlohmann_json nlohmann_json::nlohmann_json)
 
-find_package(ZLIB REQUIRED)
+# Debian's package configuration for libzip asks for its commands, which are in another package.
+find_library(ZIP_LIBRARY zip REQUIRED)
+find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
 # Static where it can be, so that the commands run on a machine that lacks it.
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 
 tare_module(tare_tensor_files
-  SOURCES elements.cpp input_format.cpp npy.cpp npy_header.cpp npz.cpp raw.cpp tensor_proto.cpp zip.cpp
-  DEPENDS tare_base ZLIB::ZLIB)
+  SOURCES elements.cpp input_format.cpp npy.cpp npy_header.cpp npz.cpp raw.cpp tensor_proto.cpp
+  DEPENDS tare_onnx_proto ${ZIP_LIBRARY})
 target_include_directories(tare_tensor_files PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_include_directories(tare_tensor_files SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(tare_tensor_files SYSTEM PRIVATE ${ZIP_INCLUDE_DIR})
 
 # The commands reach the builder and the runtime through include/tare alone, as any application does.
 # From src/ they take only the file, text, number and process helpers of base.

@@ -30,7 +30,7 @@ class InputReader {
       switch (format) {
         case InputFormat::Npy: tensors.push_back(named(parse_npy(bytes.span()), file.name)); break;
         case InputFormat::Npz: tensors = read_archive(file, bytes.span()); break;
-        case InputFormat::TensorProto: tensors.push_back(read_proto(file, bytes.span())); break;
+        case InputFormat::TensorProto: tensors.push_back(read_proto(file, bytes)); break;
         case InputFormat::Raw: tensors.push_back(read_raw(file, bytes.span())); break;
       }
       return tensors;
@@ -57,7 +57,7 @@ class InputReader {
     return tensor;
   }
 
-  Tensor read_proto(const NamedFile& file, std::span<const std::byte> bytes) const {
+  Tensor read_proto(const NamedFile& file, const Bytes& bytes) const {
     Tensor tensor = parse_tensor_proto(bytes);
     if (!file.name.empty() || names_.size() == 1)
       return named(std::move(tensor), file.name.empty() ? names_.front() : file.name);

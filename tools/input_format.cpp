@@ -5,18 +5,15 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/file_kind.h"
 
 namespace tare::cli {
 namespace {
-
-using namespace std::string_view_literals;
 
 struct Kind {
   std::string_view name, remedy;
 };
 
-constexpr Kind kPointer{"a Git LFS pointer", "fetch the real file with `git lfs pull`"};
-constexpr Kind kPage{"an HTML page", "download the file itself, not the page that shows it"};
 constexpr Kind kPickle{"a PyTorch file or another Python pickle",
                        "save the tensor with numpy.save(FILE, tensor.numpy())"};
 constexpr Kind kImage{"an image", "decode and scale it as the model expects, and save that with numpy.save"};
@@ -25,16 +22,6 @@ constexpr Kind kContainer{"a format that Tare does not read",
                           "load the array in Python, and save it with numpy.save"};
 constexpr Kind kPacked{"a compressed file", "unpack it first"};
 constexpr Kind kModel{"a model or an engine", "give it as the model, and a file of data here"};
-
-// Each is long enough not to start raw data by chance.
-constexpr std::pair<std::string_view, Kind> kSignatures[] = {
-    {"version https://git-lfs", kPointer},
-    {"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46", kPickle},
-    {"\x89PNG\r\n", kImage},
-    {"\xff\xd8\xff\xe0\x00\x10JFIF"sv, kImage},
-    {"\x89HDF\r\n", kContainer},
-    {"\x89TARE", kModel},
-};
 
 constexpr std::pair<std::string_view, Kind> kExtensions[] = {
     {".pt", kPickle},     {".pth", kPickle},    {".ckpt", kPickle}, {".pkl", kPickle},
@@ -55,13 +42,6 @@ std::string_view without_byte_order_mark(std::string_view start) {
   return start.starts_with("\xEF\xBB\xBF") ? start.substr(3) : start;
 }
 
-bool is_page(std::string_view start) {
-  start = without_byte_order_mark(start);
-  const std::string text =
-      lower(std::string(start.substr(std::min(start.find_first_not_of(" \t\r\n"), start.size()))));
-  return text.starts_with("<!doctype html") || text.starts_with("<html") || text.starts_with("<?xml");
-}
-
 // Scripts give .txt to raw bytes too.
 bool is_text(std::string_view start) {
   return start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
@@ -80,12 +60,17 @@ bool is_text(std::string_view start) {
 InputFormat format_of(const std::filesystem::path& path, std::span<const std::byte> file) {
   const std::string_view start(reinterpret_cast<const char*>(file.data()),
                                std::min<std::size_t>(file.size(), 256));
-  if (start.starts_with("\x93NUMPY")) return InputFormat::Npy;
-  if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) return InputFormat::Npz;
-  for (const auto& [signature, kind] : kSignatures) {
-    if (start.starts_with(signature)) refuse(kind);
+  if (const FileGuess guess = guess_file_kind(file); guess.is_sure) {
+    switch (guess.kind) {
+      case FileKind::Npy: return InputFormat::Npy;
+      case FileKind::Zip: return InputFormat::Npz;
+      case FileKind::Pickle: refuse(kPickle);
+      case FileKind::Image: refuse(kImage);
+      case FileKind::Hdf5: refuse(kContainer);
+      case FileKind::TareEngine: refuse(kModel);
+      default: refuse({guess.name, guess.remedy});
+    }
   }
-  if (is_page(start)) refuse(kPage);
 
   const std::string extension = lower(path.extension().string());
   if (extension == ".npy") return InputFormat::Npy;

@@ -1,10 +1,10 @@
 #include "npy_header.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <optional>
 
+#include "base/data_type.h"
 #include "base/error.h"
 
 namespace tare::cli {
@@ -12,20 +12,12 @@ namespace {
 
 constexpr std::size_t kMaxRank = 64;  // NumPy's own limit
 
-constexpr std::array<std::pair<std::string_view, DataType>, 12> kTypeCodes{{
-    {"b1", DataType::Bool},
-    {"i1", DataType::Int8},
-    {"i2", DataType::Int16},
-    {"i4", DataType::Int32},
-    {"i8", DataType::Int64},
-    {"u1", DataType::UInt8},
-    {"u2", DataType::UInt16},
-    {"u4", DataType::UInt32},
-    {"u8", DataType::UInt64},
-    {"f2", DataType::Float16},
-    {"f4", DataType::Float32},
-    {"f8", DataType::Float64},
-}};
+// As "f4". Empty for bfloat16, which NumPy lacks.
+std::string code_of(DataType type) {
+  constexpr std::string_view kLetters = "fiub";  // by TypeKind
+  if (type == DataType::BFloat16) return "";
+  return fmt::format("{}{}", kLetters[static_cast<int>(traits_of(type).kind)], size_of(type));
+}
 
 [[noreturn]] void fail_damaged() {
   fail(ErrorCode::DamagedFile, "its .npy header is damaged; save the array again with numpy.save");
@@ -65,7 +57,6 @@ class Scanner {
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
     if (error != std::errc() || value < 0) fail_damaged();
     rest_.remove_prefix(end - rest_.data());
-    accept("L");  // Python 2
     return value;
   }
 
@@ -87,8 +78,8 @@ class Scanner {
 
 DataType type_of(std::string_view description) {
   const std::string_view code = description.substr(description.find_first_of("<>|=") == 0 ? 1 : 0);
-  for (const auto& [known, type] : kTypeCodes) {
-    if (code == known) return type;
+  for (const TypeTraits& known : kElementTypes) {
+    if (!code.empty() && code == code_of(known.type)) return known.type;
   }
   fail_type(code.starts_with("O") ? "pickled Python objects" : fmt::format("the type '{}'", description));
 }
@@ -121,13 +112,11 @@ NpyHeader parse_npy_header(std::string_view text) {
 }
 
 std::string format_npy_header(DataType type, const Shape& shape) {
-  const auto code =
-      std::find_if(kTypeCodes.begin(), kTypeCodes.end(), [&](auto& entry) { return entry.second == type; });
-  ensure(code != kTypeCodes.end(), "NumPy has the type");
+  ensure(!code_of(type).empty(), "NumPy has the type");
   std::string sizes;
   for (const std::int64_t size : shape) sizes += fmt::format("{}, ", size);
   return fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                     size_of(type) == 1 ? '|' : '<', code->first, sizes);
+                     size_of(type) == 1 ? '|' : '<', code_of(type), sizes);
 }
 
 }  // namespace tare::cli

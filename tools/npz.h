@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "tare/tensor.h"
-#include "zip.h"
+
+struct zip;
 
 namespace tare::cli {
 
@@ -21,8 +24,8 @@ class Npz {
   Tensor read(std::size_t index) const;
 
  private:
-  std::span<const std::byte> file_;
-  std::vector<ZipMember> members_;
+  std::shared_ptr<zip> archive_;
+  std::vector<std::uint64_t> members_;
   std::vector<std::string> names_;
 };
 

@@ -1,6 +1,6 @@
 #include "base/shared_library.h"
 #include "config.h"
-#include "driver.h"
+#include "cuda_state.h"
 #include "network.h"
 #include "runtime.h"
 #include "tare/gpu.h"

@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "driver.h"
+#include "cuda_state.h"
 #include "runner.h"
 #include "tare/queue.h"
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "driver.h"
+#include "cuda_state.h"
 
 namespace tare::nvinfer {
 namespace {

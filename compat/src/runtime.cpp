@@ -4,7 +4,7 @@
 #include <mutex>
 #include <set>
 
-#include "driver.h"
+#include "cuda_state.h"
 #include "engine.h"
 #include "plugins.h"
 

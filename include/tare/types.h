@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -24,45 +25,55 @@ enum class DataType : std::uint8_t {
   BFloat16 = 16,
 };
 
-// Bytes in one element; 0 for a number that is no DataType.
-constexpr std::size_t size_of(DataType type) {
-  switch (type) {
-    case DataType::Bool:
-    case DataType::Int8:
-    case DataType::UInt8: return 1;
-    case DataType::Float16:
-    case DataType::BFloat16:
-    case DataType::Int16:
-    case DataType::UInt16: return 2;
-    case DataType::Float32:
-    case DataType::Int32:
-    case DataType::UInt32: return 4;
-    case DataType::Float64:
-    case DataType::Int64:
-    case DataType::UInt64: return 8;
-  }
-  return 0;
+// No part of the API.
+namespace detail {
+
+enum class TypeKind : std::uint8_t { Float, Signed, Unsigned, Bool };
+
+struct TypeTraits {
+  DataType type;
+  std::string_view name;
+  int bits;
+  TypeKind kind;
+  DataType computed_as;  // in an expression
+};
+
+inline constexpr TypeTraits kElementTypes[] = {
+    {DataType::Float16, "float16", 16, TypeKind::Float, DataType::Float32},
+    {DataType::BFloat16, "bfloat16", 16, TypeKind::Float, DataType::Float32},
+    {DataType::Float32, "float32", 32, TypeKind::Float, DataType::Float32},
+    {DataType::Float64, "float64", 64, TypeKind::Float, DataType::Float64},
+    {DataType::Int8, "int8", 8, TypeKind::Signed, DataType::Int64},
+    {DataType::Int16, "int16", 16, TypeKind::Signed, DataType::Int64},
+    {DataType::Int32, "int32", 32, TypeKind::Signed, DataType::Int64},
+    {DataType::Int64, "int64", 64, TypeKind::Signed, DataType::Int64},
+    {DataType::UInt8, "uint8", 8, TypeKind::Unsigned, DataType::Int64},
+    {DataType::UInt16, "uint16", 16, TypeKind::Unsigned, DataType::Int64},
+    {DataType::UInt32, "uint32", 32, TypeKind::Unsigned, DataType::Int64},
+    {DataType::UInt64, "uint64", 64, TypeKind::Unsigned, DataType::UInt64},
+    {DataType::Bool, "bool", 8, TypeKind::Bool, DataType::Bool},
+};
+
+// By number, since the passes ask often.
+inline constexpr auto kTypesByNumber = [] {
+  std::array<TypeTraits, 32> all{};
+  all.fill({DataType{}, "unknown", 0, TypeKind::Bool, DataType{}});
+  for (const TypeTraits& traits : kElementTypes) all[static_cast<std::size_t>(traits.type)] = traits;
+  return all;
+}();
+
+constexpr const TypeTraits& traits_of(DataType type) {
+  const auto number = static_cast<std::size_t>(type);
+  return kTypesByNumber[number < kTypesByNumber.size() ? number : 0];
 }
 
+}  // namespace detail
+
+// Bytes in one element; 0 for a number that is no DataType.
+constexpr std::size_t size_of(DataType type) { return detail::traits_of(type).bits / 8; }
+
 // NumPy's name for the type.
-constexpr std::string_view name_of(DataType type) {
-  switch (type) {
-    case DataType::Float32: return "float32";
-    case DataType::UInt8: return "uint8";
-    case DataType::Int8: return "int8";
-    case DataType::UInt16: return "uint16";
-    case DataType::Int16: return "int16";
-    case DataType::Int32: return "int32";
-    case DataType::Int64: return "int64";
-    case DataType::Bool: return "bool";
-    case DataType::Float16: return "float16";
-    case DataType::Float64: return "float64";
-    case DataType::UInt32: return "uint32";
-    case DataType::UInt64: return "uint64";
-    case DataType::BFloat16: return "bfloat16";
-  }
-  return "unknown";
-}
+constexpr std::string_view name_of(DataType type) { return detail::traits_of(type).name; }
 
 // Tensors are dense and row-major.
 using Shape = std::vector<std::int64_t>;

@@ -2,9 +2,8 @@
 // been loaded first. No call here spoils a stream capture that some thread has under way.
 #pragma once
 
+#include "device/cuda/gpu.h"
 #include "tare/runtime.h"
-
-struct CUevent_st;
 
 namespace tare::python {
 
@@ -14,9 +13,6 @@ bool is_capturing(int device, Stream stream);
 class StreamMark {
  public:
   StreamMark(int device, Stream stream);
-  StreamMark(const StreamMark&) = delete;
-  StreamMark& operator=(const StreamMark&) = delete;
-  ~StreamMark();
 
   bool is_reached() const;
   void wait() const;
@@ -24,8 +20,8 @@ class StreamMark {
   void put_before(Stream stream) const;
 
  private:
-  int device_;
-  CUevent_st* event_ = nullptr;
+  device::cuda::OwnedEvent event_;
+  const device::cuda::Gpu& gpu_;
 };
 
 }  // namespace tare::python

@@ -4,19 +4,16 @@
 
 namespace tare {
 
-constexpr bool is_half(DataType type) { return type == DataType::Float16 || type == DataType::BFloat16; }
+using detail::kElementTypes, detail::traits_of, detail::TypeKind, detail::TypeTraits;
 
-constexpr bool is_float(DataType type) {
-  return is_half(type) || type == DataType::Float32 || type == DataType::Float64;
+constexpr bool is_float(DataType type) { return traits_of(type).kind == TypeKind::Float; }
+constexpr bool is_half(DataType type) { return is_float(type) && traits_of(type).bits == 16; }
+constexpr bool is_signed_integer(DataType type) { return traits_of(type).kind == TypeKind::Signed; }
+constexpr bool is_integer(DataType type) {
+  return is_signed_integer(type) || traits_of(type).kind == TypeKind::Unsigned;
 }
-
-constexpr bool is_integer(DataType type) { return !is_float(type) && type != DataType::Bool; }
 
 // The type that expressions use for a stored type: Float32, Float64, Int64, UInt64 or Bool.
-constexpr DataType compute_type(DataType stored) {
-  if (is_half(stored)) return DataType::Float32;
-  if (is_integer(stored) && stored != DataType::UInt64) return DataType::Int64;
-  return stored;
-}
+constexpr DataType compute_type(DataType stored) { return traits_of(stored).computed_as; }
 
 }  // namespace tare

@@ -63,4 +63,21 @@ std::string suggest(std::string_view unknown, std::span<const std::string> choic
                   : fmt::format("the choices are '{}'", all);
 }
 
+bool fits_pattern(std::string_view pattern, std::string_view name) {
+  // Whether the pattern so far fits the name's first i characters.
+  std::vector<bool> fits_first(name.size() + 1);
+  fits_first[0] = true;
+  for (const char sign : pattern) {
+    if (sign == '*') {
+      std::fill(std::find(fits_first.begin(), fits_first.end(), true), fits_first.end(), true);
+      continue;
+    }
+    for (std::size_t i = name.size(); i > 0; --i) {
+      fits_first[i] = fits_first[i - 1] && (sign == '?' || sign == name[i - 1]);
+    }
+    fits_first[0] = false;
+  }
+  return fits_first.back();
+}
+
 }  // namespace tare

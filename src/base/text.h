@@ -21,4 +21,8 @@ const std::string& nearest(std::string_view unknown, std::span<const std::string
 // "did you mean 'a'? The choices are 'a', 'b'", for a message about an unknown name.
 std::string suggest(std::string_view unknown, std::span<const std::string> choices);
 
+// In a pattern, * stands for any text and ? for one byte. Not fnmatch(), since exporters put brackets in
+// names.
+bool fits_pattern(std::string_view pattern, std::string_view name);
+
 }  // namespace tare

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "base/file_kind.h"
 #include "format/validate.h"
 
 namespace tare::format {
@@ -11,49 +12,20 @@ namespace {
 
 constexpr std::string_view kRestore = "copy it again, or rebuild it with `tare build`";
 
-// Ultralytics puts a 32-bit length and that much JSON before a plan.
-bool is_tensorrt_plan(std::string_view file) {
-  std::uint32_t json_bytes = 0;
-  if (file.size() > 4 && file[4] == '{') {
-    std::memcpy(&json_bytes, file.data(), sizeof json_bytes);
-    if (json_bytes < file.size() - 4) file.remove_prefix(4 + std::size_t{json_bytes});
-  }
-  return file.starts_with("ptrt") || file.starts_with("ftrt");
-}
-
-// A ModelProto opens with field 1, its small IR version, and goes on with another of its fields.
-bool is_onnx(std::string_view file) {
-  constexpr std::string_view kNextTags = "\x12\x1a\x22\x28\x32\x3a\x42";
-  return file.size() > 2 && file[0] == '\x08' && static_cast<unsigned char>(file[1]) < 64 &&
-         kNextTags.find(file[2]) != std::string_view::npos;
-}
-
-[[noreturn]] void refuse_foreign(std::string_view file) {
-  if (is_tensorrt_plan(file)) {
+[[noreturn]] void refuse_foreign(std::span<const std::byte> file) {
+  const FileGuess guess = guess_file_kind(file);
+  const auto refuse = [&](std::string_view remedy) {
+    fail(ErrorCode::NotAnEngine, "this is {}, not an engine; {}", guess.name, remedy);
+  };
+  if (guess.kind == FileKind::TensorRtPlan) {
     fail(ErrorCode::TensorRtPlan,
          "this is a TensorRT plan, which only TensorRT can run; rebuild from the ONNX file with "
          "`tare build model.onnx -o model.tare`");
   }
-  if (is_onnx(file)) {
-    fail(ErrorCode::NotAnEngine,
-         "this is an ONNX model, not an engine; build it first with `tare build model.onnx -o model.tare`");
-  }
-  if (file.starts_with("version https://git-lfs")) {
-    fail(ErrorCode::NotAnEngine,
-         "this is a Git LFS pointer, not an engine; fetch the file with `git lfs pull`");
-  }
-  if (file.starts_with("PK\x03\x04") ||
-      (file.size() > 1 && file[0] == '\x80' && file[1] >= 2 && file[1] <= 5)) {
-    fail(ErrorCode::NotAnEngine,
-         "this is a zip archive or a Python pickle, such as a PyTorch checkpoint, not an engine; export it "
-         "with "
-         "torch.onnx.export, and build that with `tare build model.onnx -o model.tare`");
-  }
-  if (const auto first = file.find_first_not_of("\xEF\xBB\xBF \t\r\n");
-      first < file.size() && file[first] == '<') {
-    fail(ErrorCode::NotAnEngine,
-         "this is an HTML page, not an engine; download the file itself, not the page that shows it");
-  }
+  if (!guess.remedy.empty()) refuse(guess.remedy);
+  if (guess.kind == FileKind::Onnx) refuse("build it first with `tare build model.onnx -o model.tare`");
+  if (guess.kind == FileKind::Zip || guess.kind == FileKind::Pickle)
+    refuse("export it with torch.onnx.export, and build that with `tare build model.onnx -o model.tare`");
   fail(ErrorCode::NotAnEngine,
        "this is not a Tare engine; make one with `tare build model.onnx -o model.tare`");
 }
@@ -65,7 +37,7 @@ Header read_header(const EngineSource& source) {
   if (file.empty()) fail(ErrorCode::EmptyFile, "the engine file is empty; {}", kRestore);
   const std::string_view start(reinterpret_cast<const char*>(file.data()), file.size());
   if (!std::string_view(kMagic.data(), kMagic.size()).starts_with(start.substr(0, kMagic.size()))) {
-    refuse_foreign(start);
+    refuse_foreign(file);
   }
   if (file.size() < sizeof(Header)) {
     fail(ErrorCode::TruncatedFile,

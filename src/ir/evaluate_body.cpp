@@ -65,7 +65,7 @@ void BodyEvaluator::run_instr(const Instr& instr, std::vector<Scalar>& out, std:
   const auto operand = [&](int number) {
     return values_[instr.args[std::min(number, arity(instr.op) - 1)]].data();
   };
-  const auto index = instr.op <= Op::AsIndex ? indices(instr.index) : std::vector<std::int64_t>();
+  const auto index = instr.op <= Op::Load ? indices(instr.index) : std::vector<std::int64_t>();
   if (instr.op == Op::Constant) return out.assign(count_, instr.constant);
   if (instr.op == Op::Result) return each([&](std::size_t i) { return results[i]; });
   if (instr.op == Op::Index) return each([&](std::size_t i) { return Scalar{.integer = index[i]}; });

@@ -5,89 +5,44 @@
 #include <string_view>
 
 #include "base/data_type.h"
+#include "base/scalar_ops.h"
 
 namespace tare::ir {
 
-// Scalar operations. Operands and results have compute types (see compute_type()), and the operands of
-// arithmetic share one type. Integers wrap.
-enum class Op : std::uint8_t {
-  // Leaves.
-  Constant,
-  Index,   // Instr::index, as an Int64
-  Load,    // element Instr::index of Instr::source, always in bounds
-  Result,  // what the node's Matmul, Conv or Attention gives at this position
-
-  AsIndex,  // an Int64 clamped to [0, Instr::index), for later indices to use as a computed variable
-  Convert,  // to Instr::type. Floats truncate and saturate to integers, NaN gives 0; to Bool is "not zero"
-  Narrow,   // rounds or wraps as if stored as Instr::narrow and loaded again
-
-  Neg,
-  Abs,
-  Not,  // logical for Bool, bitwise for integers, as are And, Or and Xor
-
-  // Floats only.
-  Floor,
-  Ceil,
-  Round,  // ties to even
-  Sqrt,
-  Exp,
-  Log,
-  Erf,
-  Tanh,
-  Sigmoid,
-  Gelu,
-  GeluTanh,
-  Sin,
-  Cos,
-  Tan,
-  Asin,
-  Acos,
-  Atan,
-  Sinh,
-  Cosh,
-  Asinh,
-  Acosh,
-  Atanh,
-
-  Add,
-  Sub,
-  Mul,
-  Div,  // integers truncate, and x / 0 is 0
-  Rem,  // has the dividend's sign; for integers x % 0 is 0
-  Pow,  // for integers a negative exponent gives 0, unless the base is 1 or -1
-  Min,  // NaN wins, as in Max, ReduceMin and ReduceMax
-  Max,
-  And,
-  Or,
-  Xor,
-  ShiftLeft,  // logical; by a count outside [0, 64) both shifts give 0
-  ShiftRight,
-
-  Equal,
-  Less,
-  LessEqual,
-
-  Select,  // operand 0 ? operand 1 : operand 2
-
-  // Whether Int64 operand 0 lies in [operand 1, operand 2]. If not, the run fails at Instr::site. It is never
-  // dead code. isolate_checks() moves each into a Check node before anything is fused.
-  Check,
-
-  // Over the reduced axes of a Reduce node.
-  ReduceSum,
-  ReduceProd,
-  ReduceMin,
-  ReduceMax,
+// What the passes and the targets need to know of an operation.
+enum OpTrait : unsigned {
+  kFloatOnly = 1,
+  kCompares = 2,    // the result is a Bool
+  kReduces = 4,     // over the reduced axes of a Reduce node
+  kSteps = 8,       // an error in an operand's last place may change the result wholly
+  kKeepsSize = 16,  // the result fits a 16-bit float about where the operand does
+  kGrows = 32,      // the result may overflow one, whatever the operand
+  kQuick = 64,      // a GPU has a quicker form, good to 16 bits
+  kClose = 128,     // and one between the two, for the result of a TF32 product
 };
 
-std::string_view name_of(Op op);
-int arity(Op op);
-// Roughly, in additions.
-int cost_of(Op op);
+#define TARE_ENUMERATOR(name, ...) name,
+enum class Op : std::uint8_t { TARE_IR_ONLY_OPS(TARE_ENUMERATOR) TARE_SCALAR_OPS(TARE_ENUMERATOR) };
+#undef TARE_ENUMERATOR
 
-constexpr bool is_reduction(Op op) { return op >= Op::ReduceSum; }
-constexpr bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
-constexpr bool needs_float(Op op) { return op >= Op::Floor && op <= Op::Atanh; }
+struct OpInfo {
+  std::string_view name;
+  int arity, cost;
+  unsigned traits;
+};
+
+#define TARE_ROW(name, ...) {__VA_ARGS__},
+inline constexpr OpInfo kOps[] = {TARE_IR_ONLY_OPS(TARE_ROW) TARE_SCALAR_OPS(TARE_ROW)};
+#undef TARE_ROW
+
+constexpr const OpInfo& info_of(Op op) { return kOps[static_cast<int>(op)]; }
+constexpr std::string_view name_of(Op op) { return info_of(op).name; }
+constexpr int arity(Op op) { return info_of(op).arity; }
+constexpr int cost_of(Op op) { return info_of(op).cost; }
+constexpr bool has(Op op, OpTrait trait) { return (info_of(op).traits & trait) != 0; }
+constexpr bool is_reduction(Op op) { return has(op, kReduces); }
+constexpr bool is_comparison(Op op) { return has(op, kCompares); }
+constexpr bool needs_float(Op op) { return has(op, kFloatOnly); }
 
 // A value of a compute type: floats use `real`; integers and Bool use `integer`. The other member is 0.
 struct Scalar {
@@ -101,6 +56,7 @@ Scalar identity_of(Op reduction, DataType type);
 
 // The reference meaning of Neg to LessEqual, on operands of `type`. Unary operations ignore `b`.
 Scalar apply(Op op, DataType type, Scalar a, Scalar b = {});
+// Floats truncate and saturate to integers, and NaN gives 0. To Bool is "not zero".
 Scalar convert(Scalar value, DataType from, DataType to);
 Scalar narrow(Scalar value, DataType stored);
 

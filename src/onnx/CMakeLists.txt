@@ -1,7 +1,9 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
+tare_module(tare_onnx_proto SOURCES fields.cpp tensor_fields.cpp DEPENDS tare_base)
+target_include_directories(tare_onnx_proto SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
 tare_module(tare_onnx
-  SOURCES call.cpp emitter.cpp expr.cpp external_data.cpp fields.cpp file_kind.cpp fraction.cpp import.cpp
+  SOURCES call.cpp emitter.cpp expr.cpp external_data.cpp foreign_files.cpp fraction.cpp import.cpp
           assumptions.cpp inputs.cpp interpolation.cpp known_values.cpp node_patterns.cpp open_sizes.cpp
           operator_table.cpp plugin_node.cpp plugin_shapes.cpp reader.cpp size_formula.cpp support.cpp symbolic.cpp
           io_types.cpp tensor.cpp window.cpp
@@ -13,5 +15,5 @@ tare_module(tare_onnx
           operators/detection.cpp operators/loop.cpp operators/random.cpp operators/recurrent.cpp
           operators/region.cpp operators/sampling.cpp operators/scatter.cpp operators/selection.cpp
           operators/sequence.cpp operators/signal.cpp operators/slice.cpp
-  DEPENDS tare_ir)
+  DEPENDS tare_ir tare_onnx_proto)
 target_include_directories(tare_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

@@ -1,32 +1,9 @@
 #include "onnx/node_patterns.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/text.h"
 
 namespace tare::onnx {
-namespace {
-
-// Not fnmatch(), since exporters put brackets in names.
-bool fits(std::string_view pattern, std::string_view name) {
-  // Whether the pattern so far fits the name's first i characters.
-  std::vector<bool> fits_first(name.size() + 1);
-  fits_first[0] = true;
-  for (const char sign : pattern) {
-    if (sign == '*') {
-      std::fill(std::find(fits_first.begin(), fits_first.end(), true), fits_first.end(), true);
-      continue;
-    }
-    for (std::size_t i = name.size(); i > 0; --i) {
-      fits_first[i] = fits_first[i - 1] && (sign == '?' || sign == name[i - 1]);
-    }
-    fits_first[0] = false;
-  }
-  return fits_first.back();
-}
-
-}  // namespace
 
 bool NodePatterns::match(const std::string& node) {
   if (patterns_.empty()) return false;
@@ -34,7 +11,8 @@ bool NodePatterns::match(const std::string& node) {
   bool is_matched = false;
   for (std::size_t i = 0; i < patterns_.size(); ++i) {
     const std::string& pattern = patterns_[i];
-    if (pattern.find_first_of("*?") == std::string::npos ? pattern != node : !fits(pattern, node)) continue;
+    if (pattern.find_first_of("*?") == std::string::npos ? pattern != node : !fits_pattern(pattern, node))
+      continue;
     is_used_[i] = true;
     is_matched = true;
   }

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "onnx/fields.h"
-#include "onnx/file_kind.h"
+#include "onnx/foreign_files.h"
 #include "onnx/model.h"
 #include "onnx/model_limits.h"
 

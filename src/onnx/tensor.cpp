@@ -1,79 +1,19 @@
 #include "onnx/tensor.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "onnx/errors.h"
 #include "onnx/fields.h"
 #include "onnx/model_limits.h"
+#include "onnx/tensor_fields.h"
 
 namespace tare::onnx {
 namespace {
 
-// A TensorProto. Its data is in one of four places.
-struct TensorFields {
-  std::vector<std::int64_t> dims;
-  std::int64_t type = 0;
-  std::optional<Bytes> raw;
-  std::vector<std::byte> floats, doubles;
-  std::vector<std::int64_t> integers;  // also the bits of 16-bit floats
-  std::map<std::string, std::string> external;
-  bool is_external = false;
-};
-
-void read_entry(const Bytes& message, std::map<std::string, std::string>& entries) {
-  std::string key, value;
-  for (Fields field(message); field.next();) {
-    if (field.number() == 1)
-      key = field.text();
-    else if (field.number() == 2)
-      value = field.text();
-  }
-  entries[key] = value;
-}
-
-TensorFields read_fields(const Bytes& message) {
-  TensorFields tensor;
-  for (Fields field(message); field.next();) {
-    switch (field.number()) {
-      case 1: field.append_integers(tensor.dims); break;
-      case 2: tensor.type = field.integer(); break;
-      case 3: unsupported("tensors stored in segments are not supported");
-      case 4: field.append_fixed(tensor.floats, sizeof(float)); break;
-      case 5:
-      case 7:
-      case 11: field.append_integers(tensor.integers); break;
-      case 9: tensor.raw = field.bytes(); break;
-      case 10: field.append_fixed(tensor.doubles, sizeof(double)); break;
-      case 13: read_entry(field.bytes(), tensor.external); break;
-      case 14: tensor.is_external = field.integer() == 1; break;
-    }
-  }
-  return tensor;
-}
-
-Bytes inline_data(TensorFields& tensor, DataType type) {
-  if (tensor.raw && !tensor.raw->empty()) return *tensor.raw;
-  if (type == DataType::Float32) return Bytes(std::move(tensor.floats));
-  if (type == DataType::Float64) return Bytes(std::move(tensor.doubles));
-  const std::size_t width = size_of(type);
-  std::vector<std::byte> bytes(tensor.integers.size() * width);
-  for (std::size_t i = 0; i < tensor.integers.size(); ++i) {
-    std::memcpy(&bytes[i * width], &tensor.integers[i], width);
-  }
-  return Bytes(std::move(bytes));
-}
-
-Bytes as_zeros_and_ones(const Bytes& bools) {
-  if (std::ranges::all_of(bools.span(), [](std::byte value) { return value <= std::byte{1}; })) return bools;
-  std::vector<std::byte> bytes;
-  for (const std::byte value : bools.span()) bytes.push_back(std::min(value, std::byte{1}));
-  return Bytes(std::move(bytes));
-}
-
 ir::Value decode_dense(const Bytes& message, ExternalData& external) {
-  TensorFields tensor = read_fields(message);
+  TensorFields tensor = read_tensor_fields(message);
+  if (tensor.has_segment) unsupported("tensors stored in segments are not supported");
   ir::Value value{.type = data_type(tensor.type), .shape = Dims(tensor.dims.begin(), tensor.dims.end())};
   check_shape(value.shape);
   const std::uint64_t size = value.bytes().constant();

@@ -150,9 +150,6 @@ class Estimator {
       case Op::Load: return values[instr.source].size;
       case Op::Result: return size_of_result(node);
       case Op::Convert: return is_integer(body.code[a].type) ? Size::Large : instrs_[a].size;
-      case Op::Exp:
-      case Op::Sinh:
-      case Op::Cosh: return Size::Large;
       case Op::ReduceProd: return std::max(instrs_[a].size, Size::Large);
       case Op::Sqrt: return root_of(instrs_[a].size);
       case Op::Pow: return size_of_power(body.code[b], instrs_[a].size);
@@ -163,17 +160,8 @@ class Estimator {
       case Op::Sub: return either(instrs_[a], instrs_[b]);
       case Op::Min:
       case Op::Max: return size_of_extreme(body, instr);
-      case Op::Neg:
-      case Op::Abs:
-      case Op::Floor:
-      case Op::Ceil:
-      case Op::Round:
-      case Op::Gelu:
-      case Op::GeluTanh:
-      case Op::ReduceSum:
-      case Op::ReduceMin:
-      case Op::ReduceMax: return instrs_[a].size;
-      default: return Size::Fits;
+      default:
+        return has(instr.op, kKeepsSize) ? instrs_[a].size : has(instr.op, kGrows) ? Size::Large : Size::Fits;
     }
   }
 

@@ -22,6 +22,8 @@ void read_npz(std::span<const std::byte> file) {
   for (std::size_t index = 0; index < archive.names().size(); ++index) use(archive.read(index));
 }
 
-void read_pb(std::span<const std::byte> file) { use(cli::parse_tensor_proto(file)); }
+void read_pb(std::span<const std::byte> file) {
+  use(cli::parse_tensor_proto(Bytes(std::vector(file.begin(), file.end()))));
+}
 
 }  // namespace tare::testing

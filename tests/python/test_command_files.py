@@ -159,7 +159,7 @@ CHECKPOINT = archive({"model/data.pkl": b"\x80\x02", "model/data/0": b""})
         ("x.npz", b"", "empty"),
         ("x.npz", STORED[:-30], "truncated"),
         ("x.npz", STORED.replace(LEFT.tobytes(), RIGHT.tobytes()), "damaged"),
-        ("x.npz", archive({"x.npy": npy(LEFT)}, compression=zipfile.ZIP_BZIP2), "zip method 12"),
+        ("x.npz", archive({"x.npy": npy(LEFT)}, compression=zipfile.ZIP_LZMA), "kind of compression"),
         ("x.npz", archive({"x.npy": npy(np.array([{}]))}), "array 'x': it holds pickled"),
         ("x.npz", archive({"notes.txt": b""}), "no .npy file"),
         ("x.npz", POINTER, "git lfs pull"),

@@ -44,7 +44,7 @@ def pass_through(target, declared, content, status=0):
         npy(np.asfortranarray(ARRAY)),
         npy(ARRAY.astype(">f4")),
         npy(np.asfortranarray(ARRAY.astype(">f8"))),
-        npy_with_header('{"shape":(2L,3L,4L,),"fortran_order":False,"descr":"=f4"}\n'),
+        npy_with_header('{"shape":(2,3,4,),"fortran_order":False,"descr":"=f4"}\n'),
     ],
     ids=["v1", "v2", "v3", "fortran", "big-endian", "all-at-once", "another-writer"],
 )

@@ -44,12 +44,6 @@ Entry take_entry(const Argument& argument, std::string_view& text) {
   return entry;
 }
 
-bool fits(const std::string& pattern, const std::string& name) {
-  const std::size_t star = pattern.find('*');
-  return name.size() + 1 >= pattern.size() && name.starts_with(pattern.substr(0, star)) &&
-         name.ends_with(pattern.substr(star + 1));
-}
-
 }  // namespace
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -74,7 +68,7 @@ std::vector<std::size_t> matches_of(const Entry& entry, std::span<const std::str
   if (const auto index = cli::look_up(names, entry.name)) return {*index};
   std::vector<std::size_t> matches;
   for (std::size_t index = 0; is_pattern(entry.name) && index < names.size(); ++index) {
-    if (fits(cli::composed(entry.name), cli::composed(names[index]))) matches.push_back(index);
+    if (fits_pattern(cli::composed(entry.name), cli::composed(names[index]))) matches.push_back(index);
   }
   return matches;
 }

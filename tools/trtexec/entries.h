@@ -24,7 +24,7 @@ std::vector<Entry> parse_entries(std::span<const Argument> arguments);
 
 inline bool is_pattern(std::string_view name) { return name.find('*') != std::string_view::npos; }
 
-// The indices of the names that the entry's fits, where its first * stands for any text.
+// The indices of the names that the entry's fits, where * stands for any text.
 std::vector<std::size_t> matches_of(const Entry& entry, std::span<const std::string> names);
 
 // For each input, the last entry that names it, or else the last that fits it, or else null. Throws for an

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/scalar_ops.h"
 #include "device/cpu/kernels.h"
 #include "device/cpu/scalar_ops.h"
 #include "device/cpu/vectorize.h"
@@ -66,45 +67,45 @@ void fold_rows(void* out, const void* in, std::int64_t rows, std::int64_t column
   }
 }
 
-// These give null unless `op` is one of `ops`.
-
-template <class T, CpuOp... ops>
-Kernel vector_kernel(CpuOp op) {
-  Kernel found = nullptr;
-  ((found = op == ops ? vectorized<apply_block<ops, T>>() : found), ...);
-  return found;
+template <class T>
+constexpr bool is_defined(CpuOp op) {
+  using enum format::CpuOp;
+  if (op < Neg) return op == Select;
+  const bool is_for_integers = op == Not || (op >= And && op < Equal),
+             is_for_floats = op >= Floor && op < Add;
+  return std::is_integral_v<T> ? !is_for_floats : !is_for_integers;
 }
 
-// For operations that call the C library or divide integers, which wider vectors do not help.
-template <class T, CpuOp... ops>
-Kernel scalar_kernel(CpuOp op) {
-  Kernel found = nullptr;
-  ((found = op == ops ? apply_block<ops, T> : found), ...);
-  return found;
+// Wider vectors do not help operations that call the C library or divide integers.
+template <class T>
+constexpr bool gains_from_vectors(CpuOp op) {
+  using enum format::CpuOp;
+  if (op >= Exp && op < Add) return std::is_same_v<T, float> && op < Sin;  // float_math.h has these
+  if (op == Div) return std::is_floating_point_v<T>;
+  return op != Rem && op != Pow && (op < ShiftLeft || op >= Equal);
+}
+
+template <class T, CpuOp op>
+Kernel kernel_of() {
+  if constexpr (!is_defined<T>(op)) {
+    return nullptr;
+  } else if constexpr (gains_from_vectors<T>(op)) {
+    return vectorized<apply_block<op, T>>();
+  } else {
+    return apply_block<op, T>;
+  }
 }
 
 template <class T>
 Kernel kernel_for(CpuOp op) {
-  using enum format::CpuOp;
-  if (const Kernel found =
-          vector_kernel<T, Neg, Abs, Add, Sub, Mul, Min, Max, Equal, Less, LessEqual, Select>(op)) {
-    return found;
-  }
-  if constexpr (std::is_integral_v<T>) {
-    if (const Kernel found = vector_kernel<T, Not, And, Or, Xor>(op)) return found;
-    return scalar_kernel<T, Div, Rem, Pow, ShiftLeft, ShiftRight, FloorDiv, FloorMod>(op);
-  } else {
-    if (const Kernel found = vector_kernel<T, Div, Floor, Ceil, Round, Sqrt>(op)) return found;
-    if (const Kernel found =
-            scalar_kernel<T, Rem, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh>(
-                op)) {
-      return found;
-    }
-    if constexpr (std::is_same_v<T, float>) {
-      return vector_kernel<T, Exp, Log, Erf, Tanh, Sigmoid, Gelu, GeluTanh>(op);
-    } else {
-      return scalar_kernel<T, Exp, Log, Erf, Tanh, Sigmoid, Gelu, GeluTanh>(op);
-    }
+  switch (op) {
+#define TARE_CASE(name, ...) \
+  case CpuOp::name: return kernel_of<T, CpuOp::name>();
+    TARE_SCALAR_OPS(TARE_CASE)
+    TARE_CASE(FloorDiv, )
+    TARE_CASE(FloorMod, )
+#undef TARE_CASE
+    default: return nullptr;
   }
 }
 

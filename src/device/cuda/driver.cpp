@@ -1,5 +1,6 @@
 #include "device/cuda/driver.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -14,6 +15,7 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_init();
 namespace tare::device::cuda {
 namespace {
 
+constexpr const char* kDriverFile = "libcuda.so.1";
 constexpr int kOldestVersion = 12000;
 constexpr std::string_view kOrUseCpu = "or build the engine with --target cpu";
 
@@ -49,7 +51,7 @@ std::atomic<bool> is_forked{false};
 
 Driver open_driver() {
   std::string why_not;
-  const auto library = SharedLibrary::open("libcuda.so.1", why_not);
+  const auto library = SharedLibrary::open(kDriverFile, why_not);
   // The loader gives the bare name only for a library that it did not find.
   if (!library && why_not.starts_with("libcuda.so.1:")) fail_without_driver(why_not);
   if (!library) {
@@ -143,6 +145,14 @@ bool is_kernel_fault(CUresult result) {
 const Driver& driver() {
   static const Driver table = open_driver();
   return table;
+}
+
+const Driver* driver_if_loaded() try {
+  static std::atomic<bool> is_loaded{false};
+  if (!is_loaded && dlopen(kDriverFile, RTLD_NOW | RTLD_NOLOAD) != nullptr) is_loaded = true;
+  return is_loaded ? &driver() : nullptr;
+} catch (const Error&) {
+  return nullptr;
 }
 
 CUdevice find_gpu(int device) {

@@ -7,6 +7,7 @@
 
 // Every driver call that Tare makes, under the name that libcuda has exported since CUDA 12.0.
 #define TARE_CUDA_CALLS(X)             \
+  X(cuCtxGetDevice)                    \
   X(cuCtxPopCurrent_v2)                \
   X(cuCtxPushCurrent_v2)               \
   X(cuCtxSetLimit)                     \
@@ -80,6 +81,9 @@ struct Driver {
 
 // Opens libcuda on first use. Throws NoDriver, OldDriver or DeviceFailure.
 const Driver& driver();
+
+// Null unless the process has loaded a driver that Tare can use. It never loads one.
+const Driver* driver_if_loaded();
 
 // Starts the driver, and finds GPU number `device`. Only NoDriver and NoGpu mean that there is none.
 CUdevice find_gpu(int device);

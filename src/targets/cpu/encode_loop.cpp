@@ -13,58 +13,10 @@ using format::CpuOp;
 
 CpuOp file_op(ir::Op op) {
   switch (op) {
-    case ir::Op::Constant: return CpuOp::Constant;
-    case ir::Op::Index: return CpuOp::Index;
-    case ir::Op::Load: return CpuOp::Load;
-    case ir::Op::Convert: return CpuOp::Convert;
-    case ir::Op::Narrow: return CpuOp::Narrow;
-    case ir::Op::Neg: return CpuOp::Neg;
-    case ir::Op::Abs: return CpuOp::Abs;
-    case ir::Op::Not: return CpuOp::Not;
-    case ir::Op::Floor: return CpuOp::Floor;
-    case ir::Op::Ceil: return CpuOp::Ceil;
-    case ir::Op::Round: return CpuOp::Round;
-    case ir::Op::Sqrt: return CpuOp::Sqrt;
-    case ir::Op::Exp: return CpuOp::Exp;
-    case ir::Op::Log: return CpuOp::Log;
-    case ir::Op::Erf: return CpuOp::Erf;
-    case ir::Op::Tanh: return CpuOp::Tanh;
-    case ir::Op::Sigmoid: return CpuOp::Sigmoid;
-    case ir::Op::Gelu: return CpuOp::Gelu;
-    case ir::Op::GeluTanh: return CpuOp::GeluTanh;
-    case ir::Op::Sin: return CpuOp::Sin;
-    case ir::Op::Cos: return CpuOp::Cos;
-    case ir::Op::Tan: return CpuOp::Tan;
-    case ir::Op::Asin: return CpuOp::Asin;
-    case ir::Op::Acos: return CpuOp::Acos;
-    case ir::Op::Atan: return CpuOp::Atan;
-    case ir::Op::Sinh: return CpuOp::Sinh;
-    case ir::Op::Cosh: return CpuOp::Cosh;
-    case ir::Op::Asinh: return CpuOp::Asinh;
-    case ir::Op::Acosh: return CpuOp::Acosh;
-    case ir::Op::Atanh: return CpuOp::Atanh;
-    case ir::Op::Add: return CpuOp::Add;
-    case ir::Op::Sub: return CpuOp::Sub;
-    case ir::Op::Mul: return CpuOp::Mul;
-    case ir::Op::Div: return CpuOp::Div;
-    case ir::Op::Rem: return CpuOp::Rem;
-    case ir::Op::Pow: return CpuOp::Pow;
-    case ir::Op::Min: return CpuOp::Min;
-    case ir::Op::Max: return CpuOp::Max;
-    case ir::Op::And: return CpuOp::And;
-    case ir::Op::Or: return CpuOp::Or;
-    case ir::Op::Xor: return CpuOp::Xor;
-    case ir::Op::ShiftLeft: return CpuOp::ShiftLeft;
-    case ir::Op::ShiftRight: return CpuOp::ShiftRight;
-    case ir::Op::Equal: return CpuOp::Equal;
-    case ir::Op::Less: return CpuOp::Less;
-    case ir::Op::LessEqual: return CpuOp::LessEqual;
-    case ir::Op::Select: return CpuOp::Select;
-    case ir::Op::Check: return CpuOp::Check;
-    case ir::Op::ReduceSum: return CpuOp::ReduceSum;
-    case ir::Op::ReduceProd: return CpuOp::ReduceProd;
-    case ir::Op::ReduceMin: return CpuOp::ReduceMin;
-    case ir::Op::ReduceMax: return CpuOp::ReduceMax;
+#define TARE_CASE(name, ...) \
+  case ir::Op::name: return CpuOp::name;
+    TARE_SCALAR_OPS(TARE_CASE)
+#undef TARE_CASE
     case ir::Op::AsIndex:
     case ir::Op::Result: break;
   }

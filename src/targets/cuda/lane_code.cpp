@@ -19,18 +19,9 @@ Body over_coordinates(const Graph& graph, const Body& body, const Dims& position
   return builder.finish();
 }
 
-bool has_quick_form(const Instr& instr) {
-  return instr.type == DataType::Float32 &&
-         (instr.op == Op::Exp || instr.op == Op::Div || instr.op == Op::Sigmoid || instr.op == Op::Gelu ||
-          instr.op == Op::GeluTanh);
-}
+bool has_quick_form(const Instr& instr) { return instr.type == DataType::Float32 && has(instr.op, kQuick); }
 
 // A last-place error is harmless in a value, but not in what is floored, compared or made an index.
-bool takes_steps(const Instr& instr) {
-  return instr.op == Op::Floor || instr.op == Op::Ceil || instr.op == Op::Round || instr.op == Op::Rem ||
-         is_comparison(instr.op) || instr.op == Op::Convert;
-}
-
 bool tolerates_quick_forms(const Graph& graph, const Body& body, bool has_tf32_result) {
   std::vector<bool> is_approximate, follows_tf32;
   for (const Instr& instr : body.code) {
@@ -41,7 +32,7 @@ bool tolerates_quick_forms(const Graph& graph, const Body& body, bool has_tf32_r
     const bool inherits = any_operand(is_approximate);
     follows_tf32.push_back(instr.op == Op::Result ? has_tf32_result : any_operand(follows_tf32));
     const bool tests_for_nan = instr.op == Op::Equal && instr.args[0] == instr.args[1];
-    if (inherits && takes_steps(instr) && !tests_for_nan) return false;
+    if (inherits && has(instr.op, kSteps) && !tests_for_nan) return false;
     is_approximate.push_back(inherits || has_quick_form(instr));
   }
   return std::all_of(body.stores.begin(), body.stores.end(), [&](const Store& store) {
@@ -189,7 +180,7 @@ std::string LaneCode::literal(DataType type, Scalar value) const {
 
 std::string_view LaneCode::form_of(const Instr& instr) const {
   if (!is_rounded_ || !has_quick_form(instr)) return "op";
-  return has_tf32_result_ && (instr.op == Op::Gelu || instr.op == Op::GeluTanh) ? "close" : "quick";
+  return has_tf32_result_ && has(instr.op, kClose) ? "close" : "quick";
 }
 
 std::string LaneCode::expression(const Instr& instr) {
