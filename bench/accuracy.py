@@ -5,10 +5,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import processes, report
-from bench.cache import Cache
-from bench.cases import EXPORTERS, PRETRAINED, SEEDED, TOLERANCE, Case, relative_error
-from bench.tare import Tare
+from bench.harness import processes, report
+from bench.harness.cache import Cache
+from bench.harness.tare import Tare
+from bench.models.cases import EXPORTERS, PRETRAINED, SEEDED, TOLERANCE, Case, relative_error
 
 
 def main() -> int:

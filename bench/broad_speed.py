@@ -11,11 +11,11 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bench import processes, report
-from bench.cache import Cache
-from bench.peer import Peer
-from bench.tare import Tare
-from bench.whole_cases import MODELS, SPEED_SIZES
+from bench.harness import processes, report
+from bench.harness.cache import Cache
+from bench.harness.tare import Tare
+from bench.models.whole_cases import MODELS, SPEED_SIZES
+from bench.peers.peer import Peer
 
 COLUMNS = {"tare_ms": ".3f", "eager_ms": ".3f", "compiled_ms": ".3f", "has_graph": "d", "speedup": ".2f"}
 

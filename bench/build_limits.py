@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import build_models, processes, report
-from bench.cache import onnxruntime_session
-from bench.cases import TOLERANCE, Array, relative_error
+from bench.harness import processes, report
+from bench.harness.cache import onnxruntime_session
+from bench.models import build_models
+from bench.models.cases import TOLERANCE, Array, relative_error
 
 MIB = 1 << 20
 LENET = processes.ROOT / "examples/lenet/lenet.onnx"

@@ -4,7 +4,7 @@ import re
 
 import matplotlib.pyplot as plt
 
-from bench.processes import ROOT
+from bench.harness.processes import ROOT
 
 COLOURS = {"1": "#1f6feb", "32": "#d9822b"}  # by batch
 

@@ -6,10 +6,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench import processes, report
-from bench.cache import Cache, onnxruntime_session
-from bench.cases import EXPORTERS, SEEDED, TOLERANCE, Array, Case, relative_error
-from bench.tare import Tare
+from bench.harness import processes, report
+from bench.harness.cache import Cache, onnxruntime_session
+from bench.harness.tare import Tare
+from bench.models.cases import EXPORTERS, SEEDED, TOLERANCE, Array, Case, relative_error
 
 COLUMNS = {"tare_ms": ".2f", "peer_ms": ".2f", "speedup": ".2f", "relative_error": ".2e"}
 

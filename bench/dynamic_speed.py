@@ -9,11 +9,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from bench import processes, report
-from bench.cache import Cache
-from bench.cases import EXPORTERS, TOLERANCE
-from bench.tare import Tare
-from bench.whole_cases import MODELS
+from bench.harness import processes, report
+from bench.harness.cache import Cache
+from bench.harness.tare import Tare
+from bench.models.cases import EXPORTERS, TOLERANCE
+from bench.models.whole_cases import MODELS
 
 MOST_RATIO = 1.15
 KINDS = ("fixed", "dynamic")

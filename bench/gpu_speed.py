@@ -12,11 +12,11 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bench import processes, report
-from bench.cache import Cache
-from bench.cases import EXPORTERS, MATMUL, MATMUL_SIZE, SEEDED, TOLERANCE, Case, relative_error
-from bench.peer import MIB, Peer
-from bench.tare import Tare
+from bench.harness import processes, report
+from bench.harness.cache import Cache
+from bench.harness.tare import Tare
+from bench.models.cases import EXPORTERS, MATMUL, MATMUL_SIZE, SEEDED, TOLERANCE, Case, relative_error
+from bench.peers.peer import MIB, Peer
 
 COLUMNS = {
     "tare_ms": ".3f",
@@ -27,6 +27,7 @@ COLUMNS = {
     "relative_error": ".2e",
 }
 TUNING_COLUMNS = {"tuning_s": ".1f", "untuned_over_tuned": ".3f"}
+TURING_COLUMNS = {"turing_ms": ".3f", "turing_over_portable": ".2f"}
 PORTABLE_COLUMNS = {"portable_ms": ".3f", "portable_over_own": ".2f"}
 
 
@@ -39,6 +40,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--no-peer", action="store_true", help="time only Tare; check it against onnxruntime")
     parser.add_argument("--profile", type=Path, help="add the time of each of Tare's kernels to this file")
     parser.add_argument("--portable", action="store_true", help="also time portable engines, untuned")
+    parser.add_argument(
+        "--turing", action="store_true", help="also time sm_75's FP16 kernels on this GPU; implies --portable"
+    )
     parser.add_argument("--tune", action="store_true", help="time tuned engines, and compare the untuned")
     parser.add_argument("--timing-caches", type=Path, help="with --tune, keep each case's cache and log here")
     return parser
@@ -66,6 +70,11 @@ class Benchmark:
         tasks: dict[str, Callable[[], object]] = {"engine": partial(build, "cuda")}
         if self._args.portable:
             tasks["portable engine"] = partial(build, "portable")
+        if self._args.turing:
+            program, engine = self._args.tare.with_name("tare-build-tier"), self._engine(case, "turing")
+            tasks["Turing engine"] = lambda: processes.run(
+                [program, 75, self._model(case), engine], self._args.timeout
+            )
         if peer:
             tasks["peer"] = peer.next_line
         if not peer or self._dtype == "fp32":
@@ -103,6 +112,9 @@ class Benchmark:
         if self._args.portable:
             row["portable_ms"] = self._time(case, "portable", "portable")["latency_ms"]["median"]
             row["portable_over_own"] = row["portable_ms"] / row["untuned_ms"]
+        if self._args.turing:
+            row["turing_ms"] = self._time(case, "turing", "turing")["latency_ms"]["median"]
+            row["turing_over_portable"] = row["turing_ms"] / row["portable_ms"]
         if peer:
             theirs, expected = peer.measure(row["tare_ms"])
             row |= theirs
@@ -110,16 +122,19 @@ class Benchmark:
         if not peer or self._dtype == "fp32":
             expected = self._cache.expected(case, "legacy")
         inputs = self._cache.inputs(case, self._dtype)
-        engines = [self._engine(case, target) for target in ["cuda", *["portable"] * self._args.portable]]
+        targets = ["cuda", *["portable"] * self._args.portable, *["turing"] * self._args.turing]
+        engines = [self._engine(case, target) for target in targets]
         error = max(relative_error(self._tare.run(case, engine, inputs), expected) for engine in engines)
         return report.judge(row, error, TOLERANCE[self._args.precision])
 
 
 def main() -> int:
     args = _parser().parse_args()
+    args.portable |= args.turing
     cases = [Case(model, batch) for model in args.models for batch in args.batches]
     cases += [Case(MATMUL, MATMUL_SIZE)] * args.matmul
     columns = COLUMNS | (TUNING_COLUMNS if args.tune else {}) | (PORTABLE_COLUMNS if args.portable else {})
+    columns |= TURING_COLUMNS if args.turing else {}
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         benchmark = Benchmark(args, folder)

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import processes, report
-from bench.cache import Cache, onnxruntime_session
-from bench.cases import EXPORTERS, TOLERANCE, Array, relative_error
-from bench.tare import Tare
-from bench.tf32_peer import write_rounded
-from bench.whole_cases import MODELS
+from bench.harness import processes, report
+from bench.harness.cache import Cache, onnxruntime_session
+from bench.harness.tare import Tare
+from bench.models.cases import EXPORTERS, TOLERANCE, Array, relative_error
+from bench.models.whole_cases import MODELS
+from bench.peers.tf32_peer import write_rounded
 
 LEAST_DEPENDENCE = 0.03  # three times the FP16 tolerance
 TF32_MARGIN = 1.5  # over onnxruntime's own error with rounded operands

@@ -36,10 +36,40 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   add_link_options(-fno-fast-math)
 endif()
 
-# An internal static library. It may include only the modules that it names under DEPENDS.
+# The files of a folder that match a pattern, less those of any folder within it that has its own CMakeLists.txt.
+function(tare_own_files result folder pattern)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/${pattern})
+  file(GLOB others ${folder}/*/CMakeLists.txt)
+  foreach(other ${others})
+    cmake_path(GET other PARENT_PATH other)
+    file(GLOB_RECURSE theirs ${other}/${pattern})
+    list(REMOVE_ITEM files "" ${theirs})
+  endforeach()
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# Neither src/ nor tools/ is on any include path. A target sees a folder's headers through links in the build folder,
+# so it can include only its own and those of what it depends on.
+function(tare_use_headers target scope folder)
+  tare_own_files(headers ${folder} *.h)
+  set(links ${PROJECT_BINARY_DIR}/modules/${target})
+  foreach(header ${headers})
+    cmake_path(RELATIVE_PATH header BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE name)
+    if(name MATCHES "^(src|tools)/(.*)/([^/]*)$")
+      file(MAKE_DIRECTORY ${links}/${CMAKE_MATCH_2})
+      file(CREATE_LINK ${header} ${links}/${CMAKE_MATCH_2}/${CMAKE_MATCH_3} SYMBOLIC)
+    endif()
+  endforeach()
+  target_include_directories(${target} ${scope} ${links} ${PROJECT_SOURCE_DIR}/include)
+endfunction()
+
+# An internal static library of this folder's sources, or of SOURCES.
 function(tare_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
+  if(NOT ARG_SOURCES)
+    tare_own_files(ARG_SOURCES ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  endif()
   add_library(${name} STATIC ${ARG_SOURCES})
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  tare_use_headers(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${ARG_DEPENDS})
 endfunction()

@@ -6,8 +6,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
 venv=$build/venv
 export TARE_KERNEL_CACHE=${TARE_KERNEL_CACHE:-$build/kernel-cache} # and not the user's home
+export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache}
 
-packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev libxxhash-dev libprotozero-dev
+packages=(g++ ccache cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev libxxhash-dev libprotozero-dev
   libdnnl-dev libcli11-dev nlohmann-json3-dev libutf8proc-dev libzip-dev libgtest-dev
   libgmock-dev librapidcheck-dev)
 

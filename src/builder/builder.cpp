@@ -7,10 +7,10 @@
 #include "builder/choose_target.h"
 #include "builder/compile.h"
 #include "builder/import_profiles.h"
-#include "onnx/assumptions.h"
-#include "onnx/model.h"
-#include "passes/independent_rows.h"
+#include "onnx/proto/model.h"
+#include "onnx/shapes/assumptions.h"
 #include "passes/passes.h"
+#include "passes/schedule/independent_rows.h"
 #include "tuner/tuner.h"
 
 namespace tare {

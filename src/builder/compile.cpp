@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "builder/memory_limit.h"
-#include "ir/print.h"
-#include "ir/verify.h"
-#include "passes/independent_rows.h"
+#include "ir/core/print.h"
+#include "ir/core/verify.h"
+#include "passes/schedule/independent_rows.h"
 #include "plan/checker.h"
 
 namespace tare::builder {

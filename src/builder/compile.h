@@ -1,7 +1,7 @@
 #pragma once
 
 #include "format/image.h"
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 #include "passes/pipeline.h"
 #include "tare/builder.h"
 #include "targets/target.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 #include "tare/builder.h"
 
 namespace tare::builder {

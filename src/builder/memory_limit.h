@@ -4,7 +4,7 @@
 #include <span>
 
 #include "format/image.h"
-#include "passes/memory.h"
+#include "passes/schedule/memory.h"
 #include "tare/logger.h"
 
 namespace tare::builder {

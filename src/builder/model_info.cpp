@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "onnx/import.h"
-#include "onnx/support.h"
-#include "onnx/tensor.h"
+#include "onnx/import/import.h"
+#include "onnx/import/support.h"
+#include "onnx/import/tensor.h"
 
 namespace tare {
 namespace {

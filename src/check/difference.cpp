@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/op.h"
+#include "ir/core/op.h"
 
 namespace tare::checker {
 namespace {

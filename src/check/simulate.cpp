@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/indexing.h"
-#include "ir/matrices.h"
+#include "ir/core/indexing.h"
+#include "ir/core/matrices.h"
 #include "passes/editing.h"
 
 namespace tare::checker {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 
 namespace tare::checker {
 

@@ -4,7 +4,7 @@
 
 #include "check/difference.h"
 #include "check/simulate.h"
-#include "ir/regions.h"
+#include "ir/core/regions.h"
 #include "targets/cpu/cpu_target.h"
 
 namespace tare::checker {
@@ -49,7 +49,7 @@ Trial::Trial(const Bench& bench, Graph imported) : bench_(bench), engine_(std::m
   for (const Node& node : engine_.nodes) {
     origins_.insert(node.origins.begin(), node.origins.end());
     if (!node.views().empty()) products_.insert(node.origins.begin(), node.origins.end());
-    if (node.is_loop() && engine_.is_output(node.outputs().front()) && !node.inputs().empty()) {
+    if (node.is_map_or_reduce() && engine_.is_output(node.outputs().front()) && !node.inputs().empty()) {
       output_authors_[node.outputs().front()] = engine_[node.inputs().front()].name;
     }
   }

@@ -1,1 +1,1 @@
-tare_module(tare_device SOURCES fault_record.cpp plugin_steps.cpp DEPENDS tare_format tare_plugin)
+tare_module(tare_device DEPENDS tare_format tare_plugin)

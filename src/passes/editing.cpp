@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ir/indexing.h"
-#include "ir/repack.h"
+#include "ir/core/indexing.h"
+#include "ir/eval/repack.h"
 
 namespace tare::passes {
 

@@ -3,7 +3,7 @@
 #include <set>
 #include <vector>
 
-#include "ir/body_builder.h"
+#include "ir/core/body_builder.h"
 
 // What the passes share for reading and changing a graph.
 namespace tare::passes {

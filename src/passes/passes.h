@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 #include "tare/logger.h"
 
 // Each pass keeps the graph's meaning and leaves it valid. pipeline.cpp gives their order.

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/verify.h"
+#include "ir/core/verify.h"
 
 namespace tare::passes {
 namespace {

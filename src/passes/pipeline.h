@@ -3,8 +3,8 @@
 #include <functional>
 #include <string_view>
 
-#include "passes/memory.h"
 #include "passes/passes.h"
+#include "passes/schedule/memory.h"
 
 namespace tare::passes {
 

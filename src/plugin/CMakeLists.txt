@@ -1,1 +1,1 @@
-tare_module(tare_plugin SOURCES catalog.cpp instance.cpp library.cpp node.cpp DEPENDS tare_base)
+tare_module(tare_plugin DEPENDS tare_base)

@@ -1,7 +1,7 @@
 #include "targets/plugin_step.h"
 
 #include "base/text.h"
-#include "ir/plugin_call.h"
+#include "ir/routines/plugin_call.h"
 #include "plugin/catalog.h"
 
 namespace tare::targets {

@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "ir/evaluate.h"
-#include "ir/plugin_call.h"
-#include "ir/read_size.h"
-#include "ir/regions.h"
-#include "ir/require_equal.h"
+#include "ir/core/regions.h"
+#include "ir/eval/evaluate.h"
+#include "ir/routines/plugin_call.h"
+#include "ir/routines/read_size.h"
+#include "ir/routines/require_equal.h"
 #include "targets/plugin_step.h"
 
 namespace tare::targets {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "format/image.h"
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 
 namespace tare::targets {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string_view>
 
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 #include "targets/program_writer.h"
 
 namespace tare::targets {

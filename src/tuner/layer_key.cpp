@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "ir/print.h"
-#include "targets/cuda/products.h"
+#include "ir/core/print.h"
+#include "targets/cuda/families/products.h"
 
 // Expressions are described by their values, so that a change to how Dim simplifies them leaves keys alone.
 namespace tare::tuner {

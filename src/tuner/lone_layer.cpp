@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "format/exprs.h"
-#include "ir/body_builder.h"
-#include "ir/indexing.h"
-#include "targets/cuda/products.h"
+#include "ir/core/body_builder.h"
+#include "ir/core/indexing.h"
+#include "targets/cuda/families/products.h"
 #include "tuner/sample_data.h"
 
 namespace tare::tuner {

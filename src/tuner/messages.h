@@ -6,7 +6,7 @@
 
 #include "base/record.h"
 #include "tare/types.h"
-#include "targets/cuda/kernel_cache.h"
+#include "targets/cuda/jit/kernel_cache.h"
 
 // What the tuner asks of its worker, and the answers. A request is a Request and then its details. A reply is
 // a Status and then, if that is no failure, the answer.

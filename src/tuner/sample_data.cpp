@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "ir/op.h"
+#include "ir/core/op.h"
 
 namespace tare::tuner {
 namespace {

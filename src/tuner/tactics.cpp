@@ -17,11 +17,11 @@ std::vector<std::function<Kernel()>> candidate_kernels(const ir::Graph& graph, c
 Tactics::Tactics(const ir::Graph& graph, const ir::Node& node, const targets::cuda::TargetOptions& options,
                  const ListCandidates& list)
     : makers_(list(graph, node, options)) {
-  for (int thrift = 0; thrift <= targets::cuda::kMostBackoff; ++thrift) {
+  for (int backoff = 0; backoff <= targets::cuda::kMostBackoff; ++backoff) {
     try {
-      usual_.push_back(add(options.match(graph, node).usual_kernel(thrift)));
+      usual_.push_back(add(options.match(graph, node).usual_kernel(backoff)));
     } catch (const Error&) {
-      if (thrift == 0) throw;
+      if (backoff == 0) throw;
     }
   }
   trusted_ = usual_.front();

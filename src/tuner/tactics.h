@@ -26,7 +26,7 @@ class Tactics {
   Tactics(const ir::Graph& graph, const ir::Node& node, const targets::cuda::TargetOptions& options,
           const ListCandidates& list);
 
-  // The cost model's choices, by thrift. An untuned build takes the first that is not short of registers.
+  // The cost model's choices, by backoff. An untuned build takes the first that is not short of registers.
   const std::vector<const Tactic*>& usual() const { return usual_; }
   // What the others' results are compared with: the plain template for a product, or else the first usual
   // one.

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "device/cuda/gpu_query.h"
-#include "ir/routine.h"
+#include "ir/routines/routine.h"
 #include "tuner/contest.h"
 #include "tuner/layer_key.h"
 #include "tuner/lone_layer.h"

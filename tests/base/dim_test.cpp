@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/float16.h"
-#include "ir/indexing.h"
+#include "ir/core/indexing.h"
 
 namespace tare {
 namespace {

@@ -7,8 +7,8 @@
 #include <random>
 
 #include "builder/compile.h"
-#include "ir/evaluate.h"
-#include "ir/indexing.h"
+#include "ir/core/indexing.h"
+#include "ir/eval/evaluate.h"
 #include "targets/cpu/cpu_target.h"
 
 namespace tare::cpu_test {

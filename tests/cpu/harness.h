@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "format/image.h"
-#include "ir/body_builder.h"
-#include "ir/graph_builder.h"
+#include "ir/core/body_builder.h"
+#include "ir/core/graph_builder.h"
 #include "tare/runtime.h"
 
 namespace tare::cpu_test {

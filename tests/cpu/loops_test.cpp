@@ -8,7 +8,7 @@
 #include <random>
 
 #include "cpu/harness.h"
-#include "ir/indexing.h"
+#include "ir/core/indexing.h"
 
 namespace tare::cpu_test {
 namespace {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "cpu/harness.h"
-#include "ir/indexing.h"
+#include "ir/core/indexing.h"
 
 namespace tare::cpu_test {
 namespace {

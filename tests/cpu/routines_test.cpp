@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "cpu/harness.h"
-#include "ir/scan.h"
+#include "ir/routines/scan.h"
 #include "support/routine_cases.h"
 
 namespace tare::cpu_test {

@@ -4,7 +4,7 @@
 
 #include "cuda/check.h"
 #include "cuda/layer.h"
-#include "targets/cuda/ampere_tactics.h"
+#include "targets/cuda/families/gemm/ampere_tactics.h"
 
 namespace tare::testing {
 namespace {

@@ -1,11 +1,11 @@
 #include <limits>
 
 #include "cuda/check.h"
-#include "ir/body_builder.h"
-#include "ir/indexing.h"
+#include "ir/core/body_builder.h"
+#include "ir/core/indexing.h"
 #include "passes/pipeline.h"
-#include "targets/cuda/legalize.h"
-#include "targets/cuda/masked_keys.h"
+#include "targets/cuda/rewrites/legalize.h"
+#include "targets/cuda/rewrites/masked_keys.h"
 
 namespace tare::testing {
 namespace {

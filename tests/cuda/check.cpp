@@ -9,7 +9,7 @@
 #include "builder/compile.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/gpu_query.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "support/temporary_file.h"
 
 namespace tare::testing {

@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 
 #include "cuda/check.h"
-#include "ir/body_builder.h"
-#include "ir/indexing.h"
+#include "ir/core/body_builder.h"
+#include "ir/core/indexing.h"
 
 namespace tare::testing {
 namespace {

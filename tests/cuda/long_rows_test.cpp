@@ -1,13 +1,13 @@
-#include "targets/cuda/long_rows.h"
+#include "targets/cuda/rewrites/long_rows.h"
 
 #include <algorithm>
 
 #include "cuda/check.h"
-#include "ir/evaluate.h"
-#include "ir/verify.h"
+#include "ir/core/verify.h"
+#include "ir/eval/evaluate.h"
 #include "passes/pipeline.h"
 #include "support/random_graph.h"
-#include "targets/cuda/legalize.h"
+#include "targets/cuda/rewrites/legalize.h"
 
 namespace tare::testing {
 namespace {

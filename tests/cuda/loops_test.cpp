@@ -1,7 +1,7 @@
 // The Map and Reduce templates, and every scalar operation.
 #include "builder/compile.h"
 #include "cuda/check.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "passes/passes.h"
 #include "support/random_graph.h"
 

@@ -3,7 +3,7 @@
 
 #include "cuda/check.h"
 #include "cuda/layer.h"
-#include "targets/cuda/gemm_tactics.h"
+#include "targets/cuda/families/gemm/hopper_tactics.h"
 
 namespace tare::testing {
 namespace {
@@ -12,18 +12,19 @@ using namespace ir;
 using enum DataType;
 using targets::cuda::GemmTactic;
 
-// Enough of the tactics for the net's one product that every crew meets every cluster, and every width is
+// Enough of the tactics for the net's one product that every schedule meets every cluster, and every width is
 // used.
 std::vector<targets::cuda::Tactic> varied_tactics(const Net& net) {
   std::vector<targets::cuda::Tactic> chosen;
   std::set<std::vector<int>> seen;
   for (const targets::cuda::Tactic& tactic : tactics_of(net)) {
     const auto t = std::any_cast<GemmTactic>(tactic.config);
-    const bool has_new_crew =
-        seen.insert({t.consumers, t.row_blocks, t.take_turns, t.paired, t.split, t.moves_registers()}).second;
+    const bool has_new_schedule =
+        seen.insert({t.consumers, t.row_blocks, t.is_ping_pong, t.multicasts, t.split_k, t.moves_registers()})
+            .second;
     const bool has_new_width = seen.insert({t.tile_n}).second,
-               has_new_residents = seen.insert({0, t.residents}).second;
-    if (has_new_crew || has_new_width || has_new_residents) chosen.push_back(tactic);
+               has_new_occupancy = seen.insert({0, t.occupancy}).second;
+    if (has_new_schedule || has_new_width || has_new_occupancy) chosen.push_back(tactic);
   }
   return chosen;
 }
@@ -89,7 +90,7 @@ TEST_F(Kernels, ProductsStoreRunsOfEveryLength) {
   }
 }
 
-// The last rows end inside a group of threads that trade their results.
+// The last rows end inside a group of threads that exchange their results.
 TEST_F(Kernels, ProductsWithShortVectorsStoreWholeRows) {
   for (const int columns : {135, 134}) {
     Net net(Float16);

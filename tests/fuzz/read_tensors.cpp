@@ -1,8 +1,8 @@
-#include "elements.h"
 #include "fuzz/readers.h"
-#include "npy.h"
-#include "npz.h"
-#include "tensor_proto.h"
+#include "tensor_io/elements.h"
+#include "tensor_io/npy.h"
+#include "tensor_io/npz.h"
+#include "tensor_io/tensor_proto.h"
 
 namespace tare::testing {
 namespace {

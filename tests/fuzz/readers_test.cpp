@@ -7,9 +7,9 @@
 #include <random>
 
 #include "base/file.h"
-#include "elements.h"
-#include "ir/verify.h"
-#include "onnx/import.h"
+#include "ir/core/verify.h"
+#include "onnx/import/import.h"
+#include "tensor_io/elements.h"
 
 namespace tare::testing {
 namespace {

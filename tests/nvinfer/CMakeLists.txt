@@ -1,7 +1,6 @@
 # The samples are written with C++20 helpers, behind an interface that C++14 can call.
 add_library(nvinfer_samples SHARED samples.cpp)
-target_link_libraries(nvinfer_samples PRIVATE sample_engine)
-target_include_directories(nvinfer_samples SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(nvinfer_samples PRIVATE sample_engine tare_onnx)
 target_link_options(nvinfer_samples PRIVATE LINKER:--exclude-libs,ALL)
 add_library(negate_plugin MODULE negate_plugin.cpp)
 target_include_directories(negate_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)

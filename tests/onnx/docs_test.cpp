@@ -4,8 +4,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "onnx/model_limits.h"
-#include "onnx/operator_table.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/proto/model_limits.h"
 
 namespace tare::onnx {
 namespace {

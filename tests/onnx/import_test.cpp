@@ -1,4 +1,4 @@
-#include "ir/verify.h"
+#include "ir/core/verify.h"
 #include "onnx/protos.h"
 
 namespace tare::onnx::protos {

@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "ir/evaluate.h"
-#include "onnx/import.h"
+#include "ir/eval/evaluate.h"
+#include "onnx/import/import.h"
 
 // Writes ONNX messages. Each function gives encoded fields, which concatenate into a message.
 namespace tare::onnx::protos {

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <random>
 
-#include "ir/verify.h"
+#include "ir/core/verify.h"
 #include "onnx/protos.h"
 
 namespace tare::onnx::protos {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "builder/compile.h"
-#include "ir/evaluate.h"
-#include "ir/print.h"
-#include "ir/verify.h"
+#include "ir/core/print.h"
+#include "ir/core/verify.h"
+#include "ir/eval/evaluate.h"
 #include "passes/pipeline.h"
 #include "support/random_graph.h"
 #include "tare/runtime.h"

@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "builder/compile.h"
-#include "ir/evaluate.h"
-#include "ir/print.h"
+#include "ir/core/print.h"
+#include "ir/eval/evaluate.h"
 #include "support/tensors.h"
 #include "targets/cuda/cuda_target.h"
 

@@ -4,8 +4,8 @@
 
 #include "builder/compile.h"
 #include "check/simulate.h"
-#include "ir/evaluate.h"
-#include "ir/print.h"
+#include "ir/core/print.h"
+#include "ir/eval/evaluate.h"
 #include "support/random_graph.h"
 #include "support/temporary_file.h"
 #include "tare/runtime.h"

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "ir/scan.h"
-#include "ir/scatter.h"
-#include "ir/sort.h"
-#include "ir/suppress.h"
+#include "ir/routines/scan.h"
+#include "ir/routines/scatter.h"
+#include "ir/routines/sort.h"
+#include "ir/routines/suppress.h"
 
 namespace tare::testing {
 namespace {

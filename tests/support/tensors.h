@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/graph_builder.h"
+#include "ir/core/graph_builder.h"
 
 namespace tare::testing {
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "targets/cuda/kernel_cache.h"
+#include "targets/cuda/jit/kernel_cache.h"
 #include "tuner/cache_entries.h"
 
 namespace tare {

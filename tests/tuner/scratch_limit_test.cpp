@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "builder/compile.h"
-#include "ir/evaluate.h"
-#include "ir/sort.h"
+#include "ir/eval/evaluate.h"
+#include "ir/routines/sort.h"
 #include "support/tensors.h"
 #include "tare/runtime.h"
 #include "targets/cpu/cpu_target.h"

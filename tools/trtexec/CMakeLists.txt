@@ -1,5 +1,5 @@
 # It links no runtime, so that a test can give it the one that runs on the driver's double.
-tare_module(tare_trtexec_timing SOURCES lane.cpp timing.cpp DEPENDS tare_tensor_files Threads::Threads)
+tare_module(tare_trtexec_timing SOURCES inference_stream.cpp timing.cpp DEPENDS tare_tensor_files Threads::Threads)
 
 add_executable(tare-trtexec
   build.cpp command_line.cpp entries.cpp exports.cpp flags.cpp given.cpp help.cpp inference.cpp io_formats.cpp

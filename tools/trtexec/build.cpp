@@ -3,13 +3,13 @@
 #include <cctype>
 #include <chrono>
 
-#include "arguments.h"
 #include "base/file.h"
+#include "common/arguments.h"
+#include "common/tuning.h"
 #include "entries.h"
 #include "io_formats.h"
 #include "log.h"
 #include "precision.h"
-#include "tuning.h"
 
 namespace tare::trtexec {
 namespace {

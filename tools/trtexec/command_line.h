@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "console.h"
+#include "common/console.h"
 #include "flags.h"
 
 namespace tare::trtexec {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "names.h"
+#include "common/names.h"
 
 namespace tare::trtexec {
 namespace {

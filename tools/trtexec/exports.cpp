@@ -6,10 +6,10 @@
 
 #include "base/data_type.h"
 #include "base/text.h"
-#include "elements.h"
+#include "common/json_string.h"
+#include "common/model.h"
 #include "io_formats.h"
-#include "json.h"
-#include "model.h"
+#include "tensor_io/elements.h"
 
 namespace tare::trtexec {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "command_line.h"
-#include "lane.h"
+#include "inference_stream.h"
 
 // The files that scripts read back.
 namespace tare::trtexec {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "common/input_files.h"
+#include "common/inputs.h"
+#include "common/model.h"
+#include "common/names.h"
 #include "entries.h"
-#include "input_files.h"
-#include "inputs.h"
-#include "model.h"
-#include "names.h"
 
 namespace tare::trtexec {
 namespace {

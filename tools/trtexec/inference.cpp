@@ -4,10 +4,10 @@
 #include <limits>
 
 #include "base/text.h"
+#include "common/model.h"
 #include "entries.h"
 #include "exports.h"
 #include "layers.h"
-#include "model.h"
 #include "summary.h"
 
 namespace tare::trtexec {
@@ -26,7 +26,7 @@ void read_timing(CommandLine& line, Inference& inference) {
     timing.duration_ms = 1000 * *line.number("--duration", 0, kLongest);
   for (const auto& [flag, value] : line.all({"--streams", "--infStreams"}))
     inference.streams = parse_integer(flag, value, 1, kMostStreams);
-  timing.has_thread_for_each_lane = line.has("--threads");
+  timing.has_thread_for_each_stream = line.has("--threads");
 
   if (line.has("--exposeDMA")) inference.transfers = Transfers::Serial;
   if (line.has("--noDataTransfers")) inference.transfers = Transfers::None;
@@ -60,10 +60,10 @@ void note_bindings(const Context& context, std::string_view role, const std::vec
   }
 }
 
-void report_tensors(const Inference& inference, const std::vector<Tensor>& inputs, Lane& lane,
+void report_tensors(const Inference& inference, const std::vector<Tensor>& inputs, InferenceStream& stream,
                     Console& console) {
   if (!inference.dumps_output && !inference.dumps_raw_files && !inference.output_file) return;
-  const std::vector<Tensor> outputs = lane.outputs();
+  const std::vector<Tensor> outputs = stream.outputs();
   if (inference.dumps_output) console.note(outputs_text(outputs));
   if (inference.output_file) write_text(*inference.output_file, outputs_json(outputs));
   if (!inference.dumps_raw_files) return;
@@ -106,24 +106,24 @@ Inference read_inference(CommandLine& line, std::vector<std::string>& spared) {
 
 void run_inference(const Inference& inference, const Engine& engine, int device,
                    const std::vector<Tensor>& inputs, Console& console) {
-  std::vector<Lane> lanes;
-  lanes.reserve(inference.streams);
+  std::vector<InferenceStream> streams;
+  streams.reserve(inference.streams);
   for (int stream = 0; stream < inference.streams; ++stream)
-    lanes.emplace_back(engine, create_context(inference, engine, cli::shapes_of(inputs), console), inputs,
-                       device, inference.transfers);
-  Context& context = lanes.front().context();
+    streams.emplace_back(engine, create_context(inference, engine, cli::shapes_of(inputs), console), inputs,
+                         device, inference.transfers);
+  Context& context = streams.front().context();
   note_bindings(context, "Input", engine.info().inputs, console);
   note_bindings(context, "Output", engine.info().outputs, console);
   if (engine.info().profiles.size() > 1) console.note(fmt::format("Using profile {}", context.profile()));
   console.note(fmt::format("Starting inference on {}{}", engine.device_name(),
                            device == kCpu ? ": the figures for the GPU are the CPU's" : ""));
 
-  while (inference.is_endless) time_queries(lanes, device, inference.timing);
-  const Trace trace = time_queries(lanes, device, inference.timing);
+  while (inference.is_endless) time_queries(streams, device, inference.timing);
+  const Trace trace = time_queries(streams, device, inference.timing);
   console.note(trace_details(trace, inference.runs_in_average));
   console.note(performance_summary(trace, inference.percentiles));
   if (inference.times_file) write_text(*inference.times_file, times_json(trace.queries));
-  report_tensors(inference, inputs, lanes.front(), console);
+  report_tensors(inference, inputs, streams.front(), console);
   // Last, since timing a step that works in place spoils the outputs.
   report_layers(inference, engine, context, console);
 }

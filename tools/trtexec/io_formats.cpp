@@ -4,8 +4,8 @@
 
 #include "base/data_type.h"
 #include "base/text.h"
+#include "common/names.h"
 #include "entries.h"
-#include "names.h"
 
 namespace tare::trtexec {
 namespace {

@@ -5,15 +5,15 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "build.h"
+#include "common/input_files.h"
+#include "common/names.h"
 #include "entries.h"
 #include "exports.h"
 #include "given.h"
 #include "inference.h"
-#include "input_files.h"
 #include "io_formats.h"
 #include "layers.h"
 #include "log.h"
-#include "names.h"
 
 namespace tare::trtexec {
 namespace {
@@ -162,7 +162,7 @@ class Job {
 
   template <class Source>
   void load_and_run(const Source& source, const EngineInfo& info, Given given) const {
-    const int at_once = inference_.timing.has_thread_for_each_lane ? inference_.streams : 1;
+    const int at_once = inference_.timing.has_thread_for_each_stream ? inference_.streams : 1;
     const LoadOptions options{.device = machine_.device,
                               .threads = at_once > 1 ? std::max(usable_cores() / at_once, 1) : 0,
                               .logger = console_.logger(),

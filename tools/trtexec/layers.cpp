@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "json.h"
+#include "common/json_string.h"
 #include "log.h"
 
 namespace tare::trtexec {

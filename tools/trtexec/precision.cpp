@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "common/names.h"
 #include "entries.h"
-#include "names.h"
 
 namespace tare::trtexec {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "arguments.h"
 #include "base/text.h"
+#include "common/arguments.h"
+#include "common/names.h"
 #include "entries.h"
-#include "names.h"
 
 namespace tare::trtexec {
 namespace {

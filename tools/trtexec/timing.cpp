@@ -12,16 +12,17 @@ struct Phase {
   Span wall;
 };
 
-Phase drive(std::span<Lane> lanes, const Origin& origin, int least_rounds, double least_ms, double idle_ms) {
+Phase drive(std::span<InferenceStream> streams, const Origin& origin, int least_rounds, double least_ms,
+            double idle_ms) {
   Phase phase{.wall = {.start = origin.host_ms()}};
   for (std::int64_t round = 0; round < least_rounds || origin.host_ms() - phase.wall.start < least_ms;
        ++round) {
     if (round > 0 && idle_ms > 0)
       std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(idle_ms));
-    for (Lane& lane : lanes) lane.submit(origin);
+    for (InferenceStream& stream : streams) stream.submit(origin);
   }
   std::vector<std::vector<Query>> finished;
-  for (Lane& lane : lanes) finished.push_back(lane.finish(origin));
+  for (InferenceStream& stream : streams) finished.push_back(stream.finish(origin));
   phase.wall.end = origin.host_ms();
   for (const std::vector<Query>& queries : finished)
     phase.queries.insert(phase.queries.end(), queries.begin(), queries.end());
@@ -33,23 +34,25 @@ struct Phases {
   Phase warm_up, timed;
 };
 
-Phases warm_up_and_time(std::span<Lane> lanes, const Origin& origin, const TimingOptions& options) {
-  Phase warm_up = drive(lanes, origin, options.warm_up_ms > 0 ? 1 : 0, options.warm_up_ms, options.idle_ms);
+Phases warm_up_and_time(std::span<InferenceStream> streams, const Origin& origin,
+                        const TimingOptions& options) {
+  Phase warm_up = drive(streams, origin, options.warm_up_ms > 0 ? 1 : 0, options.warm_up_ms, options.idle_ms);
   return {std::move(warm_up),
-          drive(lanes, origin, std::max(options.iterations, 1), options.duration_ms, options.idle_ms)};
+          drive(streams, origin, std::max(options.iterations, 1), options.duration_ms, options.idle_ms)};
 }
 
 }  // namespace
 
-Trace time_queries(std::span<Lane> lanes, int device, const TimingOptions& options) {
+Trace time_queries(std::span<InferenceStream> streams, int device, const TimingOptions& options) {
   const Origin origin(device);
   std::vector<std::future<Phases>> groups;
-  if (options.has_thread_for_each_lane) {
-    for (Lane& lane : lanes)
-      groups.push_back(
-          std::async(std::launch::async, warm_up_and_time, std::span(&lane, 1), std::cref(origin), options));
+  if (options.has_thread_for_each_stream) {
+    for (InferenceStream& stream : streams)
+      groups.push_back(std::async(std::launch::async, warm_up_and_time, std::span(&stream, 1),
+                                  std::cref(origin), options));
   } else {
-    groups.push_back(std::async(std::launch::deferred, warm_up_and_time, lanes, std::cref(origin), options));
+    groups.push_back(
+        std::async(std::launch::deferred, warm_up_and_time, streams, std::cref(origin), options));
   }
   Trace trace;
   Span wall{std::numeric_limits<double>::infinity(), 0};

@@ -3,10 +3,9 @@ find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-add_library(tare_cpu SHARED
-  arithmetic.cpp check.cpp choose_kernel.cpp conversions.cpp cpu_device.cpp host_memory.cpp dnnl_problem.cpp loop_actions.cpp loop_nest.cpp
-  loop_schedule.cpp loop_task.cpp moves.cpp product_task.cpp program.cpp vectorize.cpp
-  routine_task.cpp scan.cpp scatter.cpp sort.cpp suppress.cpp)
+tare_own_files(sources ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+add_library(tare_cpu SHARED ${sources})
+tare_use_headers(tare_cpu PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 set_source_files_properties(suppress.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_include_directories(tare_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(tare_cpu PRIVATE tare_device OpenMP::OpenMP_CXX ${DNNL_LIBRARY})

@@ -39,28 +39,28 @@ void clamp_block(void* out, const void* in, const void* bounds, const void* /*c*
 }
 
 template <CpuOp op, class T, int count>
-void combine_lanes(T* lanes, const T* more) {
+void combine_partials(T* partials, const T* more) {
 #pragma omp simd
-  for (int lane = 0; lane < count; ++lane) lanes[lane] = compute<op>(lanes[lane], more[lane]);
+  for (int i = 0; i < count; ++i) partials[i] = compute<op>(partials[i], more[i]);
 }
 
 // The order of the operations is the same at every vector width, and so is the result.
 template <CpuOp op, class T>
 void fold_rows(void* out, const void* in, std::int64_t rows, std::int64_t columns) {
-  constexpr int kLanes = 16;
+  constexpr int kPartials = 16;
   for (std::int64_t r = 0; r < rows; ++r) {
     const T* row = static_cast<const T*>(in) + r * columns;
     T total = row[0];
     std::int64_t column = 1;
-    if (columns >= kLanes) {
-      T lanes[kLanes];
-      std::copy_n(row, kLanes, lanes);
-      for (column = kLanes; column + kLanes <= columns; column += kLanes) {
-        combine_lanes<op, T, kLanes>(lanes, row + column);
+    if (columns >= kPartials) {
+      T partials[kPartials];
+      std::copy_n(row, kPartials, partials);
+      for (column = kPartials; column + kPartials <= columns; column += kPartials) {
+        combine_partials<op, T, kPartials>(partials, row + column);
       }
-      combine_lanes<op, T, kLanes / 2>(lanes, lanes + kLanes / 2);
-      combine_lanes<op, T, kLanes / 4>(lanes, lanes + kLanes / 4);
-      total = compute<op>(compute<op>(lanes[0], lanes[2]), compute<op>(lanes[1], lanes[3]));
+      combine_partials<op, T, kPartials / 2>(partials, partials + kPartials / 2);
+      combine_partials<op, T, kPartials / 4>(partials, partials + kPartials / 4);
+      total = compute<op>(compute<op>(partials[0], partials[2]), compute<op>(partials[1], partials[3]));
     }
     for (; column < columns; ++column) total = compute<op>(total, row[column]);
     static_cast<T*>(out)[r] = total;

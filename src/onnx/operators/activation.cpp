@@ -1,7 +1,7 @@
 // Functions of one float.
 #include <limits>
 
-#include "onnx/operator_table.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Broadcasting arithmetic, comparisons, logic and casts.
-#include "onnx/checks.h"
-#include "onnx/operator_table.h"
-#include "onnx/tensor.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/import/tensor.h"
 
 namespace tare::onnx {
 namespace {

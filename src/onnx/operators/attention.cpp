@@ -1,8 +1,8 @@
 #include <cmath>
 #include <limits>
 
-#include "onnx/checks.h"
-#include "onnx/operator_table.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

@@ -1,6 +1,6 @@
-#include "ir/indexing.h"
-#include "onnx/operator_table.h"
-#include "onnx/window.h"
+#include "ir/core/indexing.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/window.h"
 
 namespace tare::onnx {
 namespace {

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/sort.h"
-#include "ir/suppress.h"
-#include "onnx/compact.h"
-#include "onnx/operator_table.h"
+#include "ir/routines/sort.h"
+#include "ir/routines/suppress.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/compact.h"
 
 namespace tare::onnx {
 namespace {

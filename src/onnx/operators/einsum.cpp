@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "onnx/operator_table.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {
@@ -34,7 +34,7 @@ Labels parse_labels(std::string text, const std::function<int(int letters)>& hid
   return text;
 }
 
-struct Term {
+struct Subscripts {
   ValueId value;
   Labels labels;
 };
@@ -43,7 +43,7 @@ class Contraction {
  public:
   explicit Contraction(Emitter& g) : g_(g) {}
 
-  void note_sizes(const Term& term) {
+  void note_sizes(const Subscripts& term) {
     const Dims shape = g_.shape(term.value);
     if (shape.size() != term.labels.size())
       invalid("its equation does not suit an input of shape {}", shape_text(shape));
@@ -54,13 +54,13 @@ class Contraction {
   }
 
   // The term with these axes, summed over its others. A repeated label takes the diagonal.
-  ValueId arrange(const Term& term, const Labels& labels) const {
+  ValueId arrange(const Subscripts& term, const Labels& labels) const {
     const Labels summed = those(term.labels, [&](char label) { return !has(labels, label); });
     return g_.combine(Op::ReduceSum, g_.type(term.value), sizes(labels), sizes(summed),
                       [&](const At& at) { return load(at, labels + summed, term); });
   }
 
-  Term multiply(const Term& a, const Term& b, const Labels& needed) const {
+  Subscripts multiply(const Subscripts& a, const Subscripts& b, const Labels& needed) const {
     const Labels batch =
         those(a.labels, [&](char label) { return has(b.labels, label) && has(needed, label); });
     const Labels inner =
@@ -70,8 +70,8 @@ class Contraction {
     const Labels columns =
         those(b.labels, [&](char label) { return !has(a.labels, label) && has(needed, label); });
     const Labels result = batch + rows + columns;
-    const Term left{arrange(a, batch + rows + inner), batch + rows + inner};
-    const Term right{arrange(b, batch + inner + columns), batch + inner + columns};
+    const Subscripts left{arrange(a, batch + rows + inner), batch + rows + inner};
+    const Subscripts right{arrange(b, batch + inner + columns), batch + inner + columns};
     if (inner.empty()) {
       const Formula outer = [&](const At& at) {
         const Expr first = load(at, result, left);
@@ -92,7 +92,7 @@ class Contraction {
     return shape;
   }
 
-  static Expr load(const At& at, const Labels& axes, const Term& term) {
+  static Expr load(const At& at, const Labels& axes, const Subscripts& term) {
     Dims position;
     for (const char label : term.labels) position.push_back(at[axes.find(label)]);
     return at.broadcast(term.value, position);
@@ -128,7 +128,7 @@ Outputs einsum(Emitter& g, Call& c) {
     invalid("the equation '{}' does not suit {} inputs", equation, count);
 
   Contraction contraction(g);
-  std::vector<Term> terms;
+  std::vector<Subscripts> terms;
   Labels used;
   for (std::size_t k = 0; k < count; ++k) {
     const ValueId value = c.input_of(k, g.type(c.numeric_input(0)));
@@ -142,7 +142,7 @@ Outputs einsum(Emitter& g, Call& c) {
   const Labels result = result_labels(
       arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)), used);
 
-  Term total = terms.front();
+  Subscripts total = terms.front();
   used.erase(0, total.labels.size());
   for (std::size_t k = 1; k < count; ++k) {
     used.erase(0, terms[k].labels.size());

@@ -1,6 +1,6 @@
 // Loads at indices that come from data. An index that is out of range fails the run, and gives 0.
-#include "onnx/checks.h"
-#include "onnx/operator_table.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

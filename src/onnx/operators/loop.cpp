@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/read_size.h"
-#include "ir/region_builder.h"
-#include "onnx/operator_table.h"
+#include "ir/core/region_builder.h"
+#include "ir/routines/read_size.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

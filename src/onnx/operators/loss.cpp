@@ -1,5 +1,5 @@
-#include "onnx/checks.h"
-#include "onnx/operator_table.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

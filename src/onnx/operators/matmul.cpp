@@ -1,4 +1,4 @@
-#include "onnx/operator_table.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

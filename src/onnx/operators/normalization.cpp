@@ -1,6 +1,6 @@
 // Norms and softmaxes. Their intermediates have the compute type, so that 16-bit floats cannot overflow.
-#include "onnx/operator_table.h"
-#include "onnx/tensor.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/import/tensor.h"
 
 namespace tare::onnx {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "ir/indexing.h"
-#include "onnx/operator_table.h"
-#include "onnx/window.h"
+#include "ir/core/indexing.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/window.h"
 
 namespace tare::onnx {
 namespace {

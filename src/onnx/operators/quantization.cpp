@@ -1,7 +1,7 @@
 // Quantised operators. They are exact, and not yet fast.
-#include "onnx/operator_table.h"
-#include "onnx/tensor.h"
-#include "onnx/window.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/import/tensor.h"
+#include "onnx/operators/common/window.h"
 
 namespace tare::onnx {
 namespace {

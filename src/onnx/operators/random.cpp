@@ -2,9 +2,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/indexing.h"
-#include "onnx/operator_table.h"
-#include "onnx/tensor.h"
+#include "ir/core/indexing.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/import/tensor.h"
 
 namespace tare::onnx {
 namespace {

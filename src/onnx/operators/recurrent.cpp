@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "ir/region_builder.h"
-#include "onnx/checks.h"
-#include "onnx/operator_table.h"
+#include "ir/core/region_builder.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

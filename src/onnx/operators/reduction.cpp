@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/scan.h"
-#include "onnx/operator_table.h"
+#include "ir/routines/scan.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

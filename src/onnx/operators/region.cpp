@@ -1,8 +1,8 @@
 // Operators that pool over regions of an image.
-#include "ir/read_size.h"
-#include "onnx/checks.h"
-#include "onnx/interpolation.h"
-#include "onnx/operator_table.h"
+#include "ir/routines/read_size.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/interpolation.h"
 
 namespace tare::onnx {
 namespace {

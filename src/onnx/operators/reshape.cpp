@@ -1,7 +1,7 @@
 // Operators that keep every element, and change the shape or the order.
 #include <algorithm>
 
-#include "onnx/operator_table.h"
+#include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "onnx/fraction.h"
-#include "onnx/interpolation.h"
-#include "onnx/operator_table.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/interpolation.h"
+#include "onnx/shapes/fraction.h"
 
 namespace tare::onnx {
 namespace {
@@ -90,8 +90,8 @@ ValueId interpolate(Emitter& g, const Method& method, const ResizedAxis& axis, V
     const Expr element = at.load(x, part(at.with(axis.number, index), 0, shape.size()));
     return element * at.load(weights, {at[axis.number], tap});
   };
-  constexpr std::int64_t kMostUnrolled = 4;
-  if (taps > kMostUnrolled) {
+  constexpr std::int64_t kMostUnrolledTaps = 4;
+  if (taps > kMostUnrolledTaps) {
     return g.combine(Op::ReduceSum, type, shape, {taps},
                      [&](const At& at) { return term(at, at.position().back()); });
   }

@@ -1,8 +1,8 @@
 // Operators that sample an image at coordinates that come from data.
-#include "ir/indexing.h"
-#include "onnx/interpolation.h"
-#include "onnx/operator_table.h"
-#include "onnx/window.h"
+#include "ir/core/indexing.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/interpolation.h"
+#include "onnx/operators/common/window.h"
 
 namespace tare::onnx {
 namespace {

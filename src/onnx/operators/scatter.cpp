@@ -1,11 +1,11 @@
 // Stores at indices that come from data. An index that is out of range fails the run, and stores nothing.
-#include "ir/scatter.h"
+#include "ir/routines/scatter.h"
 
-#include "ir/indexing.h"
-#include "onnx/checks.h"
-#include "onnx/model_limits.h"
-#include "onnx/operator_table.h"
-#include "onnx/window.h"
+#include "ir/core/indexing.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/window.h"
+#include "onnx/proto/model_limits.h"
 
 namespace tare::onnx {
 namespace {

@@ -1,14 +1,14 @@
 // Operators that choose elements by their values.
 #include <algorithm>
 
-#include "ir/indexing.h"
-#include "ir/scan.h"
-#include "ir/sort.h"
-#include "onnx/checks.h"
-#include "onnx/compact.h"
-#include "onnx/model_limits.h"
-#include "onnx/operator_table.h"
-#include "onnx/shared_size.h"
+#include "ir/core/indexing.h"
+#include "ir/routines/scan.h"
+#include "ir/routines/sort.h"
+#include "onnx/import/checks.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/operators/common/compact.h"
+#include "onnx/proto/model_limits.h"
+#include "onnx/shapes/shared_size.h"
 
 namespace tare::onnx {
 namespace {

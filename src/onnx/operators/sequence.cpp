@@ -1,8 +1,8 @@
 // Sequences, whose lengths and positions are settled when the engine is built.
 #include <algorithm>
 
-#include "onnx/model_limits.h"
-#include "onnx/operator_table.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/proto/model_limits.h"
 
 namespace tare::onnx {
 namespace {

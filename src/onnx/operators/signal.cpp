@@ -2,9 +2,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "onnx/model_limits.h"
-#include "onnx/operator_table.h"
-#include "onnx/tensor.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/import/tensor.h"
+#include "onnx/proto/model_limits.h"
 
 namespace tare::onnx {
 namespace {

@@ -1,9 +1,9 @@
 // Operators that cut tensors, join them, and pad them.
 #include <algorithm>
 
-#include "ir/read_size.h"
-#include "onnx/model_limits.h"
-#include "onnx/operator_table.h"
+#include "ir/routines/read_size.h"
+#include "onnx/import/operator_table.h"
+#include "onnx/proto/model_limits.h"
 
 namespace tare::onnx {
 namespace {

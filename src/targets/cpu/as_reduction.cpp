@@ -1,7 +1,7 @@
 #include "targets/cpu/as_reduction.h"
 
-#include "ir/body_builder.h"
-#include "ir/indexing.h"
+#include "ir/core/body_builder.h"
+#include "ir/core/indexing.h"
 
 namespace tare::targets::cpu {
 namespace {

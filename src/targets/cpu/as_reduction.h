@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 
 namespace tare::targets::cpu {
 

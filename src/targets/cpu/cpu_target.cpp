@@ -1,6 +1,6 @@
 #include "targets/cpu/cpu_target.h"
 
-#include "ir/print.h"
+#include "ir/core/print.h"
 #include "targets/cpu/as_reduction.h"
 #include "targets/cpu/lower_product.h"
 #include "targets/cpu/lower_routine.h"
@@ -12,7 +12,7 @@ namespace {
 void lower_node(const ir::Node& node, Lowering& lowering) {
   ensure(node.as<ir::Attention>() == nullptr, "the CPU target is given no Attention");
   if (lowering.program().add_control_step(node)) return;
-  if (node.is_loop() || node.as<ir::Check>() != nullptr) {
+  if (node.is_map_or_reduce() || node.as<ir::Check>() != nullptr) {
     lowering.add_loop(node, std::string(ir::kind_name(node)), node);
   } else if (node.as<ir::Invoke>() != nullptr) {
     lower_routine(node, lowering);

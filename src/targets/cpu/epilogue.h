@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "format/engine_generated.h"
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 
 namespace tare::targets::cpu {
 

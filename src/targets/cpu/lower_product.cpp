@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "format/validate_cpu.h"
-#include "ir/body_builder.h"
-#include "ir/indexing.h"
+#include "ir/core/body_builder.h"
+#include "ir/core/indexing.h"
 #include "targets/cpu/epilogue.h"
 
 namespace tare::targets::cpu {

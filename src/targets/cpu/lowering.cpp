@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/repack.h"
+#include "ir/eval/repack.h"
 #include "targets/cpu/encode_loop.h"
 
 namespace tare::targets::cpu {

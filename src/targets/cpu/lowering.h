@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/core/graph.h"
 #include "targets/program_writer.h"
 
 namespace tare::targets::cpu {

@@ -6,11 +6,11 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "ir/plugin_call.h"
-#include "ir/routine.h"
-#include "targets/cuda/legalize.h"
-#include "targets/cuda/nvrtc.h"
-#include "targets/cuda/products.h"
+#include "ir/routines/plugin_call.h"
+#include "ir/routines/routine.h"
+#include "targets/cuda/families/products.h"
+#include "targets/cuda/jit/nvrtc.h"
+#include "targets/cuda/rewrites/legalize.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -91,7 +91,7 @@ std::vector<Group> form_groups(const ir::Graph& graph, const TargetOptions& opti
 }
 
 // Sends each kernel the other way from the last one that touched its largest input. See in_order() in
-// kernels/common.cuh.
+// kernels/arch/common.cuh.
 void alternate_directions(const ir::Graph& graph, std::vector<Group>& groups) {
   std::map<ir::ValueId, bool> went_backwards;
   const auto bytes = [&](ir::ValueId value) {

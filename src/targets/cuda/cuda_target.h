@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "tare/logger.h"
-#include "targets/cuda/families.h"
-#include "targets/cuda/nvrtc.h"
+#include "targets/cuda/families/families.h"
+#include "targets/cuda/jit/nvrtc.h"
 #include "targets/target.h"
 
 namespace tare::targets::cuda {

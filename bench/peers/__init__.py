@@ -1,0 +1,1 @@
+"""What Tare is compared with."""

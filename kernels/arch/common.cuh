@@ -1,0 +1,203 @@
+// Stored types, vector accesses and dependent launch. Every kernel includes this.
+// Functions need no __device__: NVRTC is told to make that the default.
+#pragma once
+
+#define TARE_INLINE __forceinline__
+#define TARE_UNROLL _Pragma("unroll")
+#define TARE_EACH_COMPONENT TARE_UNROLL for (int component = 0; component < kVectorSize; ++component)
+
+namespace tare {
+
+using Int64 = long long;
+using UInt64 = unsigned long long;
+
+struct Half {
+  unsigned short bits;
+};
+struct BFloat {
+  unsigned short bits;
+};
+struct Flag {
+  unsigned char byte;
+};
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <class T>
+TARE_INLINE constexpr T least(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+TARE_INLINE constexpr T most(T a, T b) {
+  return a > b ? a : b;
+}
+template <class T>
+TARE_INLINE constexpr T floor_div(T a, T b) {
+  return a / b - (a % b < 0);
+}
+template <class T>
+TARE_INLINE constexpr T floor_mod(T a, T b) {
+  return a % b + (a % b < 0 ? b : 0);
+}
+template <class T>
+TARE_INLINE constexpr T ceil_div(T a, int b) {
+  return (a + b - 1) / b;
+}
+
+// A size that is known only at run time. Its / and % take no negative number. The GPU has no integer
+// division, so the host also passes 2^62 / value + 1. With that, two multiplications give the exact quotient
+// of any 32-bit number by a value up to 2^30.
+struct Divisor {
+  Int64 value, reciprocal;
+};
+template <class T>
+TARE_INLINE T operator/(T a, Divisor b) {
+  if constexpr (sizeof(T) == 8) {
+    return static_cast<UInt64>(a) / static_cast<UInt64>(b.value);
+  } else {
+    const unsigned number = a, low = b.reciprocal, high = b.reciprocal >> 32;
+    return (static_cast<UInt64>(number) * high + __umulhi(number, low)) >> 30;
+  }
+}
+template <class T>
+TARE_INLINE T operator%(T a, Divisor b) {
+  return a - a / b * static_cast<T>(b.value);
+}
+template <class T>
+TARE_INLINE T floor_div(T a, Divisor b) {
+  const T flip = a < 0 ? -1 : 0;
+  return ((a ^ flip) / b) ^ flip;
+}
+template <class T>
+TARE_INLINE T floor_mod(T a, Divisor b) {
+  return a - floor_div(a, b) * static_cast<T>(b.value);
+}
+
+// From a stored type to the type that expressions use.
+template <class Stored>
+TARE_INLINE auto widen(Stored value) {
+  if constexpr (kSame<Stored, Half>) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+  } else if constexpr (kSame<Stored, BFloat>) {
+    return __uint_as_float(static_cast<unsigned>(value.bits) << 16);
+  } else if constexpr (kSame<Stored, Flag>) {
+    return value.byte != 0;
+  } else if constexpr (kSame<Stored, float> || kSame<Stored, double> || kSame<Stored, UInt64>) {
+    return value;
+  } else {
+    return static_cast<Int64>(value);
+  }
+}
+
+template <class Stored, class Wide>
+TARE_INLINE Stored narrow(Wide value) {
+  if constexpr (kSame<Stored, Half>) {
+    Half half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
+    return half;
+  } else if constexpr (kSame<Stored, BFloat>) {
+    const unsigned bits = __float_as_uint(value);
+    return {static_cast<unsigned short>(value != value ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+  } else if constexpr (kSame<Stored, Flag>) {
+    return {value};
+  } else {
+    return static_cast<Stored>(value);
+  }
+}
+
+// Two 16-bit floats in one register.
+template <class Stored>
+TARE_INLINE unsigned narrow_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned pair;
+  if constexpr (kSame<Stored, Half>) {
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  }
+  return pair;
+#else
+  return narrow<Stored>(low).bits | static_cast<unsigned>(narrow<Stored>(high).bits) << 16;
+#endif
+}
+
+// Adjacent elements, moved by as few instructions as can be. Their address is a multiple of their size, or
+// of 16. They are held as whole words, so that two halves take one register.
+template <class Stored, int kVectorSize, bool kIsWords = (sizeof(Stored) == 2 && kVectorSize > 1)>
+struct alignas(least<int>(sizeof(Stored) * kVectorSize, 16)) Pack {
+  Stored elements[kVectorSize];
+
+  TARE_INLINE auto operator[](int component) const { return widen(elements[component]); }
+  template <class Wide>
+  TARE_INLINE void fill(const Wide (&values)[kVectorSize]) {
+    TARE_EACH_COMPONENT elements[component] = narrow<Stored>(values[component]);
+  }
+};
+
+template <class Stored, int kVectorSize>
+struct alignas(least(2 * kVectorSize, 16)) Pack<Stored, kVectorSize, true> {
+  unsigned words[kVectorSize / 2];
+
+  TARE_INLINE auto operator[](int component) const {
+    unsigned short low, high;
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(words[component / 2]));
+    if constexpr (kSame<Stored, short>) {
+      return widen(static_cast<short>(component % 2 ? high : low));
+    } else {
+      return widen(Stored{component % 2 ? high : low});
+    }
+  }
+  template <class Wide>
+  TARE_INLINE void fill(const Wide (&values)[kVectorSize]) {
+    TARE_UNROLL for (int word = 0; word < kVectorSize / 2; ++word) {
+      const Wide low = values[2 * word], high = values[2 * word + 1];
+      if constexpr (kSame<Wide, float>) {
+        words[word] = narrow_pair<Stored>(low, high);
+      } else {
+        words[word] = (low & 0xFFFF) | high << 16;
+      }
+    }
+  }
+};
+
+template <int kVectorSize, class Stored>
+TARE_INLINE Pack<Stored, kVectorSize> load_pack(const Stored* from) {
+  return *reinterpret_cast<const Pack<Stored, kVectorSize>*>(from);
+}
+
+template <class Stored, class Wide, int kVectorSize>
+TARE_INLINE void store_pack(Stored* to, const Wide (&values)[kVectorSize]) {
+  Pack<Stored, kVectorSize> pack;
+  pack.fill(values);
+  *reinterpret_cast<Pack<Stored, kVectorSize>*>(to) = pack;
+}
+
+// The piece of work that comes `number`th of `count`. A kernel that runs the other way from the last one to
+// touch its input starts with the part that is still in L2.
+template <class Config>
+TARE_INLINE unsigned in_order(const Config& config, unsigned number = blockIdx.x,
+                              unsigned count = gridDim.x) {
+  return config.backwards ? count - 1 - number : number;
+}
+
+// A kernel may start while the one before it still runs. Until wait_for_inputs() it may read weights, and
+// nothing else; it may write nothing. Every kernel calls it, so that finishing implies that all before it
+// have. No pointer is marked restrict, as that would let the compiler move a load above the wait.
+TARE_INLINE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+TARE_INLINE void wait_for_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+}  // namespace tare

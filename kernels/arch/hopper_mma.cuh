@@ -1,0 +1,128 @@
+// Hopper's warpgroup matrix instructions (wgmma). Four warps multiply 64 rows by N columns, 32 bytes deep.
+// Sum 4j + 2h + e of a thread is row lane / 4 + 8h of its warp's 16, column 8j + 2 (lane % 4) + e.
+#pragma once
+
+#include "arch/common.cuh"
+
+namespace tare {
+
+// A swizzled tile in shared memory, whose rows are kRowBytes (32, 64 or 128) long.
+template <int kRowBytes>
+TARE_INLINE UInt64 describe_tile(unsigned address) {
+  constexpr UInt64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3, kEightRows = 8 * kRowBytes >> 4;
+  return (address & 0x3FFFF) >> 4 | 1ull << 16 | kEightRows << 32 | kSwizzle << 62;
+}
+
+// The tile that lies `bytes` further on.
+TARE_INLINE UInt64 move_tile(UInt64 tile, unsigned bytes) {
+  return tile >> 32 << 32 | (static_cast<unsigned>(tile) + (bytes >> 4));
+}
+
+// Keeps the compiler from moving accesses to the sums across the asynchronous instructions.
+template <int kCount>
+TARE_INLINE void pin(float (&sums)[kCount]) {
+  TARE_UNROLL for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+TARE_INLINE void begin_multiplies() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+// Closes a batch, and waits until at most kStillRunning batches are unfinished.
+template <int kStillRunning>
+TARE_INLINE void end_multiplies() {
+  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning)
+               : "memory");
+}
+
+TARE_INLINE void wait_for_multiplies() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+
+// An asm statement must spell out each register. The tiles are bound first, as if written, so that the sums
+// have the same numbers for every N.
+#define TARE_BIND(i)                                                                         \
+  "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), \
+      "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
+#define TARE_BIND_16 TARE_BIND(0)
+#define TARE_BIND_32 TARE_BIND_16, TARE_BIND(8)
+#define TARE_BIND_48 TARE_BIND_32, TARE_BIND(16)
+#define TARE_BIND_64 TARE_BIND_48, TARE_BIND(24)
+#define TARE_BIND_80 TARE_BIND_64, TARE_BIND(32)
+#define TARE_BIND_96 TARE_BIND_80, TARE_BIND(40)
+#define TARE_BIND_112 TARE_BIND_96, TARE_BIND(48)
+#define TARE_BIND_128 TARE_BIND_112, TARE_BIND(56)
+#define TARE_BIND_144 TARE_BIND_128, TARE_BIND(64)
+#define TARE_BIND_160 TARE_BIND_144, TARE_BIND(72)
+#define TARE_BIND_176 TARE_BIND_160, TARE_BIND(80)
+#define TARE_BIND_192 TARE_BIND_176, TARE_BIND(88)
+#define TARE_BIND_208 TARE_BIND_192, TARE_BIND(96)
+#define TARE_BIND_224 TARE_BIND_208, TARE_BIND(104)
+#define TARE_BIND_240 TARE_BIND_224, TARE_BIND(112)
+#define TARE_BIND_256 TARE_BIND_240, TARE_BIND(120)
+#define TARE_SUMS_16 "%2, %3, %4, %5, %6, %7, %8, %9"
+#define TARE_SUMS_32 TARE_SUMS_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
+#define TARE_SUMS_48 TARE_SUMS_32 ", %18, %19, %20, %21, %22, %23, %24, %25"
+#define TARE_SUMS_64 TARE_SUMS_48 ", %26, %27, %28, %29, %30, %31, %32, %33"
+#define TARE_SUMS_80 TARE_SUMS_64 ", %34, %35, %36, %37, %38, %39, %40, %41"
+#define TARE_SUMS_96 TARE_SUMS_80 ", %42, %43, %44, %45, %46, %47, %48, %49"
+#define TARE_SUMS_112 TARE_SUMS_96 ", %50, %51, %52, %53, %54, %55, %56, %57"
+#define TARE_SUMS_128 TARE_SUMS_112 ", %58, %59, %60, %61, %62, %63, %64, %65"
+#define TARE_SUMS_144 TARE_SUMS_128 ", %66, %67, %68, %69, %70, %71, %72, %73"
+#define TARE_SUMS_160 TARE_SUMS_144 ", %74, %75, %76, %77, %78, %79, %80, %81"
+#define TARE_SUMS_176 TARE_SUMS_160 ", %82, %83, %84, %85, %86, %87, %88, %89"
+#define TARE_SUMS_192 TARE_SUMS_176 ", %90, %91, %92, %93, %94, %95, %96, %97"
+#define TARE_SUMS_208 TARE_SUMS_192 ", %98, %99, %100, %101, %102, %103, %104, %105"
+#define TARE_SUMS_224 TARE_SUMS_208 ", %106, %107, %108, %109, %110, %111, %112, %113"
+#define TARE_SUMS_240 TARE_SUMS_224 ", %114, %115, %116, %117, %118, %119, %120, %121"
+#define TARE_SUMS_256 TARE_SUMS_240 ", %122, %123, %124, %125, %126, %127, %128, %129"
+
+#define TARE_MULTIPLY(n, depth, type, transposes)                                                    \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n depth ".f32." type "." type " {" TARE_SUMS_##n \
+               "}, %0, %1, 1, 1, 1" transposes ";"                                                   \
+               : "+l"(a), "+l"(b), TARE_BIND_##n)
+
+// sums += a b', where both tiles run along the depth.
+#define TARE_DEFINE_MULTIPLY(n)                                        \
+  template <class Stored>                                              \
+  TARE_INLINE void multiply(float(&sums)[n / 2], UInt64 a, UInt64 b) { \
+    if constexpr (kSame<Stored, Half>) {                               \
+      TARE_MULTIPLY(n, "k16", "f16", ", 0, 0");                        \
+    } else if constexpr (kSame<Stored, BFloat>) {                      \
+      TARE_MULTIPLY(n, "k16", "bf16", ", 0, 0");                       \
+    } else {                                                           \
+      TARE_MULTIPLY(n, "k8", "tf32", "");                              \
+    }                                                                  \
+  }
+
+TARE_DEFINE_MULTIPLY(16)
+TARE_DEFINE_MULTIPLY(32)
+TARE_DEFINE_MULTIPLY(48)
+TARE_DEFINE_MULTIPLY(64)
+TARE_DEFINE_MULTIPLY(80)
+TARE_DEFINE_MULTIPLY(96)
+TARE_DEFINE_MULTIPLY(112)
+TARE_DEFINE_MULTIPLY(128)
+TARE_DEFINE_MULTIPLY(144)
+TARE_DEFINE_MULTIPLY(160)
+TARE_DEFINE_MULTIPLY(176)
+TARE_DEFINE_MULTIPLY(192)
+TARE_DEFINE_MULTIPLY(208)
+TARE_DEFINE_MULTIPLY(224)
+TARE_DEFINE_MULTIPLY(240)
+TARE_DEFINE_MULTIPLY(256)
+
+#define TARE_MULTIPLY_HELD(type)                                                             \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" TARE_SUMS_64 \
+               "}, {%34, %35, %36, %37}, %1, 1, 1, 1, 1;"                                    \
+               : "+l"(unused), "+l"(b), TARE_BIND_64                                         \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
+
+// sums += a b, where a is in registers and b's rows are 64 columns.
+template <class Stored>
+TARE_INLINE void multiply_held(float (&sums)[32], const unsigned (&a)[4], UInt64 b) {
+  UInt64 unused = 0;
+  if constexpr (kSame<Stored, Half>) {
+    TARE_MULTIPLY_HELD("f16");
+  } else {
+    TARE_MULTIPLY_HELD("bf16");
+  }
+}
+
+}  // namespace tare

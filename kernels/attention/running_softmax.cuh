@@ -1,0 +1,187 @@
+// What the attention templates share: scores, a softmax that runs over blocks of keys, and the epilogue. A
+// warp has 16 queries, and a thread's scores and sums lie as tensor cores leave them.
+//
+// Config: kKeyBlock, a multiple of 16; kValueDepth; kZeroesNanRows; kZeroesMaskedRows; queries(), keys().
+//   kScale       a positive factor of every score, which Score leaves out
+//   kLoadsEarly  there are registers to hold all of a block's loads while its products run
+//   kSkipsKeys   the last skipped_keys(batch, query) scores of a row are minus infinity
+// Score: a body over (batch, query, key) whose finish() replaces each product by its score.
+// Epilogue: see tile_epilogue.cuh.
+#pragma once
+
+#include "gemm/tile_epilogue.cuh"
+
+namespace tare {
+
+struct QueryTile {
+  int batch, query;
+};
+
+// The tile that comes `number`th of `count`. Under a causal mask the last queries take longest, so they go
+// first, for as many matrices at a time as stay in L2.
+template <int kQueries, class Config>
+TARE_INLINE QueryTile locate_queries(const Config& config, unsigned number, unsigned count) {
+  const unsigned each = ceil_div(config.queries(), kQueries);
+  if constexpr (Config::kSkipsKeys) {
+    constexpr unsigned kSection = 16;
+    const unsigned first = number / each / kSection * kSection, place = number - first * each,
+                   matrices = least(kSection, count / each - first);
+    return {static_cast<int>(first + place % matrices),
+            static_cast<int>((each - 1 - place / matrices) * kQueries)};
+  } else {
+    const unsigned place = in_order(config, number, count);
+    return {static_cast<int>(place / each), static_cast<int>(place % each * kQueries)};
+  }
+}
+
+template <class Config, class Score>
+class RunningSoftmax {
+  using C = Config;
+  using Index = typename C::Index;
+  static constexpr int kScores = C::kKeyBlock / 2, kVectorSize = Score::kVectorSize,
+                       kPacks = kScores / 2 / kVectorSize;
+  static constexpr float kToPower = C::kScale * kLog2E;
+
+  const C& config;
+  const Score& score;
+  const int batch, own_query;
+  float peaks[2] = {minus_infinity(), minus_infinity()}, totals[2] = {};
+  const Index ends[2] = {end_of(own_query), end_of(own_query + 8)};
+  typename Score::Columns by_key[kPacks];
+  typename Score::Loaded by_query[kPacks][2];
+
+  static TARE_INLINE float minus_infinity() { return __uint_as_float(0xFF800000); }
+
+  static TARE_INLINE Index key_of(int block, int column) {
+    return Index(block) * C::kKeyBlock + column / 2 * 8 + threadIdx.x % 4 * 2 + column % 2;
+  }
+  TARE_INLINE Index vector_of(int block, int pack) const {
+    const Index vector = key_of(block, pack * kVectorSize) / unsigned{kVectorSize};
+    return config.keys() % C::kKeyBlock == 0 ? vector : least<Index>(vector, config.keys() / kVectorSize - 1);
+  }
+  TARE_INLINE Index row_of(int query) const { return least<Index>(query, config.queries() - 1); }
+
+  TARE_INLINE Index end_of(int query) const {
+    if constexpr (C::kSkipsKeys) {
+      return config.keys() -
+             least<Int64>(most<Int64>(config.skipped_keys(batch, row_of(query)), 0), config.keys());
+    } else {
+      return config.keys();
+    }
+  }
+
+  TARE_INLINE void turn_into_scores(int block, float (&scores)[kScores]) const {
+    TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+      const Index vector = vector_of(block, pack);
+      TARE_UNROLL for (int half = 0; half < 2; ++half) {
+        const Index query = row_of(own_query + 8 * half);
+        const int first = pack * kVectorSize / 2 * 4 + 2 * half + pack * kVectorSize % 2;
+        float values[kVectorSize];
+        TARE_EACH_COMPONENT values[component] = scores[first + component];
+        score.finish(by_key[pack], C::kLoadsEarly ? by_query[pack][half] : score.load(batch, query, vector),
+                     values, batch, query, vector);
+        TARE_EACH_COMPONENT scores[first + component] = values[component];
+      }
+    }
+  }
+
+  TARE_INLINE void drop_keys_past_the_end(int block, float (&scores)[kScores]) const {
+    if (!C::kSkipsKeys && config.keys() % C::kKeyBlock == 0) return;
+    if (Index(block + 1) * C::kKeyBlock <= least(ends[0], ends[1])) return;
+    TARE_UNROLL for (int i = 0; i < kScores; ++i) {
+      if (key_of(block, i / 4 * 2 + i % 2) >= ends[i / 2 % 2]) scores[i] = minus_infinity();
+    }
+  }
+
+  // Returns the factor by which the row's earlier sums shrink, and what to take from its scores.
+  TARE_INLINE float raise_peak(const float (&scores)[kScores], int half, float& base) {
+    float peak = peaks[half];
+    TARE_UNROLL for (int i = 2 * half; i < kScores; i += 4) peak =
+        fmaxf(peak, fmaxf(scores[i], scores[i + 1]));
+    peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 1));
+    peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 2));
+    base = peak == minus_infinity() ? 0 : peak;
+    const float shrink = exp2_quick((peaks[half] - base) * kToPower);
+    peaks[half] = peak;
+    return shrink;
+  }
+
+  // One fused multiply-add gives each power, unless a base is so large that scaling it would lose digits, or
+  // overflow, as a mask of the lowest float would.
+  TARE_INLINE void turn_into_weights(float (&scores)[kScores], float (&bases)[2]) {
+    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * kToPower > 512) {
+      TARE_UNROLL for (int i = 0; i < kScores; ++i) scores[i] = unfused_sub(scores[i], bases[i / 2 % 2]);
+      bases[0] = bases[1] = 0;
+    }
+    TARE_UNROLL for (int i = 0; i < kScores; ++i) {
+      scores[i] = exp2_quick(fmaf(scores[i], kToPower, -bases[i / 2 % 2] * kToPower));
+      if (i % 2 == 1) totals[i / 2 % 2] += scores[i - 1] + scores[i];
+    }
+  }
+
+ public:
+  // With kSkipsKeys it reads an input.
+  TARE_INLINE RunningSoftmax(const C& sizes, const Score& scorer, int matrix, int first_query_of_warp)
+      : config(sizes), score(scorer), batch(matrix), own_query(first_query_of_warp + threadIdx.x % 32 / 4) {}
+
+  // The blocks of keys that some of these queries need. At least one, if there are any keys.
+  template <int kQueries>
+  TARE_INLINE int count_blocks(int first_query) const {
+    if constexpr (!C::kSkipsKeys) return ceil_div(config.keys(), C::kKeyBlock);
+    int count = config.keys() > 0;
+    TARE_UNROLL for (int i = 0; i < kQueries; i += 32) {
+      count = most<int>(count, ceil_div(end_of(first_query + i + threadIdx.x % 32), C::kKeyBlock));
+    }
+    TARE_UNROLL for (int i = 1; i < 32; i *= 2) count = most(count, __shfl_xor_sync(~0u, count, i));
+    return __shfl_sync(~0u, count, 0);  // which tells the compiler that the lanes agree
+  }
+
+  // Starts the loads that the block's scores need, so that they overlap the products.
+  TARE_INLINE void prepare(int block) {
+    TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+      by_key[pack] = score.load_columns(batch, vector_of(block, pack));
+      TARE_UNROLL for (int half = 0; half < (C::kLoadsEarly ? 2 : 0); ++half) {
+        by_query[pack][half] = score.load(batch, row_of(own_query + 8 * half), vector_of(block, pack));
+      }
+    }
+  }
+
+  // Turns the block's products into weights, and scales the sums so far to match.
+  template <int kChunks, int kCount>
+  TARE_INLINE void weigh(int block, float (&scores)[kScores], float (&sums)[kChunks][kCount]) {
+    turn_into_scores(block, scores);
+    drop_keys_past_the_end(block, scores);
+    float bases[2];
+    TARE_UNROLL for (int half = 0; half < 2; ++half) {
+      const float shrink = raise_peak(scores, half, bases[half]);
+      if (config.keys() <= C::kKeyBlock) continue;
+      totals[half] *= shrink;
+      TARE_UNROLL for (auto& chunk : sums) {
+        TARE_UNROLL for (int i = 2 * half; i < kCount; i += 4) chunk[i] *= shrink, chunk[i + 1] *= shrink;
+      }
+    }
+    turn_into_weights(scores, bases);
+  }
+
+  template <class Epilogue, int kChunks, int kCount>
+  TARE_INLINE void finish(const Epilogue& epilogue, const float (&sums)[kChunks][kCount]) {
+    constexpr int kUnits = 2 * ceil_div(C::kValueDepth, 32), kGroups = kCount / 16;
+    TileEpilogue<Epilogue, Index, kUnits, 2, 32> finisher(epilogue, batch, own_query, config.queries(), 0,
+                                                          C::kValueDepth);
+    TARE_UNROLL for (float& total : totals) {
+      total += __shfl_xor_sync(~0u, total, 1);
+      total += __shfl_xor_sync(~0u, total, 2);
+    }
+    TARE_UNROLL for (int unit = 0; unit < kUnits; ++unit) {
+      float values[8];
+      take_unit(sums[unit / 2 / kGroups], unit / 2 % kGroups, unit % 2, values);
+      const float total = totals[unit % 2], scale = quick_div(1, total);
+      const bool is_zero = (C::kZeroesNanRows && !(total > 0)) || (C::kZeroesMaskedRows && total == 0);
+      TARE_UNROLL for (float& value : values) value = is_zero ? 0 : value * scale;
+      ColumnRuns<Epilogue>::gather(values);
+      finisher.finish(unit, values);
+    }
+  }
+};
+
+}  // namespace tare

@@ -1,0 +1,251 @@
+// A matrix product or an implicit-GEMM convolution on 16-bit floats or in TF32, for sm_90a. One producer
+// thread feeds a ring of shared-memory stages by TMA; consumer warpgroups multiply with wgmma. A block takes
+// tile after tile.
+//
+// Config:
+//   Stored                  Half, BFloat, or float, which TMA rounds to TF32
+//   kConsumers, kRowBlocks  warpgroups, and the blocks of 64 rows that each multiplies
+//   kTileN, kTileK, kStages
+//   kBand                   see tile_order.cuh
+//   kPingPong              two consumers have tiles of their own, so that epilogues overlap products
+//   kSplitK                  blocks of a cluster that each take a part of the depth, for one tile
+//   kMulticasts                 two blocks take adjacent row tiles, and each loads half of B for both
+//   kMovesRegisters         the producer is a whole warpgroup, which gives its registers to the consumers
+//   kSpareRegisters         for the epilogue's early loads
+//   kPacksDown              see tile_epilogue.cuh
+//   kSteps                  tiles along the depth
+//   kPackedB                B is weights, laid out by pack_weights()
+//   kGathers                A is an image; then kChunks (steps in a tap), kGroupChannels, kWindowX,
+//                           kStrideY and X, kDilationY and X, kPadY and X, output_height(), output_width()
+//   batches(), rows(), columns(), matrix_a(batch), matrix_b(batch)
+#pragma once
+
+#include "arch/hopper_copy.cuh"
+#include "arch/hopper_mma.cuh"
+#include "gemm/tile_epilogue.cuh"
+#include "gemm/tile_order.cuh"
+
+namespace tare {
+
+template <class Config, class Epilogue>
+class HopperGemm {
+  using C = Config;
+  using Index = typename C::Index;
+  using Position = RingPosition<C::kStages>;
+  static constexpr int kSharers = C::kPingPong ? 1 : C::kConsumers;  // warpgroups on one tile
+  static constexpr int kTileM = kSharers * C::kRowBlocks * 64,
+                       kRowBytes = sizeof(typename C::Stored) * C::kTileK;
+  static constexpr int kBytesA = kTileM * kRowBytes, kStageBytes = kBytesA + C::kTileN * kRowBytes;
+  static constexpr int kPair = C::kMulticasts ? 2 : 1, kCluster = kPair * C::kSplitK;
+  static constexpr int kRowsEach = 2 * C::kRowBlocks, kUnits = C::kTileN / 32 * kRowsEach,
+                       kOwnUnits = kUnits / C::kSplitK;
+  static constexpr int kPartialBytes = C::kSplitK > 1 ? kTileM* C::kTileN * 4 : 0;
+
+  struct Tile {
+    int batch, row, column;
+  };
+
+  const C& config;
+  const TensorMap &a, &b;
+  const unsigned ring = aligned_shared_memory(), partials = ring + C::kStages * kStageBytes;
+  const Barrier full{partials + kPartialBytes}, empty = full[C::kStages], turn = empty[C::kStages],
+                                                summed = turn[2];
+  const int rank = blockIdx.x % kCluster, first_tile = blockIdx.x / kCluster,
+            tile_stride = gridDim.x / kCluster;
+  const int first_step = C::kSplitK > 1 ? rank* C::kSteps / C::kSplitK : 0;
+  const int steps =
+      C::kSteps % C::kSplitK == 0 ? C::kSteps / C::kSplitK : (rank + 1) * C::kSteps / C::kSplitK - first_step;
+  const unsigned column_tiles = ceil_div(config.columns(), C::kTileN),
+                 row_tiles = ceil_div(config.rows(), kTileM*kPair);
+  const int tiles = config.batches() * row_tiles * column_tiles;
+
+  TARE_INLINE Tile locate(unsigned number) const {
+    const TilePlace place =
+        place_tile<C::kBand>(in_order(config, number, tiles), config.batches() == 1, row_tiles, column_tiles);
+    return {static_cast<int>(place.batch),
+            static_cast<int>((place.row * kPair + (C::kMulticasts ? rank : 0)) * kTileM),
+            static_cast<int>(place.column * C::kTileN)};
+  }
+
+  TARE_INLINE void load_a(int stage, const Tile& tile, unsigned step) const {
+    const unsigned to = ring + stage * kStageBytes;
+    if constexpr (C::kGathers) {
+      const unsigned tap = step / C::kChunks, pixel = tile.row;
+      const auto width = config.output_width();
+      const auto height = config.output_height();
+      load_pixels(to, a, full[stage], tile.batch * C::kGroupChannels + step % C::kChunks * C::kTileK,
+                  pixel % width * C::kStrideX - C::kPadX, pixel / width % height * C::kStrideY - C::kPadY,
+                  pixel / width / height, tap % C::kWindowX * C::kDilationX,
+                  tap / C::kWindowX * C::kDilationY);
+    } else {
+      load_tile(to, a, full[stage], step * C::kTileK, tile.row, config.matrix_a(tile.batch));
+    }
+  }
+
+  TARE_INLINE void load_b(int stage, const Tile& tile, int step) const {
+    const unsigned to = ring + stage * kStageBytes + kBytesA;
+    if constexpr (C::kMulticasts) {
+      const int half = rank * (C::kTileN / 2);
+      load_tile_for_pair(to + half * kRowBytes, b, full[stage], step * C::kTileK, tile.column + half);
+    } else {
+      load_tile(to, b, full[stage], step * C::kTileK, tile.column, config.matrix_b(tile.batch));
+    }
+  }
+
+  // Weights do not depend on the kernel before this one, so they are fetched while it still runs.
+  TARE_INLINE void fill_ring(const Tile& tile, int count) const {
+    if constexpr (!C::kPackedB) wait_for_inputs();
+    _Pragma("unroll 1") for (int i = 0; i < count; ++i) {
+      full[i].arrive_and_expect(kStageBytes);
+      load_b(i, tile, first_step + i);
+    }
+    if (C::kPackedB && !C::kMulticasts && config.batches() == 1 && tile.row == 0 && tiles <= tile_stride) {
+      _Pragma("unroll 1") for (int i = count; i < steps; ++i)
+          prefetch_tile(b, (first_step + i) * C::kTileK, tile.column);
+    }
+    wait_for_inputs();
+    _Pragma("unroll 1") for (int i = 0; i < count; ++i) load_a(i, tile, first_step + i);
+  }
+
+  TARE_INLINE void produce() const {
+    int step = least(C::kStages, steps);
+    fill_ring(locate(first_tile), step);
+    Position position;
+    position.skip(step);
+    for (int number = first_tile; number < tiles; number += tile_stride, step = 0) {
+      const Tile tile = locate(number);
+      _Pragma("unroll 1") for (; step < steps; ++step, position.advance()) {
+        empty[position.stage].wait(position.parity ^ 1);
+        full[position.stage].arrive_and_expect(kStageBytes);
+        load_a(position.stage, tile, first_step + step);
+        load_b(position.stage, tile, first_step + step);
+      }
+    }
+  }
+
+  TARE_INLINE void release(int stage) const {
+    const int lane = threadIdx.x % 32;
+    if constexpr (C::kMulticasts) {
+      if (lane < 2) empty[stage].arrive_in_block(lane);
+    } else {
+      if (lane == 0) empty[stage].arrive();
+    }
+  }
+
+  TARE_INLINE void multiply_tile(float (&sums)[C::kRowBlocks][C::kTileN / 2], int consumer,
+                                 Position& position) const {
+    const unsigned own_rows = C::kPingPong ? 0 : consumer * C::kRowBlocks * 64 * kRowBytes;
+    TARE_UNROLL for (auto& block : sums) pin(block);
+    int previous = 0;
+    _Pragma("unroll 1") for (int step = 0; step < steps; ++step, position.advance()) {
+      const unsigned stage = ring + position.stage * kStageBytes;
+      const UInt64 left = describe_tile<kRowBytes>(stage + own_rows),
+                   right = describe_tile<kRowBytes>(stage + kBytesA);
+      full[position.stage].wait(position.parity);
+      begin_multiplies();
+      TARE_UNROLL for (int k = 0; k < kRowBytes / 32; ++k) {
+        TARE_UNROLL for (int block = 0; block < C::kRowBlocks; ++block) {
+          multiply<typename C::Stored>(sums[block], left + (block * 64 * kRowBytes + 32 * k) / 16,
+                                       right + 2 * k);
+        }
+      }
+      end_multiplies<1>();
+      if (step > 0) release(previous);
+      previous = position.stage;
+    }
+    if (C::kPingPong && threadIdx.x % 32 == 0) turn[1 - consumer].arrive();
+    wait_for_multiplies();
+    TARE_UNROLL for (auto& block : sums) pin(block);
+    release(previous);
+  }
+
+  // Each block of the cluster finishes a share of the units. It adds their parts in order of rank.
+  template <class Finisher>
+  TARE_INLINE void finish_split(const float (&sums)[C::kTileN / 2], Finisher& finisher) const {
+    const auto slot = [&](int unit, int sender, int half) {
+      return partials + (((unit * C::kSplitK + sender) * 2 + half) * C::kConsumers * 128 + threadIdx.x) * 16;
+    };
+    TARE_UNROLL for (int unit = 0; unit < kUnits; ++unit) {
+      float values[8];
+      take_unit(sums, unit / 2, unit % 2, values);
+      TARE_UNROLL for (int half = 0; half < 2; ++half) {
+        send_to_block(unit / kOwnUnits, slot(unit % kOwnUnits, rank, half), summed, values + 4 * half);
+      }
+    }
+    summed.wait(0);
+    TARE_UNROLL for (int unit = 0; unit < kOwnUnits; ++unit) {
+      float values[8] = {};
+      TARE_UNROLL for (int part = 0; part < 2 * C::kSplitK; ++part) {
+        add_from_shared(slot(unit, part / 2, part % 2), values + 4 * (part % 2));
+      }
+      if constexpr (!C::kPackedB) ColumnRuns<Epilogue>::gather(values);
+      finisher.finish(unit, values);
+    }
+  }
+
+  TARE_INLINE void consume(const Epilogue& epilogue, int warp) const {
+    const int consumer = warp / 4, lane = threadIdx.x % 32,
+              first_unit = C::kSplitK > 1 ? rank * kOwnUnits : 0;
+    const int own_row =
+        (C::kPingPong ? 0 : consumer * C::kRowBlocks * 64) + warp % 4 * 16 + lane / 4 + first_unit % 2 * 8;
+    const int own_column = first_unit / 2 * 32;
+    Position position;
+    unsigned turn_parity = consumer == 0 ? 1 : 0;
+    if (C::kPingPong && consumer == 1) position.skip(steps);
+    for (int number = first_tile + (C::kPingPong ? consumer * tile_stride : 0); number < tiles;
+         number += (C::kPingPong ? 2 : 1) * tile_stride) {
+      const Tile tile = locate(number);
+      TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters, 64, C::kPacksDown> finisher(
+          epilogue, tile.batch, tile.row + own_row, config.rows(), tile.column + own_column,
+          config.columns());
+      float sums[C::kRowBlocks][C::kTileN / 2] = {};
+      if constexpr (C::kPingPong) turn[consumer].wait(turn_parity);
+      multiply_tile(sums, consumer, position);
+      if constexpr (C::kSplitK > 1) return finish_split(sums[0], finisher);
+      TARE_UNROLL for (int unit = 0; unit < kOwnUnits; ++unit) {
+        float values[8];
+        take_unit(sums[unit % kRowsEach / 2], unit / kRowsEach, unit % 2, values);
+        if constexpr (!C::kPackedB) ColumnRuns<Epilogue>::gather(values);
+        finisher.finish(unit, values);
+      }
+      if constexpr (C::kPingPong) position.skip(steps), turn_parity ^= 1;
+    }
+  }
+
+ public:
+  TARE_INLINE HopperGemm(const C& sizes, const TensorMap& map_a, const TensorMap& map_b)
+      : config(sizes), a(map_a), b(map_b) {}
+
+  TARE_INLINE void run(const Epilogue& epilogue) const {
+    constexpr int kProducer = C::kConsumers * 128;
+    let_next_kernel_start();
+    if (threadIdx.x == kProducer) prefetch_map(b), prefetch_map(a);
+    if (threadIdx.x < C::kStages) {
+      full[threadIdx.x].init(1);
+      empty[threadIdx.x].init(4 * kSharers * kPair);
+      if (C::kPingPong && threadIdx.x == 0) turn[0].init(4), turn[1].init(4);
+      if (C::kSplitK > 1 && threadIdx.x == 0) summed.init(1), summed.arrive_and_expect(kPartialBytes);
+      publish_barriers();
+    }
+    __syncthreads();
+    if constexpr (kCluster > 1) cluster_sync();
+
+    if (const int warp = uniform_warp_index(); warp >= kProducer / 32) {
+      if constexpr (C::kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+      if (threadIdx.x == kProducer) produce();
+    } else {
+      if constexpr (C::kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+      consume(epilogue, warp);
+    }
+    // A block must outlive its partner's last arrival on its barriers.
+    if constexpr (C::kMulticasts) cluster_sync();
+  }
+};
+
+template <class Config, class Epilogue>
+TARE_INLINE void hopper_gemm(const Config& config, const Epilogue& epilogue, const TensorMap& a,
+                             const TensorMap& b) {
+  HopperGemm<Config, Epilogue>(config, a, b).run(epilogue);
+}
+
+}  // namespace tare

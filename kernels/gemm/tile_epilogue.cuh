@@ -1,0 +1,153 @@
+// Runs a fused expression on tensor-core results, straight from their registers.
+//
+// A generated body works on kVectorSize adjacent columns, at (batch, row, vector), where vector = column /
+// kVectorSize:
+//   load_columns(batch, vector)  what is the same in every row. If kColumnsAreConstant, it reads only weights
+//   load(batch, row, vector)     the other loads whose addresses are known in advance
+//   finish(columns, loaded, result, batch, row, vector)  the arithmetic and the stores
+// The position must be in range in all three.
+#pragma once
+
+#include "pointwise/scalar_ops.cuh"
+
+namespace tare {
+
+// Swaps one bit of each value's slot with one bit of the number of the thread that holds it.
+TARE_INLINE void butterfly_shuffle(float (&values)[8], int slot_bit, int thread_bit) {
+  const bool is_upper = threadIdx.x & thread_bit;
+  TARE_UNROLL for (int i = 0; i < 8; ++i) {
+    if (i & slot_bit) continue;
+    float &low = values[i], &high = values[i + slot_bit];
+    const float received = __shfl_xor_sync(~0u, is_upper ? low : high, thread_bit);
+    low = is_upper ? received : low;
+    high = is_upper ? high : received;
+  }
+}
+
+// Of every 32 columns a thread finishes 8, in runs of kRun adjacent ones. Four threads' runs are adjacent
+// too, so that a store fills whole sectors.
+template <class Body>
+struct ColumnRuns {
+  static constexpr int kRun = most(Body::kVectorSize, 2);
+
+  // The column of value `slot` in thread `quarter` of four. pack_weights() agrees.
+  static TARE_INLINE constexpr unsigned column(unsigned quarter, unsigned slot) {
+    return slot / kRun * 4 * kRun + slot % kRun +
+           (kRun == 4 ? quarter % 2 * 2 + quarter / 2 : quarter) * kRun;
+  }
+
+  // Tensor cores leave runs of two. Constant weights are stored in an order that makes this shuffle
+  // unnecessary.
+  static TARE_INLINE void gather(float (&values)[8]) {
+    TARE_UNROLL for (int bit = 1; bit < kRun / 2; bit *= 2) butterfly_shuffle(values, 2 * bit, bit);
+  }
+};
+
+// A unit is a thread's 8 of 32 columns in one row. Units run down the thread's kRows rows, two in each
+// block of kBlockRows, then on to the next 32 columns. Loads run as many units ahead as kSpareRegisters can
+// hold, and the first start before the product.
+//
+// Short vectors would fill only a part of each sector. With kPacksDown, threads of adjacent rows exchange
+// their packs, so that a thread's lie one below the other and each store covers all 32 columns.
+template <class Body, class Index, int kUnits, int kRows, int kSpareRegisters, int kBlockRows = 64,
+          bool kPacksDown = false>
+struct TileEpilogue {
+  static constexpr int kVectorSize = Body::kVectorSize, kPacks = 8 / kVectorSize;
+  static constexpr int kDown = kPacksDown ? kPacks : 1, kAcross = kPacks / kDown;
+  static constexpr int kUnitBytes =
+      kPacks * sizeof(typename Body::Loaded) + kAcross * (sizeof(typename Body::Columns) / kRows);
+  static constexpr int kAhead = least(kUnits, most(1, 4 * kSpareRegisters / kUnitBytes));
+
+  const Body& body;
+  Index batch, first_row, rows, first_vector, columns;
+  typename Body::Columns constants[ceil_div(kUnits, kRows)][kAcross];
+  typename Body::Loaded loaded[kUnits][kPacks];
+
+  // `row` is that of this thread's first unit, and `column` the first of that unit's 32.
+  TARE_INLINE TileEpilogue(const Body& fused, Index matrix, Index row, Index row_count, Index column,
+                           Index column_count)
+      : body(fused),
+        batch(matrix),
+        first_row(row - own_pack()),
+        rows(row_count),
+        first_vector((column >> 5) * (32 / kVectorSize) +
+                     ColumnRuns<Body>::column(threadIdx.x % 4, own_pack() * kVectorSize) / kVectorSize),
+        columns(column_count) {
+    if constexpr (!Body::kColumnsAreConstant) wait_for_inputs();
+    TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load_constants(unit);
+    wait_for_inputs();
+    TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load(unit);
+  }
+
+  // The whole warp calls it, for each unit in order.
+  TARE_INLINE void finish(int unit, float (&values)[8]) {
+    TARE_UNROLL for (int bit = 1; bit < kDown; bit *= 2)
+        butterfly_shuffle(values, kVectorSize * bit, 4 * bit);
+    TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+      float result[kVectorSize];
+      TARE_EACH_COMPONENT result[component] = values[pack * kVectorSize + component];
+      if (row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kVectorSize) {
+        body.finish(constants[unit / kRows][pack % kAcross], loaded[unit][pack], result, batch,
+                    row_of(unit, pack), vector_of(unit, pack));
+      }
+    }
+    if (unit + kAhead < kUnits) {
+      load_constants(unit + kAhead);
+      load(unit + kAhead);
+    }
+  }
+
+ private:
+  static TARE_INLINE unsigned own_pack() { return threadIdx.x / 4 % kDown; }
+  TARE_INLINE Index row_of(int unit, int pack) const {
+    return first_row + unit % kRows / 2 * kBlockRows + unit % kRows % 2 * 8 + pack % kDown;
+  }
+  TARE_INLINE Index vector_of(int unit, int pack) const {
+    return first_vector +
+           Index((unit / kRows * 32 + ColumnRuns<Body>::column(0, pack % kAcross * kVectorSize)) /
+                 kVectorSize);
+  }
+
+  TARE_INLINE void load_constants(int unit) {
+    if (unit % kRows != 0) return;
+    TARE_UNROLL for (int pack = 0; pack < kAcross; ++pack) {
+      constants[unit / kRows][pack] = {};
+      if (vector_of(unit, pack) < columns / kVectorSize) {
+        constants[unit / kRows][pack] = body.load_columns(batch, vector_of(unit, pack));
+      }
+    }
+  }
+
+  TARE_INLINE void load(int unit) {
+    TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+      loaded[unit][pack] = {};
+      if (row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kVectorSize) {
+        loaded[unit][pack] = body.load(batch, row_of(unit, pack), vector_of(unit, pack));
+      }
+    }
+  }
+};
+
+// The accumulators that make up a unit. `half` picks the upper or the lower of the thread's two rows.
+template <int kCount>
+TARE_INLINE void take_unit(const float (&sums)[kCount], int group, int half, float (&values)[8]) {
+  TARE_UNROLL for (int i = 0; i < 8; ++i) values[i] = sums[16 * group + i / 2 * 4 + 2 * half + i % 2];
+}
+
+// Four sums on their way between warps. Addresses in shared memory are 32-bit numbers.
+TARE_INLINE void store_to_shared(unsigned to, const float* sums) {
+  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(to), "f"(sums[0]), "f"(sums[1]), "f"(sums[2]),
+               "f"(sums[3])
+               : "memory");
+}
+
+TARE_INLINE void add_from_shared(unsigned from, float* sums) {
+  float a, b, c, d;
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(a), "=f"(b), "=f"(c), "=f"(d)
+               : "r"(from)
+               : "memory");
+  sums[0] += a, sums[1] += b, sums[2] += c, sums[3] += d;
+}
+
+}  // namespace tare

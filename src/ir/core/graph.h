@@ -1,0 +1,186 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.h"
+#include "ir/core/body.h"
+
+namespace tare::ir {
+
+// A dense, row-major tensor. Nodes address it by flat offset, so a reshape moves no data.
+struct Value {
+  std::string name;  // for people; need not be unique
+  DataType type{};
+  Dims shape;
+  std::optional<Bytes> data;  // set for a constant
+  // Is never stored in 16 bits, and a product whose operands all are runs in FP32. A pass that makes one
+  // value stand in for another hands this on.
+  bool is_pinned = false;
+
+  Dim count() const { return product(shape); }
+  Dim bytes() const { return count() * static_cast<std::int64_t>(size_of(type)); }
+};
+
+// A strided window on a value, in elements. Strides may be 0, and windows may overlap.
+struct View {
+  ValueId value = kNoValue;
+  Dims shape;
+  Dims strides;
+  Dim offset;
+
+  Dim offset_at(std::span<const Dim> position) const;
+  bool operator==(const View&) const = default;
+};
+
+// Whether the view is free of symbols.
+bool is_static(const View& view);
+
+// Evaluates the body at each position.
+struct Map {
+  bool operator==(const Map&) const = default;
+};
+
+// Like Map, but the body's reductions combine over the axes from `kept` on, and later instructions may use
+// their results. So a softmax or a norm is one node. A store whose offset uses no reduced axis happens once
+// for each row.
+struct Reduce {
+  int kept = 0;
+
+  bool operator==(const Reduce&) const = default;
+};
+
+// Axes (batch..., M, N); a is (batch..., M, K) and b is (batch..., K, N).
+struct Matmul {
+  View a, b;
+
+  bool operator==(const Matmul&) const = default;
+};
+
+// Axes (N, output spatial..., output channels); input is (N, spatial..., channels) and weights are
+// (output channels, window..., channels / groups). Positions outside the input count as 0.
+struct Conv {
+  View input, weights;
+  std::int64_t groups = 1;
+  std::vector<std::int64_t> strides, dilations;
+  Dims pads;  // before each spatial axis; the padding after it follows from the output's size
+
+  bool operator==(const Conv&) const = default;
+};
+
+// softmax(score(q k')) v. Axes (batch..., queries, value depth); q is (batch..., queries, depth), k is
+// (batch..., keys, depth) and v is (batch..., keys, value depth).
+struct Attention {
+  View q, k, v;
+  // Over (batch..., queries, keys), with the product as its Result. Its one store has no target and names
+  // the score.
+  Body score;
+  // Whether a row whose softmax is NaN, as a fully masked one is, gives zeros.
+  bool zeroes_nan_rows = false;
+  // The same for a row whose scores are all minus infinity, but not for one that holds a NaN.
+  bool zeroes_masked_rows = false;
+
+  bool operator==(const Attention&) const = default;
+};
+
+class Routine;
+
+// Work on whole values, which has no body and fuses with nothing: see routine.h. Its operands and results
+// keep their types and their order in memory. Their shapes may change, so the node's axes hold the routine's
+// sizes.
+struct Invoke {
+  std::shared_ptr<const Routine> routine;
+  std::vector<ValueId> operands, results;
+
+  bool operator==(const Invoke&) const = default;
+};
+
+// Evaluates the body at each position for the sake of its checks. It has no stores.
+struct Check {
+  bool operator==(const Check&) const = default;
+};
+
+using Primitive = std::variant<Map, Reduce, Matmul, Conv, Attention, Invoke, Check>;
+
+struct Node {
+  Primitive primitive;
+  Dims axes;                         // none has extent 0
+  Body body;                         // for a Matmul, Conv or Attention, the epilogue
+  std::vector<std::string> origins;  // the ONNX nodes that it came from
+
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&primitive);
+  }
+  template <class Kind>
+  Kind* as() {
+    return std::get_if<Kind>(&primitive);
+  }
+
+  // Null unless the node invokes a routine of this kind.
+  template <class Kind = Routine>
+  const Kind* routine() const {
+    const auto* invoke = as<Invoke>();
+    return invoke != nullptr ? dynamic_cast<const Kind*>(invoke->routine.get()) : nullptr;
+  }
+  // Whether it is a Map or a Reduce.
+  bool is_map_or_reduce() const { return as<Map>() != nullptr || as<Reduce>() != nullptr; }
+
+  // The operands of a Matmul, Conv or Attention. They share one type.
+  std::vector<const View*> views() const;
+  std::vector<View*> views();
+  // The body, and an Attention's score. An Invoke has none.
+  std::vector<const Body*> bodies() const;
+  std::vector<Body*> bodies();
+
+  // The axes that are not reduced.
+  std::span<const Dim> kept_axes() const;
+  // Whether the store happens once for each row of a Reduce, or the node reduces nothing.
+  bool is_for_row(const Store& store) const;
+  // The axes over which one of bodies() runs.
+  Dims axes_of(const Body& part) const;
+
+  // Each value once, in order of first use.
+  std::vector<ValueId> inputs() const;
+  std::vector<ValueId> outputs() const;
+};
+
+// A size that is known only at run time. Its number is its place in Graph::symbols.
+struct Symbol {
+  std::string name;
+  std::int64_t min = 1, opt = 1, max = 1;
+  // No input gives it: a routine sets it during the run. It may be 0, and so may the extents that use it.
+  bool is_internal = false;
+};
+
+struct Graph {
+  std::vector<Symbol> symbols;
+  std::vector<Value> values;
+  // In running order. A value has one writer, until the last passes let several stores each fill a part.
+  std::vector<Node> nodes;
+  // Their values carry the model's names, types and shapes. Each output is a distinct value that a node
+  // writes, unless it is empty.
+  std::vector<ValueId> inputs, outputs;
+
+  // Invalidates references into `values`.
+  ValueId add_value(Value value);
+  const Value& operator[](ValueId id) const { return values.at(id); }
+  bool is_output(ValueId id) const;
+  // The whole value, in its own shape.
+  View view_of(ValueId id) const;
+};
+
+// Whether the size is known only during a run.
+bool uses_internal_symbol(const Graph& graph, const Dim& size);
+// Whether the data can make one of the sizes 0. Such a value has room for its largest shape all the same, so
+// a load that takes 0 along those axes is safe, and gives any number.
+bool may_be_empty(const Graph& graph, const Dims& shape);
+
+// Multiply-adds count as two. At the `opt` shapes.
+std::int64_t count_flops(const Node& node);
+
+}  // namespace tare::ir

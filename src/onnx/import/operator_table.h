@@ -1,0 +1,63 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "onnx/import/call.h"
+
+namespace tare::onnx {
+
+// A node's outputs, in order. Optional ones may be left off the end.
+struct Outputs : std::vector<ValueId> {
+  Outputs() = default;
+  Outputs(ValueId only) : vector{only} {}  // implicit: most operators have one
+  Outputs(std::initializer_list<ValueId> values) : vector(values) {}
+  Outputs(std::vector<ValueId> values) : vector(std::move(values)) {}
+};
+
+struct Operator {
+  std::string_view name;
+  int first_opset;  // it is imported from this one up to kNewestOpset
+  Outputs (*import)(Emitter& g, Call& c);
+  std::string_view note;  // for docs/operators.md: limits, and inputs that must be known at build time
+};
+
+using Operators = std::span<const Operator>;
+
+// Every family's operators, by name.
+Operators operator_table();
+// Null if Tare lacks it.
+const Operator* find_operator(std::string_view name);
+
+// The families, each in its file under operators/.
+Operators activation_operators();
+Operators arithmetic_operators();
+Operators attention_operators();
+Operators constant_operators();
+Operators control_operators();
+Operators convolution_operators();
+Operators detection_operators();
+Operators einsum_operators();
+Operators gather_operators();
+Operators loop_operators();
+Operators loss_operators();
+Operators matmul_operators();
+Operators normalization_operators();
+Operators pool_operators();
+Operators quantization_operators();
+Operators random_operators();
+Operators recurrent_operators();
+Operators reduction_operators();
+Operators region_operators();
+Operators reshape_operators();
+Operators resize_operators();
+Operators sampling_operators();
+Operators scatter_operators();
+Operators selection_operators();
+Operators sequence_operators();
+Operators signal_operators();
+Operators slice_operators();
+
+}  // namespace tare::onnx

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+
+#include "targets/cuda/codegen/kernel.h"
+
+namespace tare::targets::cuda {
+
+// The device's name for a stored type, and for a compute type.
+std::string_view stored_name(DataType type);
+std::string_view compute_name(DataType type);
+
+// Writes a kernel's source: its Config struct, its bodies, and the call of its template. Nothing in it comes
+// from a name in the model.
+class KernelWriter {
+ public:
+  using VariableNamer = std::function<std::string(int id)>;
+
+  KernelWriter(const ir::Graph& graph, const ir::Node& node);
+
+  const ir::Graph& graph() const { return graph_; }
+
+  // Expressions that the Config and the bodies may use.
+  std::string pointer(ir::ValueId value);
+  std::string fault(const std::shared_ptr<const CheckSite>& site);
+  std::string index(const Dim& dim, const VariableNamer& name_variable = {});
+  // Widens the Index type if it must hold this.
+  void note_size(const Dim& dim);
+
+  // Members of the Config.
+  void constant(std::string_view name, std::int64_t value);
+  void flag(std::string_view name, bool value);
+  void size(std::string_view name, const Dim& value);
+  // A size that the template only divides by: a number if it is fixed, and else a Divisor.
+  void divisor(std::string_view name, const Dim& value);
+  void member(std::string_view text);
+  // For a template that calls in_order().
+  void add_direction() { has_direction_ = true; }
+
+  // The template's arguments after the Config, in order.
+  void add_body(std::string_view name, std::string_view members);
+  void add_argument(std::string_view type, Argument argument);
+
+  // Calls the function that kernels/`path`.cuh is named for. `kernel` comes with its tactic and launch shape.
+  Kernel finish(std::string_view path, Kernel kernel, int occupancy = 1);
+
+ private:
+  std::string atom_text(const Atom& atom, const VariableNamer& name_variable);
+  std::string divisor_text(const Dim& value);
+
+  const ir::Graph& graph_;
+  std::vector<ir::ValueId> written_, pointers_;
+  std::vector<std::shared_ptr<const CheckSite>> faults_;
+  std::map<int, Dim> symbols_;
+  Dims divisors_;
+  bool is_wide_ = false, has_direction_ = false;
+  std::string config_, bodies_, call_;
+  std::vector<std::string> parameters_;
+  std::vector<Argument> arguments_;
+};
+
+}  // namespace tare::targets::cuda

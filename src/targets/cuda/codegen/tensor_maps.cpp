@@ -1,0 +1,96 @@
+#include "targets/cuda/codegen/tensor_maps.h"
+
+#include "base/text.h"
+#include "ir/core/indexing.h"
+#include "targets/cuda/codegen/operands.h"
+
+namespace tare::targets::cuda {
+namespace {
+
+bool moves(const ir::View& view, std::size_t axis) {
+  return view.shape[axis] != 1 && view.strides[axis] != 0;
+}
+
+// An axis of one element still needs a stride that the driver accepts.
+Dim stride_bytes(const ir::View& view, std::size_t axis, std::int64_t element_bytes) {
+  return moves(view, axis) ? view.strides[axis] * element_bytes : 16;
+}
+
+// How far the last window's start lies beyond the last pixel, if that is the same at every size.
+std::optional<std::int64_t> upper_corner(const Dim& input, const Dim& output, std::int64_t stride,
+                                         std::int64_t pad) {
+  const std::int64_t tightest = (output.typical() - 1) * stride - pad - (input.typical() - 1);
+  for (std::int64_t corner = tightest; corner < tightest + stride; ++corner) {
+    if (floor_div(input - 1 + corner + pad, stride) + 1 == output) return corner;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool tma_can_read(const ir::Graph& graph, const ir::View& view) {
+  const std::size_t last = view.shape.size() - 1;
+  int batch_axes = 0;
+  for (std::size_t axis = 0; axis < last; ++axis) {
+    if (view.shape[axis].highest() > INT32_MAX / 2) return false;
+    if (!moves(view, axis)) continue;
+    if (view.strides[axis].lowest() <= 0) return false;
+    batch_axes += axis + 1 < last ? 1 : 0;
+  }
+  return batch_axes <= 3 && (view.shape[last - 1] == 1 || moves(view, last - 1)) &&
+         has_aligned_rows(graph, view);
+}
+
+Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& view, int rows, int columns) {
+  const std::size_t row_axis = view.shape.size() - 2;
+  const std::int64_t element_bytes = size_of(writer.graph()[view.value].type);
+  TensorMap map{{view.shape.back(), view.shape[row_axis]}, {stride_bytes(view, row_axis, element_bytes)}};
+  const auto batch_shape = std::span(view.shape).first(row_axis);
+  const Dims position = ir::unflatten(Dim::variable(0, product(batch_shape)), batch_shape);
+  std::vector<std::string> coordinates;
+  for (std::size_t axis = row_axis; axis-- > 0;) {
+    if (!moves(view, axis)) continue;
+    map.extents.push_back(view.shape[axis]);
+    map.strides.push_back(stride_bytes(view, axis, element_bytes));
+    coordinates.push_back(fmt::format("int({})", writer.index(position[axis], [](int) { return "batch"; })));
+  }
+  writer.member(fmt::format("TARE_INLINE Matrix<{}> matrix_{}(Index batch) const {{ return {{{{{}}}}}; }}",
+                            coordinates.size(), name, join(coordinates, ", ")));
+  map.box = map.element_strides = std::vector<std::uint32_t>(map.extents.size(), 1);
+  map.box[0] = columns;
+  map.box[1] = rows;
+  map.swizzle_bytes = columns * element_bytes;
+  return {view.value, view.offset * element_bytes, map};
+}
+
+std::optional<Argument> window_map(const ir::Graph& graph, const PlanarConv& conv, int pixels, int channels) {
+  const ir::View& input = conv.input;
+  if (!tma_can_read(graph, input)) return std::nullopt;
+  const std::int64_t element_bytes = size_of(graph[input.value].type);
+  TensorMap map{.extents = {input.shape[3]},
+                .box = {static_cast<std::uint32_t>(channels), static_cast<std::uint32_t>(pixels)},
+                .element_strides = {1},
+                .swizzle_bytes = static_cast<std::uint32_t>(channels * element_bytes)};
+  for (const std::size_t axis : {2, 1, 0}) {
+    if (input.shape[axis] != 1 && !moves(input, axis)) return std::nullopt;
+    map.extents.push_back(input.shape[axis]);
+    map.strides.push_back(stride_bytes(input, axis, element_bytes));
+  }
+  for (const std::size_t i : {1, 0}) {
+    if (!conv.pads[i].is_constant()) return std::nullopt;
+    const std::int64_t stride = conv.strides[i], pad = conv.pads[i].constant();
+    const auto upper =
+        upper_corner(input.shape[i + 1], i == 0 ? conv.output_height : conv.output_width, stride, pad);
+    const std::int64_t reach = (conv.weights.shape[i + 1].constant() - 1) * conv.dilations[i];
+    // The instruction's fields are 8 bits wide.
+    if (!upper || stride > 8 || std::abs(pad) > 127 || std::abs(*upper) > 127 || reach > 255)
+      return std::nullopt;
+    map.element_strides.push_back(stride);
+    map.lower_corner.push_back(static_cast<std::int32_t>(-pad));
+    map.upper_corner.push_back(static_cast<std::int32_t>(*upper));
+  }
+  map.element_strides.push_back(1);
+  return Argument{input.value, input.offset * element_bytes, map};
+}
+
+}  // namespace tare::targets::cuda

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "targets/cuda/codegen/kernel_writer.h"
+#include "targets/cuda/families/planar_conv.h"
+
+// TMA's views of tensors. It rounds FP32 to TF32.
+namespace tare::targets::cuda {
+
+// Whether the last axis is contiguous, all else is aligned to 16 bytes, and there are few enough axes.
+bool tma_can_read(const ir::Graph& graph, const ir::View& view);
+
+// For tiles of `rows` by `columns` of a view of (batch..., rows, columns). It also adds the Config's
+// matrix_`name`(batch), which finds a batch's matrix in the map.
+Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& view, int rows, int columns);
+
+// For gathering `pixels` windows by `channels`. Null if TMA cannot walk these windows.
+std::optional<Argument> window_map(const ir::Graph& graph, const PlanarConv& conv, int pixels, int channels);
+
+constexpr std::string_view kTensorMapParameter = "const __grid_constant__ TensorMap";
+
+}  // namespace tare::targets::cuda

@@ -1,0 +1,131 @@
+#include "targets/cuda/codegen/tile_body.h"
+
+#include <algorithm>
+
+#include "ir/core/indexing.h"
+
+namespace tare::targets::cuda {
+
+using namespace ir;
+
+namespace {
+
+bool stores_along_rows(const Node& node) {
+  const int last = static_cast<int>(node.axes.size()) - 1;
+  const Dim column = axis_variables(node.axes).back();
+  return std::ranges::none_of(
+      node.body.stores, [&](const Store& store) { return (store.offset - column).uses_variable(last); });
+}
+
+}  // namespace
+
+Matrices Matrices::of(const Dims& axes) {
+  const Dims outer(axes.begin(), axes.end() - 2);
+  return {product(outer), axes[outer.size()], axes.back(),
+          [outer](const Dim& batch, const Dim& row, const Dim& column) {
+            Dims at = unflatten(batch, outer);
+            at.insert(at.end(), {row, column});
+            return at;
+          }};
+}
+
+Matrices Matrices::of_pixels(const Dims& axes, std::int64_t groups) {
+  const Dims pixels(axes.begin(), axes.end() - 1);
+  const Dim channels = floor_div(axes.back(), groups);
+  return {groups, product(pixels), channels,
+          [pixels, channels](const Dim& group, const Dim& row, const Dim& column) {
+            Dims at = unflatten(row, pixels);
+            at.push_back(group * channels + column);
+            return at;
+          }};
+}
+
+Matrices Matrices::of_product(const Node& node) {
+  const auto* conv = node.as<Conv>();
+  return conv != nullptr ? of_pixels(node.axes, conv->groups) : of(node.axes);
+}
+
+void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body, const Matrices& matrices,
+                   int vector_size, bool has_tf32_result) {
+  const Dims at = axis_variables(
+      Dims{matrices.batches, matrices.rows, floor_div(matrices.columns, vector_size), vector_size});
+  VectorCode code(writer, body,
+                  {.names = {"batch", "row", "vector"},
+                   .component = 3,
+                   .vector_size = vector_size,
+                   .position = matrices.position(at[0], at[1], at[2] * vector_size + at[3])},
+                  has_tf32_result);
+  struct Loads {
+    std::string name, members, statements;
+  } by_column{"columns"}, by_row{"loaded"};
+  bool columns_are_constant = true;
+  std::string finish;
+  for (Ref ref = 0; ref < code.body().code.size(); ++ref) {
+    const Instr& instr = code.body().code[ref];
+    if (instr.op != Op::Load || !instr.dependencies().empty()) {
+      finish += code.define(ref);
+      continue;
+    }
+    Loads& loads = instr.index.uses_variable(1) ? by_row : by_column;
+    if (&loads == &by_column && !writer.graph()[instr.source].data) columns_are_constant = false;
+    loads.members += code.declare(ref, fmt::format("t{}", ref));
+    code.keep_at(ref, fmt::format("{}.t{}", loads.name, ref));
+    loads.statements += code.assign(ref);
+  }
+  for (const Store& store : code.body().stores) finish += code.store(store);
+  writer.add_body(
+      name,
+      fmt::format(
+          "  static constexpr int kVectorSize = {};\n  static constexpr bool kColumnsAreConstant = {};\n"
+          "  struct Columns {{\n{}  }};\n  struct Loaded {{\n{}  }};\n"
+          "  TARE_INLINE Columns load_columns(Index batch, Index vector) const {{\n"
+          "    Columns columns;\n{}    return columns;\n  }}\n"
+          "  TARE_INLINE Loaded load(Index batch, Index row, Index vector) const {{\n"
+          "    Loaded loaded;\n{}    return loaded;\n  }}\n"
+          "  template <class Result>\n  TARE_INLINE void finish(const Columns& columns, const "
+          "Loaded& loaded, "
+          "Result (&result)[kVectorSize], Index batch, Index row, Index vector) const {{\n{}  }}\n",
+          vector_size, columns_are_constant, by_column.members, by_row.members, by_column.statements,
+          by_row.statements, finish));
+}
+
+int epilogue_vector_size(const Graph& graph, const Node& node, const Dim& columns) {
+  int vector_size = 8;
+  for (const ValueId output : node.outputs()) {
+    if (size_of(graph[output].type) > 2) vector_size = 4;
+  }
+  while (!exact_div(columns, vector_size)) vector_size /= 2;
+  return vector_size;
+}
+
+int add_product(KernelWriter& writer, const Node& node) {
+  // So many columns of B may not stay in L2 from one row of tiles to the next.
+  constexpr std::int64_t kWide = 4096, kBand = 8;
+  const Matrices result = Matrices::of_product(node);
+  const int vector_size = epilogue_vector_size(writer.graph(), node, result.columns);
+  writer.add_direction();
+  writer.constant("kBand", result.columns.typical() >= kWide ? kBand : 1);
+  writer.flag("kPacksDown", vector_size < 4 && result.columns.typical() >= 32 && stores_along_rows(node));
+  writer.size("batches", result.batches);
+  writer.size("rows", result.rows);
+  writer.size("columns", result.columns);
+  const bool is_tf32 = writer.graph()[node.views()[0]->value].type == DataType::Float32;
+  add_tile_body(writer, "Epilogue", node.body, result, vector_size, is_tf32);
+  return vector_size;
+}
+
+EpilogueCost epilogue_cost_of(const Graph& graph, const Node& node) {
+  EpilogueCost cost;
+  const std::vector<bool> by_row = varies_along(node.body, 0, static_cast<int>(node.axes.size()) - 1);
+  for (std::size_t ref = 0; ref < node.body.code.size(); ++ref) {
+    const Instr& instr = node.body.code[ref];
+    cost.operations += cost_of(instr.op);
+    if (instr.op == Op::Load && by_row[ref])
+      cost.load_bytes += static_cast<int>(size_of(graph[instr.source].type));
+  }
+  for (const ValueId output : node.outputs())
+    cost.store_bytes += static_cast<int>(size_of(graph[output].type));
+  return cost;
+}
+
+}  // namespace tare::targets::cuda

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+
+#include "targets/cuda/codegen/vector_code.h"
+
+namespace tare::targets::cuda {
+
+// For each element of a product's result.
+struct EpilogueCost {
+  int operations = 0;  // in ir::cost_of()'s units
+  int load_bytes = 0;  // besides what is the same in every row
+  int store_bytes = 0;
+
+  auto operator<=>(const EpilogueCost&) const = default;
+};
+
+// A body's axes, seen as a batch of matrices.
+struct Matrices {
+  Dim batches = 1, rows = 1, columns = 1;
+  std::function<Dims(const Dim& batch, const Dim& row, const Dim& column)> position;
+
+  // The last two axes are the rows and the columns.
+  static Matrices of(const Dims& axes);
+  // Each pixel is a row, and each group a matrix.
+  static Matrices of_pixels(const Dims& axes, std::int64_t groups);
+  // The result of a Matmul or a Conv.
+  static Matrices of_product(const ir::Node& node);
+};
+
+// Adds the struct that kernels/gemm/tile_epilogue.cuh describes.
+void add_tile_body(KernelWriter& writer, std::string_view name, const ir::Body& body,
+                   const Matrices& matrices, int vector_size, bool has_tf32_result = false);
+
+// For a node on tensor cores: as many as one instruction can store.
+int epilogue_vector_size(const ir::Graph& graph, const ir::Node& node, const Dim& columns);
+
+// For a Matmul or a Conv on tensor cores: its sizes, its order of tiles and its epilogue, whose components it
+// returns.
+int add_product(KernelWriter& writer, const ir::Node& node);
+EpilogueCost epilogue_cost_of(const ir::Graph& graph, const ir::Node& node);
+
+}  // namespace tare::targets::cuda

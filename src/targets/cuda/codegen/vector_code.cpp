@@ -1,0 +1,258 @@
+#include "targets/cuda/codegen/vector_code.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.h"
+#include "ir/core/body_builder.h"
+#include "ir/core/indexing.h"
+
+namespace tare::targets::cuda {
+
+using namespace ir;
+
+namespace {
+
+Body over_coordinates(const Graph& graph, const Body& body, const Dims& position) {
+  BodyBuilder builder(graph);
+  builder.append_with_stores(body, position);
+  return builder.finish();
+}
+
+bool has_quick_form(const Instr& instr) { return instr.type == DataType::Float32 && has(instr.op, kQuick); }
+
+// A last-place error is harmless in a value, but not in what is floored, compared or made an index.
+bool tolerates_quick_forms(const Graph& graph, const Body& body, bool has_tf32_result) {
+  std::vector<bool> is_approximate, follows_tf32;
+  for (const Instr& instr : body.code) {
+    const auto operands = instr.operands();
+    const auto any_operand = [&](const std::vector<bool>& flags) {
+      return std::any_of(operands.begin(), operands.end(), [&](Ref ref) { return flags[ref]; });
+    };
+    const bool inherits = any_operand(is_approximate);
+    follows_tf32.push_back(instr.op == Op::Result ? has_tf32_result : any_operand(follows_tf32));
+    const bool tests_for_nan = instr.op == Op::Equal && instr.args[0] == instr.args[1];
+    if (inherits && has(instr.op, kSteps) && !tests_for_nan) return false;
+    is_approximate.push_back(inherits || has_quick_form(instr));
+  }
+  return std::all_of(body.stores.begin(), body.stores.end(), [&](const Store& store) {
+    return !is_approximate[store.value] || follows_tf32[store.value] ||
+           (store.target != kNoValue && is_half(graph[store.target].type));
+  });
+}
+
+// As in a softmax. `instr` is one of the body's own.
+bool is_shift_by_peak(const Body& body, const Instr& instr) {
+  if (instr.op != Op::Sub || !is_float(instr.type)) return false;
+  const auto exponentiates_it = [&](const Instr& user) {
+    return user.op == Op::Exp && &body.code[user.args[0]] == &instr;
+  };
+  return body.code[instr.args[1]].op == Op::ReduceMax || std::ranges::any_of(body.code, exponentiates_it);
+}
+
+}  // namespace
+
+int choose_vector_size(const Graph& graph, const Body& body, const Dim& extent, int most) {
+  std::size_t narrowest = 8, bytes = 0;
+  const auto note = [&](ValueId value) {
+    if (value == kNoValue) return;
+    bytes += size_of(graph[value].type);
+    if (!graph[value].data) narrowest = std::min(narrowest, size_of(graph[value].type));
+  };
+  for (const Instr& instr : body.code) note(instr.source);
+  for (const Store& store : body.stores) note(store.target);
+  constexpr std::size_t kMostBytes = 256;  // of registers for one vector's loads and stores
+  int vector_size = std::min<int>(most, 16 / narrowest);
+  // A store of over 16 bytes takes several instructions, which each fill only part of every sector.
+  const Instr* largest = largest_load(graph, body);
+  for (const Store& store : body.stores) {
+    const Value& target = graph[store.target];
+    if (largest == nullptr || 2 * target.count().typical() >= graph[largest->source].count().typical())
+      vector_size = std::min<int>(vector_size, 16 / size_of(target.type));
+  }
+  while (vector_size > 1 && (!exact_div(extent, vector_size) || vector_size * bytes > kMostBytes))
+    vector_size /= 2;
+  return vector_size;
+}
+
+const Instr* largest_load(const Graph& graph, const Body& body) {
+  const Instr* largest = nullptr;
+  for (const Instr& instr : body.code) {
+    if (instr.op != Op::Load) continue;
+    if (largest == nullptr ||
+        graph[instr.source].count().typical() > graph[largest->source].count().typical())
+      largest = &instr;
+  }
+  return largest;
+}
+
+Dims largest_input_strides(const Graph& graph, const Node& node) {
+  const Instr* load = largest_load(graph, node.body);
+  const auto affine = load != nullptr ? as_affine(load->index, node.axes.size()) : std::nullopt;
+  return affine ? affine->strides : Dims(node.axes.size());
+}
+
+bool is_aligned_vector(const Dim& offset, const Coordinates& coordinates) {
+  const Dim start = offset - Dim::variable(coordinates.component, coordinates.vector_size);
+  return coordinates.vector_size > 1 && !start.uses_variable(coordinates.component) &&
+         exact_div(start, coordinates.vector_size);
+}
+
+VectorCode::VectorCode(KernelWriter& writer, const Body& body, Coordinates coordinates, bool has_tf32_result)
+    : writer_(writer),
+      coordinates_(std::move(coordinates)),
+      body_(over_coordinates(writer.graph(), body, coordinates_.position)),
+      is_vector_(varies_along(body_, coordinates_.component, coordinates_.component + 1,
+                              coordinates_.first_reduced)),
+      is_rounded_(tolerates_quick_forms(writer.graph(), body_, has_tf32_result)),
+      has_tf32_result_(has_tf32_result) {
+  for (std::size_t ref = 0; ref < body_.code.size(); ++ref) places_.push_back(fmt::format("t{}", ref));
+  find_guards();
+}
+
+// A Concat's body loads from every part and selects one. Guards let a thread skip the other loads.
+void VectorCode::find_guards() {
+  std::vector<std::optional<Dims>> guards(body_.code.size());
+  const auto need = [&](Ref ref, const Dims& where) {
+    if (!guards[ref]) guards[ref] = where;
+    std::erase_if(*guards[ref], [&](const Dim& guard) { return std::ranges::count(where, guard) == 0; });
+  };
+  // Negative where the condition holds, if it compares a position with a constant, alike in all components.
+  const auto margin = [&](const Instr& condition) -> std::optional<Dim> {
+    if (condition.op != Op::Less) return std::nullopt;
+    const Instr &left = body_.code[condition.args[0]], &right = body_.code[condition.args[1]];
+    if (left.op != Op::Index || right.op != Op::Constant || !left.dependencies().empty() ||
+        right.constant.integer < left.index.lowest() || right.constant.integer > left.index.highest())
+      return std::nullopt;
+    const Dim vectors = floor_div(left.index - right.constant.integer, coordinates_.vector_size);
+    return vectors.uses_variable(coordinates_.component) ? std::nullopt : std::optional(vectors);
+  };
+  for (const Store& store : body_.stores) need(store.value, {});
+  for (Ref ref = static_cast<Ref>(body_.code.size()) - 1; ref >= 0; --ref) {
+    const Instr& instr = body_.code[ref];
+    if (instr.op == Op::Check) need(ref, {});
+    // A reduction takes in other positions than the one that needs its result.
+    const Dims where = is_reduction(instr.op) ? Dims() : *guards[ref];
+    const auto choice = instr.op == Op::Select ? margin(body_.code[instr.args[0]]) : std::nullopt;
+    const std::vector<Ref> used = instr.dependencies();
+    for (std::size_t i = 0; i < used.size(); ++i) {
+      Dims narrower = where;
+      if (choice && i > 0) narrower.push_back(i == 1 ? *choice : -1 - *choice);
+      need(used[i], narrower);
+    }
+  }
+  for (Ref ref = 0; ref < guards.size(); ++ref) {
+    // A load is not moved to where a coordinate that it does not use is known.
+    const auto is_foreign = [&](const Dim& guard) {
+      return guard.any_atom([&](const Atom& atom) {
+        return atom.kind == Atom::Kind::Variable && !body_.code[ref].index.uses_variable(atom.id);
+      });
+    };
+    std::erase_if(guards_.emplace_back(*guards[ref]), is_foreign);
+  }
+}
+
+std::string VectorCode::element(Ref ref) const {
+  return is_vector(ref) ? places_[ref] + "[component]" : places_[ref];
+}
+
+bool VectorCode::is_packed(Ref ref) const {
+  const Instr& instr = body_.code[ref];
+  const auto computed = instr.dependencies();
+  return instr.op == Op::Load && is_aligned_vector(instr.index, coordinates_) &&
+         std::none_of(computed.begin(), computed.end(), [&](Ref used) { return is_vector(used); });
+}
+
+std::string VectorCode::index(const Dim& dim) {
+  return writer_.index(dim, [&](int id) {
+    if (id >= kFirstComputed) return fmt::format("Index({})", element(id - kFirstComputed));
+    return id == coordinates_.component ? std::string("Index(component)") : coordinates_.names.at(id);
+  });
+}
+
+std::string VectorCode::literal(DataType type, Scalar value) const {
+  if (type == DataType::Float32) {
+    return fmt::format("__uint_as_float({:#x}u)",
+                       std::bit_cast<std::uint32_t>(static_cast<float>(value.real)));
+  }
+  if (type == DataType::Float64)
+    return fmt::format("__longlong_as_double({:#x}ull)", std::bit_cast<std::uint64_t>(value.real));
+  return fmt::format("{}({:#x}ull)", compute_name(type), static_cast<std::uint64_t>(value.integer));
+}
+
+std::string_view VectorCode::form_of(const Instr& instr) const {
+  if (!is_rounded_ || !has_quick_form(instr)) return "op";
+  return has_tf32_result_ && has(instr.op, kClose) ? "close" : "quick";
+}
+
+std::string VectorCode::expression(const Instr& instr) {
+  std::vector<std::string> operands;
+  for (const Ref operand : instr.operands()) operands.push_back(element(operand));
+  const std::string list = join(operands, ", ");
+  if (is_shift_by_peak(body_, instr)) return fmt::format("unfused_sub({})", list);
+  switch (instr.op) {
+    case Op::Constant: return literal(instr.type, instr.constant);
+    case Op::Index: return index(instr.index);
+    case Op::Result: return "result[component]";
+    case Op::Load: {
+      const std::string pointer = writer_.pointer(instr.source);
+      return fmt::format("widen({}[{}])", pointer, index(instr.index));
+    }
+    case Op::AsIndex:
+      return fmt::format("most<Int64>(0, least<Int64>({}, {}))", list, index(instr.index - 1));
+    case Op::Check: return fmt::format("op_check({}, {})", list, writer_.fault(instr.site));
+    case Op::Convert: return fmt::format("op_convert<{}>({})", compute_name(instr.type), list);
+    case Op::Narrow: return fmt::format("widen(narrow<{}>({}))", stored_name(instr.narrow), list);
+    default: return fmt::format("{}_{}({})", form_of(instr), name_of(instr.op), list);
+  }
+}
+
+std::string VectorCode::declare(Ref ref, std::string_view name) const {
+  const Instr& instr = body_.code[ref];
+  if (is_packed(ref))
+    return fmt::format("    Pack<{}, kVectorSize> {};\n", stored_name(writer_.graph()[instr.source].type),
+                       name);
+  return fmt::format("    {} {}{};\n", compute_name(instr.type), name, is_vector(ref) ? "[kVectorSize]" : "");
+}
+
+std::string VectorCode::assign(Ref ref) {
+  const Instr& instr = body_.code[ref];
+  if (is_packed(ref)) {
+    const std::string pointer = writer_.pointer(instr.source);
+    const std::string load =
+        fmt::format("{} = load_pack<kVectorSize>({} + ({}));", places_[ref], pointer,
+                    index(instr.index - Dim::variable(coordinates_.component, coordinates_.vector_size)));
+    std::vector<std::string> tests;
+    tests.reserve(guards_[ref].size());
+    for (const Dim& guard : guards_[ref]) tests.push_back(index(guard) + " < 0");
+    if (tests.empty()) return fmt::format("    {}\n", load);
+    return fmt::format("    {} = {{}};\n    if ({}) {}\n", places_[ref], join(tests, " && "), load);
+  }
+  return fmt::format("    {}{} = {};\n", is_vector(ref) ? "TARE_EACH_COMPONENT " : "", element(ref),
+                     expression(instr));
+}
+
+std::string VectorCode::define(Ref ref) {
+  keep_at(ref, fmt::format("t{}", ref));
+  return declare(ref, places_[ref]) + assign(ref);
+}
+
+std::string VectorCode::store(const Store& store) {
+  const std::string value = element(store.value);
+  if (store.target == kNoValue)
+    return fmt::format("    TARE_EACH_COMPONENT result[component] = {};\n", value);
+  const DataType type = writer_.graph()[store.target].type;
+  const std::string pointer = writer_.pointer(store.target);
+  if (is_aligned_vector(store.offset, coordinates_)) {
+    return fmt::format(
+        "    {{ {} values[kVectorSize]; TARE_EACH_COMPONENT values[component] = {}; store_pack({} + ({}), "
+        "values); }}\n",
+        compute_name(type), value, pointer,
+        index(store.offset - Dim::variable(coordinates_.component, coordinates_.vector_size)));
+  }
+  const bool loops = is_vector(store.value) || store.offset.uses_variable(coordinates_.component);
+  return fmt::format("    {}{}[{}] = narrow<{}>({});\n", loops ? "TARE_EACH_COMPONENT " : "", pointer,
+                     index(store.offset), stored_name(type), value);
+}
+
+}  // namespace tare::targets::cuda

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "targets/cuda/codegen/kernel_writer.h"
+
+namespace tare::targets::cuda {
+
+// How a kernel's threads name their place. Variable k is called names[k], and one of them counts the
+// components of a thread's vector.
+struct Coordinates {
+  std::vector<std::string> names;
+  int component = 0, vector_size = 1;
+  int first_reduced = ir::kFirstComputed;  // see ir::varies_along()
+  Dims position;                           // of the node, over these variables
+};
+
+// The most components, up to `most`, that divide `extent` and keep the body's vectors a sensible size.
+int choose_vector_size(const ir::Graph& graph, const ir::Body& body, const Dim& extent, int most = 8);
+
+// The load of the largest value, or null. A kernel's threads follow it through memory.
+const ir::Instr* largest_load(const ir::Graph& graph, const ir::Body& body);
+// Its stride along each axis. All are 0 if it has no plain ones.
+Dims largest_input_strides(const ir::Graph& graph, const ir::Node& node);
+
+// Whether the components of `offset` are adjacent elements that start at a multiple of their number.
+bool is_aligned_vector(const Dim& offset, const Coordinates& coordinates);
+
+// Turns a body's instructions into statements on vectors. A value that is the same in every component is a
+// scalar.
+class VectorCode {
+ public:
+  VectorCode(KernelWriter& writer, const ir::Body& body, Coordinates coordinates,
+             bool has_tf32_result = false);
+
+  // The body, over the coordinates.
+  const ir::Body& body() const { return body_; }
+  bool is_vector(ir::Ref ref) const { return is_vector_[ref]; }
+
+  // Where the value is kept; "t7" at first.
+  void keep_at(ir::Ref ref, std::string place) { places_[ref] = std::move(place); }
+  // The value in the current component.
+  std::string element(ir::Ref ref) const;
+
+  // `name` may end in array bounds.
+  std::string declare(ir::Ref ref, std::string_view name) const;
+  std::string assign(ir::Ref ref);
+  // Declares the value under its first name, and assigns it.
+  std::string define(ir::Ref ref);
+  // A store without a target goes to `result`.
+  std::string store(const ir::Store& store);
+
+  std::string literal(DataType type, ir::Scalar value) const;
+
+ private:
+  bool is_packed(ir::Ref ref) const;
+  void find_guards();
+  std::string index(const Dim& dim);
+  std::string_view form_of(const ir::Instr& instr) const;  // the prefix of its function in scalar_ops.cuh
+  std::string expression(const ir::Instr& instr);
+
+  KernelWriter& writer_;
+  Coordinates coordinates_;
+  ir::Body body_;
+  std::vector<bool> is_vector_;
+  std::vector<std::string> places_;
+  std::vector<Dims> guards_;  // an instruction matters only where each of these is negative
+  bool is_rounded_;           // every result has only three digits, so quicker functions serve
+  bool has_tf32_result_;
+};
+
+}  // namespace tare::targets::cuda

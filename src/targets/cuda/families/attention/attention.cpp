@@ -1,0 +1,214 @@
+#include <algorithm>
+
+#include "ir/core/indexing.h"
+#include "targets/cuda/codegen/operands.h"
+#include "targets/cuda/codegen/tensor_maps.h"
+#include "targets/cuda/codegen/tile_body.h"
+#include "targets/cuda/families/attention/attention_tactics.h"
+#include "targets/cuda/families/families.h"
+#include "targets/cuda/families/mma_policy.h"
+#include "targets/cuda/rewrites/masked_keys.h"
+
+namespace tare::targets::cuda {
+namespace {
+
+struct Sizes {
+  explicit Sizes(const ir::Node& node)
+      : result(Matrices::of(node.axes)),
+        scores(Matrices::of(node.axes_of(node.as<ir::Attention>()->score))),
+        depth(node.as<ir::Attention>()->q.shape.back().constant()),
+        value_depth(node.axes.back().constant()),
+        keys(max(scores.columns, 1).typical()) {}
+
+  Matrices result, scores;
+  std::int64_t depth, value_depth, keys;
+};
+
+// The factor, if the value is the product times a constant.
+std::optional<double> scale_of(const ir::Body& body, ir::Ref ref) {
+  const ir::Instr& instr = body.code[ref];
+  if (instr.op == ir::Op::Result) return 1;
+  if (instr.op != ir::Op::Mul && instr.op != ir::Op::Div) return std::nullopt;
+  ir::Ref scaled = instr.args[0], factor = instr.args[1];
+  if (instr.op == ir::Op::Mul && body.code[scaled].op == ir::Op::Constant) std::swap(scaled, factor);
+  const auto inner = body.code[factor].op == ir::Op::Constant ? scale_of(body, scaled) : std::nullopt;
+  if (!inner) return std::nullopt;
+  const double value = body.code[factor].constant.real;
+  return instr.op == ir::Op::Mul ? *inner * value : *inner / value;
+}
+
+// A score's body, less what the softmax does more cheaply itself.
+struct Score {
+  explicit Score(const ir::Node& node)
+      : body(node.as<ir::Attention>()->score), skipped(find_skipped_keys(node)) {
+    ir::Ref& value = body.stores[0].value;
+    if (skipped) value = body.code[value].args[1];
+    if (const double factor = scale_of(body, value).value_or(0); factor >= 0x1p-16 && factor <= 0x1p16) {
+      scale = factor;
+      value = static_cast<ir::Ref>(std::ranges::find(body.code, ir::Op::Result, &ir::Instr::op) -
+                                   body.code.begin());
+    }
+    ir::remove_dead_code(body);
+  }
+
+  ir::Body body;
+  std::optional<ir::Instr> skipped;
+  double scale = 1;
+};
+
+void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,
+                          const std::function<Dim(const Dims&)>& offset_at, std::string_view array = "") {
+  const Dims at = matrices.position(Dim::variable(0, matrices.batches), Dim::variable(1, matrices.rows), 0);
+  const std::string offset = writer.index(offset_at(at), [](int id) { return id == 0 ? "batch" : "row"; });
+  writer.member(fmt::format("TARE_INLINE {}(Index batch, Index row) const {{ return {}; }}", declaration,
+                            array.empty() ? offset : fmt::format("{}[{}]", array, offset)));
+}
+
+// What kernels/attention/running_softmax.cuh needs.
+void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes, int key_block,
+                 bool loads_early) {
+  const Score score(node);
+  const auto& attention = *node.as<ir::Attention>();
+  writer.member(fmt::format("using Stored = {};", stored_name(writer.graph()[attention.q.value].type)));
+  writer.add_direction();
+  writer.constant("kKeyBlock", key_block);
+  writer.constant("kDepth", sizes.depth);
+  writer.constant("kValueDepth", sizes.value_depth);
+  writer.flag("kZeroesNanRows", attention.zeroes_nan_rows);
+  writer.flag("kZeroesMaskedRows", attention.zeroes_masked_rows);
+  writer.size("queries", sizes.scores.rows);
+  writer.size("keys", sizes.scores.columns);
+  writer.member(fmt::format("static constexpr float kScale = {:a}f;", static_cast<float>(score.scale)));
+  writer.flag("kLoadsEarly", loads_early);
+  writer.flag("kSkipsKeys", score.skipped.has_value());
+  if (const auto& load = score.skipped) {
+    add_function_of_rows(
+        writer, "Int64 skipped_keys", sizes.scores,
+        [&](const Dims& at) { return ir::at_position(load->index, at); }, writer.pointer(load->source));
+  }
+  add_tile_body(writer, "Score", score.body, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1);
+  add_tile_body(writer, "Epilogue", node.body, sizes.result,
+                epilogue_vector_size(writer.graph(), node, sizes.value_depth));
+}
+
+void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view) {
+  add_function_of_rows(writer, fmt::format("Index row_of_{}", name), Matrices::of(view.shape),
+                       [&](const Dims& at) { return view.offset_at(at); });
+  writer.add_argument(fmt::format("const {}*", stored_name(writer.graph()[view.value].type)), {view.value});
+}
+
+AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& node) {
+  const Sizes sizes(node);
+  const Score score(node);
+  AttentionProblem problem{.batches = max(sizes.result.batches, 1).typical(),
+                           .queries = max(sizes.result.rows, 1).typical(),
+                           .keys = sizes.keys,
+                           .most_keys = sizes.scores.columns.highest(),
+                           .depth = sizes.depth,
+                           .value_depth = sizes.value_depth,
+                           .may_lack_keys = sizes.scores.columns.lowest() == 0};
+  const int query_axis = static_cast<int>(node.axes.size()) - 2;
+  problem.is_causal = score.skipped && score.skipped->index.uses_variable(query_axis);
+  for (const ir::Instr& instr : score.body.code) {
+    problem.operations += ir::cost_of(instr.op);
+    if (instr.op != ir::Op::Load || !instr.index.uses_variable(query_axis + 1)) continue;
+    (instr.index.uses_variable(query_axis) ? problem.score_bytes : problem.key_bytes) +=
+        static_cast<int>(size_of(graph[instr.source].type));
+  }
+  return problem;
+}
+
+Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, const AttentionTactic& tactic) {
+  const auto& attention = *node.as<ir::Attention>();
+  const Sizes sizes(node);
+  const Dim tiles = sizes.result.batches * ceil_div(sizes.result.rows, tactic.queries());
+
+  KernelWriter writer(graph, node);
+  add_softmax(writer, node, sizes, tactic.key_block, tactic.loads_early);
+  writer.constant("kWarpgroups", tactic.warpgroups);
+  writer.constant("kStages", tactic.stages);
+  writer.flag("kStreamsQueries", tactic.streams_queries);
+  writer.size("tiles", tiles);
+  writer.add_argument(kTensorMapParameter, tile_map(writer, "q", attention.q, tactic.queries(), 64));
+  writer.add_argument(kTensorMapParameter, tile_map(writer, "k", attention.k, tactic.key_block, 64));
+  writer.add_argument(kTensorMapParameter, tile_map(writer, "v", attention.v, tactic.key_block, 64));
+  return writer.finish("attention/hopper_attention",
+                       {.tactic = "hopper_attention " + tactic.text(),
+                        .blocks = tiles,
+                        .threads = 128 * tactic.warpgroups,
+                        .shared_bytes = tactic.shared_bytes,
+                        .persistent_occupancy = tactic.streams_queries ? tactic.occupancy : 0},
+                       tactic.occupancy);
+}
+
+Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
+  const Architecture& gpu = workload.gpu;
+  const MmaPolicy& policy = mma_policy(gpu.tensor_cores);
+  const auto& attention = *node.as<ir::Attention>();
+  const Sizes sizes(node);
+  const DataType type = graph[attention.q.value].type;
+  const auto size = static_cast<std::int64_t>(size_of(type));
+  const auto blocks = [&](int warps) {
+    return sizes.result.batches * ceil_div(sizes.result.rows, 16 * warps);
+  };
+  // Fewer queries in a block spread a small problem over more multiprocessors.
+  const int warps =
+      blocks(4).typical() * 2 <= gpu.multiprocessors || sizes.result.rows.highest() <= 32 ? 2 : 4;
+  const std::int64_t row_bytes = round_up(sizes.depth * size, 32) + 16,
+                     value_row_bytes = round_up(sizes.value_depth, 16) * size + 16;
+  const auto shared_bytes = [&](int key_block) {
+    return static_cast<int>((16 * warps + key_block) * row_bytes + key_block * value_row_bytes);
+  };
+  std::int64_t largest = (sizes.value_depth > 64 ? 64 : 128) >> std::max(0, backoff - 1);
+  while (largest > 32 && shared_bytes(even_key_block(sizes.keys, largest)) > gpu.shared_budget(2))
+    largest -= 16;
+  const int key_block = even_key_block(sizes.keys, largest);
+
+  KernelWriter writer(graph, node);
+  add_softmax(writer, node, sizes, key_block, false);
+  writer.member(fmt::format("using Tier = {};", policy.in_kernels));
+  writer.constant("kWarps", warps);
+  add_rows(writer, "q", attention.q);
+  add_rows(writer, "k", attention.k);
+  add_rows(writer, "v", attention.v);
+  return writer.finish(
+      "attention/ampere_attention",
+      {.tactic = fmt::format("{} {}x{}", template_text(fmt::format("{}_attention", policy.name), type),
+                             16 * warps, key_block),
+       .blocks = blocks(warps),
+       .threads = 32 * warps,
+       .shared_bytes = shared_bytes(key_block)},
+      backoff == 0 && shared_bytes(key_block) <= gpu.shared_budget(3) ? 3 : 2);
+}
+
+}  // namespace
+
+Family hopper_attention_family() {
+  const auto matches = [](const Workload& workload) {
+    const auto* attention = workload.node().as<ir::Attention>();
+    return attention != nullptr && workload.gpu.tensor_cores == TensorCores::Hopper &&
+           is_half(workload.graph[attention->q.value].type);
+  };
+  return {"hopper_attention", matches,
+          [](const Workload& workload) {
+            return rank_tactics(as_hopper_attention(workload.graph, workload.node()), workload.gpu);
+          },
+          [](const Workload& workload, const Tactic& tactic) {
+            return hopper_attention_kernel(workload.graph, workload.node(),
+                                           std::any_cast<AttentionTactic>(tactic.config));
+          }};
+}
+
+// An Attention is formed only where has_attention_kernel(), so the GPU has tensor cores.
+Family ampere_attention_family(TensorCores tier) {
+  const auto matches = [tier](const Workload& workload) {
+    return workload.node().as<ir::Attention>() != nullptr &&
+           mma_policy(workload.gpu.tensor_cores).tier == tier;
+  };
+  return family_by_backoff(fmt::format("{}_attention", mma_policy(tier).name), matches,
+                           ampere_attention_kernel);
+}
+
+}  // namespace tare::targets::cuda

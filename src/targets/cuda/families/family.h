@@ -1,0 +1,61 @@
+#pragma once
+
+#include <algorithm>
+#include <any>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/architecture.h"
+#include "targets/cuda/codegen/kernel.h"
+
+namespace tare::targets::cuda {
+
+// Consecutive nodes of a graph, and the GPU that is to compute them. The graph outlives it.
+struct Workload {
+  const ir::Graph& graph;
+  std::span<const ir::Node> nodes;
+  Architecture gpu;
+  bool tf32 = false;
+
+  const ir::Node& node() const { return nodes.front(); }
+};
+
+// One way in which a family can compute a workload.
+struct Tactic {
+  double cost = 0;          // comparable only within one list
+  int spare_registers = 0;  // of each thread, by estimate
+  std::any config;          // the family's own
+};
+
+// A template of kernels/, and how to specialise it.
+struct Family {
+  std::string name;
+  // How many of the nodes, from the first on, it takes as one kernel; 0 if it does not take the first. The
+  // other two are given just those.
+  std::function<std::size_t(const Workload&)> matches;
+  // Those worth considering, cheapest first. Never empty.
+  std::function<std::vector<Tactic>(const Workload&)> tactics;
+  std::function<Kernel(const Workload&, const Tactic&)> emit;
+};
+
+// A kernel that the compiler leaves short of registers is chosen again, with a backoff that rises from 0 to
+// this. Each step goes on to the next tactic that has kBackoffRegisters more to spare.
+constexpr int kMostBackoff = 3, kBackoffRegisters = 24;
+
+// For a template that needs no cost model: `emit` takes less of everything as its backoff rises.
+Family family_by_backoff(std::string name, std::function<bool(const Workload&)> matches,
+                         Kernel (*emit)(const Workload&, int backoff));
+
+// Takes configurations that have spare_registers().
+template <class Config, class Cost>
+std::vector<Tactic> cheapest_first(const std::vector<Config>& configs, const Cost& cost) {
+  std::vector<Tactic> tactics;
+  tactics.reserve(configs.size());
+  for (const Config& config : configs) tactics.push_back({cost(config), config.spare_registers(), config});
+  std::ranges::stable_sort(tactics, {}, &Tactic::cost);
+  return tactics;
+}
+
+}  // namespace tare::targets::cuda

@@ -1,0 +1,180 @@
+#include <algorithm>
+
+#include "ir/core/indexing.h"
+#include "targets/cuda/codegen/operands.h"
+#include "targets/cuda/codegen/tensor_maps.h"
+#include "targets/cuda/codegen/tile_body.h"
+#include "targets/cuda/families/families.h"
+#include "targets/cuda/families/gemm/hopper_tactics.h"
+#include "targets/cuda/families/products.h"
+
+namespace tare::targets::cuda {
+namespace {
+
+using namespace ir;
+
+// A Matmul or Conv in the template's terms.
+struct TmaOperands {
+  std::optional<PlanarConv> windows;  // if A is gathered
+  View a;                             // otherwise: (batch..., rows, depth)
+  View b;                             // (batch..., columns, depth), or weights as (columns, window..., depth)
+  bool b_is_weights = false;
+  std::int64_t groups = 1, taps = 1, depth = 1;
+  int element_bytes = 2;
+
+  // A tile that ran past a group's channels would read the next group's.
+  int row_bytes() const {
+    const std::int64_t bytes = depth * element_bytes;
+    if (groups > 1) return bytes % 128 == 0 ? 128 : bytes % 64 == 0 ? 64 : 32;
+    return bytes <= 32 ? 32 : bytes <= 64 ? 64 : 128;
+  }
+  int tile_k() const { return row_bytes() / element_bytes; }
+  std::int64_t chunks() const { return ceil_div(depth, tile_k()); }
+};
+
+// A window of one pixel that visits every pixel makes the image a plain matrix.
+std::optional<View> as_matrix(const PlanarConv& conv) {
+  const View& image = conv.input;
+  if (conv.groups != 1 || conv.window_y() * conv.window_x() != 1 ||
+      conv.strides != std::vector<std::int64_t>{1, 1} || conv.pads != Dims{0, 0} ||
+      conv.output_height != image.shape[1] || conv.output_width != image.shape[2]) {
+    return std::nullopt;
+  }
+  const auto pixels = std::span(image.shape).first(3);
+  const Dims shape{product(pixels), image.shape[3]}, at = axis_variables(shape);
+  Dims position = unflatten(at[0], pixels);
+  position.push_back(at[1]);
+  const auto affine = as_affine(image.offset_at(position), 2);
+  return affine ? std::optional(View{image.value, shape, affine->strides, affine->offset}) : std::nullopt;
+}
+
+std::optional<TmaOperands> conv_operands(const Graph& graph, const PlanarConv& conv) {
+  TmaOperands operands{.b = conv.weights,
+                       .b_is_weights = true,
+                       .groups = conv.groups,
+                       .taps = conv.window_y() * conv.window_x(),
+                       .depth = conv.group_channels(),
+                       .element_bytes = static_cast<int>(size_of(graph[conv.input.value].type))};
+  if (conv.groups > 1 && operands.depth % operands.tile_k() != 0) return std::nullopt;
+  if (const auto matrix = as_matrix(conv); matrix && tma_can_read(graph, *matrix)) {
+    operands.a = *matrix;
+    return operands;
+  }
+  operands.windows = conv;
+  return window_map(graph, conv, 64, operands.tile_k()) ? std::optional(operands) : std::nullopt;
+}
+
+std::optional<TmaOperands> find_tma_operands(const Graph& graph, const Node& node) {
+  if (const auto conv = PlanarConv::of(graph, node)) return conv_operands(graph, *conv);
+  const auto* matmul = node.as<Matmul>();
+  if (matmul == nullptr || !matmul->a.shape.back().is_constant() || !tma_can_read(graph, matmul->a))
+    return std::nullopt;
+  TmaOperands operands{.a = matmul->a,
+                       .b = transposed(matmul->b),
+                       .depth = matmul->a.shape.back().constant(),
+                       .element_bytes = static_cast<int>(size_of(graph[matmul->a.value].type))};
+  if (const auto weights = weight_matrix(graph, *matmul)) operands.b = *weights, operands.b_is_weights = true;
+  return operands.b_is_weights || tma_can_read(graph, operands.b) ? std::optional(operands) : std::nullopt;
+}
+
+Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic, int vector_size) {
+  const int rows = tactic.tile_n / (tactic.multicasts ? 2 : 1);
+  if (!operands.b_is_weights) return tile_map(writer, "b", operands.b, rows, operands.tile_k());
+  const Dims shape{operands.groups, round_up(operands.b.shape[0].constant() / operands.groups, kColumnGroup),
+                   operands.taps * operands.chunks() * operands.tile_k()};
+  Argument argument =
+      tile_map(writer, "b", {operands.b.value, shape, dense_strides(shape)}, rows, operands.tile_k());
+  argument.pack = [&graph = writer.graph(), operands, vector_size] {
+    return pack_weights(graph, operands.b, operands.groups, operands.chunks() * operands.tile_k(),
+                        vector_size);
+  };
+  return argument;
+}
+
+Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic) {
+  writer.flag("kGathers", operands.windows.has_value());
+  if (!operands.windows) return tile_map(writer, "a", operands.a, tactic.tile_m(), operands.tile_k());
+  const PlanarConv& conv = *operands.windows;
+  writer.constant("kChunks", operands.chunks());
+  writer.constant("kGroupChannels", operands.depth);
+  writer.constant("kWindowX", conv.window_x());
+  writer.constant("kStrideY", conv.strides[0]);
+  writer.constant("kStrideX", conv.strides[1]);
+  writer.constant("kDilationY", conv.dilations[0]);
+  writer.constant("kDilationX", conv.dilations[1]);
+  writer.constant("kPadY", conv.pads[0].constant());
+  writer.constant("kPadX", conv.pads[1].constant());
+  writer.divisor("output_height", conv.output_height);
+  writer.divisor("output_width", conv.output_width);
+  return *window_map(writer.graph(), conv, tactic.tile_m(), operands.tile_k());
+}
+
+Kernel hopper_gemm_kernel(const Graph& graph, const Node& node, const GemmTactic& tactic) {
+  const TmaOperands operands = *find_tma_operands(graph, node);
+  const Matrices result = Matrices::of_product(node);
+  const DataType type = graph[operands.b.value].type;
+  KernelWriter writer(graph, node);
+  writer.member(fmt::format("using Stored = {};", stored_name(type)));
+  writer.constant("kConsumers", tactic.consumers);
+  writer.constant("kRowBlocks", tactic.row_blocks);
+  writer.constant("kTileN", tactic.tile_n);
+  writer.constant("kTileK", operands.tile_k());
+  writer.constant("kStages", tactic.stages);
+  writer.constant("kSplitK", tactic.split_k);
+  writer.constant("kSpareRegisters", tactic.spare_registers());
+  writer.constant("kSteps", operands.taps * operands.chunks());
+  writer.flag("kPingPong", tactic.is_ping_pong);
+  writer.flag("kMulticasts", tactic.multicasts);
+  writer.flag("kMovesRegisters", tactic.moves_registers());
+  writer.flag("kPackedB", operands.b_is_weights);
+  const int vector_size = add_product(writer, node);
+  writer.add_argument(kTensorMapParameter, a_map(writer, operands, tactic));
+  writer.add_argument(kTensorMapParameter, b_map(writer, operands, tactic, vector_size));
+
+  const Dim clusters = result.batches * ceil_div(result.rows, tactic.tile_m() * (tactic.multicasts ? 2 : 1)) *
+                       ceil_div(result.columns, tactic.tile_n);
+  return writer.finish(
+      "gemm/hopper_gemm",
+      {.tactic = template_text(operands.windows ? "hopper_conv" : "hopper_gemm", type) + " " + tactic.text(),
+       .blocks = clusters * tactic.cluster(),
+       .threads = tactic.threads(),
+       .cluster = tactic.cluster(),
+       .shared_bytes = tactic.shared_bytes(operands.row_bytes() / 2),
+       .persistent_occupancy = tactic.split_k == 1 ? tactic.occupancy : 0},
+      tactic.occupancy);
+}
+
+}  // namespace
+
+std::optional<GemmProblem> as_hopper_gemm(const Workload& workload) {
+  if (workload.gpu.tensor_cores != TensorCores::Hopper || !uses_tensor_cores(workload)) return std::nullopt;
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
+  const auto operands = find_tma_operands(graph, node);
+  if (!operands) return std::nullopt;
+  const Matrices result = Matrices::of_product(node);
+  // The template counts rows and tiles in 32 bits.
+  if ((result.batches * result.rows * ceil_div(result.columns, 2048)).highest() > INT32_MAX / 2)
+    return std::nullopt;
+  // Data may leave a product empty at its usual sizes.
+  return GemmProblem{.batches = max(result.batches, 1).typical(),
+                     .rows = max(result.rows, 1).typical(),
+                     .columns = max(result.columns, 1).typical(),
+                     .tile_k = operands->row_bytes() / 2,
+                     .steps = static_cast<int>(operands->taps * operands->chunks()),
+                     .gathers = operands->windows.has_value(),
+                     .has_packed_b = operands->b_is_weights,
+                     .has_one_b = operands->b_is_weights && operands->groups == 1,
+                     .epilogue = epilogue_cost_of(graph, node)};
+}
+
+Family hopper_gemm_family() {
+  return {"hopper_gemm", [](const Workload& workload) { return as_hopper_gemm(workload).has_value(); },
+          [](const Workload& workload) { return rank_tactics(*as_hopper_gemm(workload), workload.gpu); },
+          [](const Workload& workload, const Tactic& tactic) {
+            return hopper_gemm_kernel(workload.graph, workload.node(),
+                                      std::any_cast<GemmTactic>(tactic.config));
+          }};
+}
+
+}  // namespace tare::targets::cuda

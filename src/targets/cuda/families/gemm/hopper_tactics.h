@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "targets/cuda/codegen/tile_body.h"
+#include "targets/cuda/families/family.h"
+
+namespace tare::targets::cuda {
+
+// What decides the best configuration of kernels/gemm/hopper_gemm.cuh. Sizes are at the `opt` shapes.
+struct GemmProblem {
+  std::int64_t batches = 1, rows = 1, columns = 1;
+  int tile_k = 64, steps = 1;  // a TF32 element counts as two, and costs as much
+  bool gathers = false;        // A is an image
+  bool has_packed_b = false;   // B is weights
+  bool has_one_b = false;      // the same for every batch
+  EpilogueCost epilogue;
+
+  auto operator<=>(const GemmProblem&) const = default;
+};
+
+// The template's Config says what these mean.
+struct GemmTactic {
+  int consumers = 1, row_blocks = 1, tile_n = 64, stages = 2;
+  int split_k = 1;
+  int occupancy = 1;  // blocks that are to fit on one multiprocessor
+  bool is_ping_pong = false, multicasts = false;
+
+  int tile_m() const { return (is_ping_pong ? 1 : consumers) * row_blocks * 64; }
+  int cluster() const { return split_k * (multicasts ? 2 : 1); }
+  int sum_registers() const { return row_blocks * tile_n / 2; }
+  bool moves_registers() const { return consumers == 2 && occupancy == 1 && sum_registers() >= 96; }
+  int threads() const { return consumers * 128 + (moves_registers() ? 128 : 32); }
+  // What a consumer has left for its epilogue's loads.
+  int spare_registers() const;
+  int shared_bytes(int tile_k) const;
+  // The tiles, or pairs of tiles, that clusters take in turn.
+  std::int64_t tiles(const GemmProblem& problem) const;
+  std::string text() const;
+};
+
+// Every tactic worth considering, quickest first by the cost model. Never empty.
+std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture& gpu);
+
+// Null unless the template takes the workload's product, with its operands as they lie.
+std::optional<GemmProblem> as_hopper_gemm(const Workload& workload);
+
+}  // namespace tare::targets::cuda

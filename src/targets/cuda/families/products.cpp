@@ -1,0 +1,49 @@
+#include "targets/cuda/families/products.h"
+
+#include "targets/cuda/families/planar_conv.h"
+
+namespace tare::targets::cuda {
+namespace {
+
+bool suits_tensor_cores(DataType type, const Architecture& gpu, bool tf32) {
+  if (type == DataType::Float16) return gpu.tensor_cores >= TensorCores::Turing;
+  return gpu.tensor_cores >= TensorCores::Ampere &&
+         (type == DataType::BFloat16 || (type == DataType::Float32 && tf32));
+}
+
+}  // namespace
+
+bool is_depthwise(const ir::Graph& graph, const ir::Node& node) {
+  const auto conv = PlanarConv::of(graph, node);
+  if (!conv || conv->groups == 1 || conv->group_channels() != 1 || conv->outputs() != conv->groups)
+    return false;
+  // The template unrolls the window's whole reach.
+  const std::int64_t reach_y = (conv->window_y() - 1) * conv->dilations[0] + 1;
+  const std::int64_t reach_x = (conv->window_x() - 1) * conv->dilations[1] + 1;
+  return compute_type(graph[conv->input.value].type) == DataType::Float32 && reach_x <= 64 &&
+         reach_y * reach_x <= 256 && conv->strides[0] <= 8;
+}
+
+bool uses_tensor_cores(const Workload& workload) {
+  // Shallow products gain nothing from TF32, and are often coordinates or positions, which need every digit.
+  constexpr std::int64_t kLeastTf32Depth = 16;
+  const ir::Node& node = workload.node();
+  const std::vector<const ir::View*> views = node.views();
+  if (views.empty() || is_depthwise(workload.graph, node)) return false;
+  const ir::Value &a = workload.graph[views[0]->value], &b = workload.graph[views[1]->value];
+  if (!suits_tensor_cores(a.type, workload.gpu, workload.tf32)) return false;
+  if (is_half(a.type) || node.as<ir::Attention>() != nullptr) return true;
+  const Dim depth = node.as<ir::Conv>() != nullptr ? product(std::span(views[1]->shape).subspan(1))
+                                                   : views[0]->shape.back();
+  return depth.highest() >= kLeastTf32Depth && !(a.is_pinned && b.is_pinned);
+}
+
+bool has_attention_kernel(const ir::Node& node, DataType type, const Architecture& gpu, bool tf32) {
+  const auto fits = [](const Dim& depth) { return depth.is_constant() && depth.constant() <= 128; };
+  // The templates count blocks in 32 bits.
+  return suits_tensor_cores(type, gpu, tf32) && fits(node.axes.back()) &&
+         fits(node.as<ir::Attention>()->q.shape.back()) &&
+         product(std::span(node.axes).first(node.axes.size() - 1)).highest() <= INT32_MAX / 2;
+}
+
+}  // namespace tare::targets::cuda

@@ -1,0 +1,17 @@
+// What kind of product a node is. The rewrites and the families agree by these.
+#pragma once
+
+#include "targets/cuda/families/family.h"
+
+namespace tare::targets::cuda {
+
+// Whether the node is a depthwise Conv that its template takes once its input is channels-last.
+bool is_depthwise(const ir::Graph& graph, const ir::Node& node);
+
+// Whether the node is a product whose types let it use tensor cores, once it is legalised.
+bool uses_tensor_cores(const Workload& workload);
+
+// Whether the node is an Attention that some template takes on operands of `type`, once they are legalised.
+bool has_attention_kernel(const ir::Node& node, DataType type, const Architecture& gpu, bool tf32);
+
+}  // namespace tare::targets::cuda

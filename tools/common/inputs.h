@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/console.h"
+#include "common/options.h"
+#include "tare/runtime.h"
+
+namespace tare::cli {
+
+// One tensor for each of `wanted`, in order and in its type. An input that was not given has no name.
+std::vector<Tensor> match_inputs(std::vector<Tensor> given, const std::vector<TensorInfo>& wanted,
+                                 Console& console);
+
+// The same values on every call. Floats lie in [-1, 1); the rest are 0 or 1, valid as indices and as masks.
+Tensor random_tensor(const TensorInfo& info, const Shape& shape);
+
+// Without any input from the user, a bad value is only one of those random ones.
+void tolerate_if_random(Context& context, const Options& options, Console& console);
+
+std::vector<TensorView> views_of(const std::vector<Tensor>& tensors);
+
+}  // namespace tare::cli

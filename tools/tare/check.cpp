@@ -1,0 +1,68 @@
+#include "tare/check.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "commands.h"
+#include "common/given_inputs.h"
+#include "common/inputs.h"
+#include "common/model.h"
+
+namespace tare::cli {
+namespace {
+
+std::string for_shell(std::string_view word) {
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return text + "'";
+}
+
+// A CPU engine says what the inputs are.
+std::vector<Tensor> complete_inputs(std::vector<Tensor> inputs, Options options, Console& console) {
+  options.target = "cpu";
+  options.precision = options.memory_limit = "";
+  const Engine engine = open_model(options, inputs, console);
+  inputs = match_inputs(std::move(inputs), engine.info().inputs, console);
+  if (std::ranges::count(inputs, "", &Tensor::name) > 0) {
+    console.note("inputs without --input are random, and may miss what overflows on real data");
+  }
+  add_random_inputs(inputs, engine, options);
+  return inputs;
+}
+
+std::string to_text(const CheckReport& report) {
+  std::string text =
+      report.is_simulated
+          ? fmt::format("simulated {}: no GPU ran; a CPU engine rounded what that engine would round\n",
+                        report.target)
+          : fmt::format("ran the {} engine on the GPU\n", report.target);
+  for (const CheckReport::Output& output : report.outputs) {
+    text +=
+        fmt::format("output '{}': error {:.1e} against FP32, {} the tolerance of {:g}\n", output.name,
+                    output.error, output.error <= report.tolerance ? "within" : "beyond", report.tolerance);
+  }
+  if (report.matches) return text + "the engine matches\n";
+  if (!report.node.empty())
+    text += fmt::format("they first part at node '{}': {}\n", report.node, report.cause);
+  if (report.keep_fp32.empty())
+    return text + "keeping every node in FP32 does not mend it, so 16-bit storage is not the cause\n";
+  text += "with this added, the engine was checked again and matches:\n ";
+  for (const std::string& pattern : report.keep_fp32) text += " --keep-fp32 " + for_shell(pattern);
+  return text + "\n";
+}
+
+}  // namespace
+
+void check_command(const Options& options, Console& console) {
+  if (!is_onnx_path(options.model))
+    throw UsageError("check needs the .onnx file, from which it builds the reference");
+  const std::vector<Tensor> given = read_inputs(options, console),
+                            inputs = complete_inputs(given, options, console);
+  const CheckReport report = check(options.model, build_options_of(options, given, console), views_of(inputs),
+                                   {.tolerance = options.tolerance, .threads = options.threads});
+  console.print(to_text(report));
+  if (!report.matches) fail(ErrorCode::LimitExceeded, "the engine does not match the FP32 reference");
+}
+
+}  // namespace tare::cli

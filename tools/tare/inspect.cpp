@@ -1,0 +1,21 @@
+#include "base/error.h"
+#include "commands.h"
+#include "common/arguments.h"
+#include "common/model.h"
+#include "describe.h"
+#include "json.h"
+
+namespace tare::cli {
+
+void inspect_command(const Options& options, Console& console) {
+  if (is_onnx_path(options.model)) {
+    throw UsageError(
+        fmt::format("inspect takes an engine; make one with `tare build {} -o model.tare`", options.model));
+  }
+  EngineInfo info = inspect(options.model);
+  const bool is_at_one_shape = !options.shapes.empty() || !options.dims.empty();
+  if (is_at_one_shape) info = inspect(options.model, pick_shapes(options, info.inputs));
+  console.print(options.json ? to_json(info) : describe(info, !is_at_one_shape));
+}
+
+}  // namespace tare::cli

@@ -1,0 +1,79 @@
+#include <list>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "commands.h"
+#include "common/arguments.h"
+#include "common/given_inputs.h"
+#include "common/inputs.h"
+#include "common/model.h"
+#include "describe.h"
+#include "tensor_io/elements.h"
+#include "tensor_io/npy.h"
+
+namespace tare::cli {
+namespace {
+
+struct OutputFile {
+  OutputFile(std::size_t output, const std::string& path) : index(output), file(path) {}
+
+  std::size_t index;
+  AtomicFile file;
+};
+
+void require_every_input(const std::vector<Tensor>& inputs, const std::vector<TensorInfo>& wanted) {
+  std::string missing;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (!inputs[i].name.empty()) continue;
+    missing += fmt::format("\n  --input '{}=FILE.npy'  ({})", wanted[i].name, type_and_shape(wanted[i]));
+  }
+  if (!missing.empty()) {
+    fail(ErrorCode::InvalidArgument, "inputs are missing; add these, or use `tare bench` for random ones:{}",
+         missing);
+  }
+}
+
+std::list<OutputFile> open_outputs(const Options& options, const std::vector<TensorInfo>& outputs) {
+  std::list<OutputFile> files;
+  std::set<std::filesystem::path> paths;
+  for (const std::string& argument : options.outputs) {
+    const NamedFile named = parse_output(argument, outputs);
+    check_spares_model(options, named.path);
+    files.emplace_back(find_tensor(outputs, named.name, "output"), named.path);
+    if (!paths.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(named.path))).second) {
+      throw UsageError(fmt::format("two outputs go to {}; give each its own file", named.path));
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+void run_command(const Options& options, Console& console) {
+  std::vector<Tensor> inputs = read_inputs(options, console);
+  const Engine engine = open_model(options, inputs, console);
+  inputs = match_inputs(std::move(inputs), engine.info().inputs, console);
+  require_every_input(inputs, engine.info().inputs);
+  if (!is_onnx_path(options.model)) with_shapes_of(inputs, pick_shapes(options, engine.info().inputs));
+
+  console.show_progress("running");
+  std::vector<Tensor> outputs = engine.create_context_for(shapes_of(inputs)).run(views_of(inputs));
+
+  std::list<OutputFile> files = open_outputs(options, engine.info().outputs);
+  for (OutputFile& output : files) {
+    Tensor& tensor = outputs[output.index];
+    if (tensor.type == DataType::BFloat16) {
+      console.note(fmt::format("output '{}': saved as float32, since NumPy has no bfloat16", tensor.name));
+      tensor = convert(tensor, DataType::Float32);
+    }
+    write_npy(output.file, tensor);
+  }
+  // No file is replaced until all are written.
+  for (OutputFile& output : files) output.file.commit();
+  if (files.empty()) {
+    for (const Tensor& output : outputs) console.print(describe(output));
+  }
+}
+
+}  // namespace tare::cli
