@@ -48,7 +48,8 @@ def _tolerance(model_name: str, path: Path, precision: str) -> float:
     """Some models are so sensitive that rounding to TF32 alone takes them past the usual limit."""
     if precision != "tf32":
         return TOLERANCE[precision]
-    model, errors = MODELS[model_name], []
+    model = MODELS[model_name]
+    errors: list[float] = []
     expected = _expected(model_name, path)[0]
     with tempfile.TemporaryDirectory() as folder, processes.SLOTS:
         write_rounded(path, Path(folder) / "model.onnx")

@@ -188,12 +188,14 @@ bool sweep(std::size_t most_tactics, const std::vector<std::string>& models) {
 int main(int count, char** words) {
   const long most_tactics = count < 4 ? 0 : std::strtol(words[2], nullptr, 10);
   const std::string_view tier = count < 4 ? "" : words[1];
-  if (most_tactics < 1 || (tier != "hopper" && tier != "ampere")) {
-    std::fputs("usage: tare-gemm-sweep hopper|ampere TACTICS_FOR_EACH_LAYER MODEL.onnx...\n", stderr);
+  if (most_tactics < 1 || (tier != "hopper" && tier != "ampere" && tier != "turing")) {
+    std::fputs("usage: tare-gemm-sweep hopper|ampere|turing TACTICS_FOR_EACH_LAYER MODEL.onnx...\n", stderr);
     return 2;
   }
   try {
-    const auto run = tier == "hopper" ? sweep<HopperTier> : sweep<AmpereTier>;
+    const auto run = tier == "hopper"   ? sweep<HopperTier>
+                     : tier == "ampere" ? sweep<AmpereTier>
+                                        : sweep<TuringTier>;
     return run(most_tactics, {words + 3, words + count}) ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tare-gemm-sweep: %s\n", error.what());

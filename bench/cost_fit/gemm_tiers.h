@@ -57,4 +57,12 @@ struct AmpereTier {
   }
 };
 
+// A T4's, likewise. They share the Ampere tier's figures, and are not fitted.
+struct TuringTier : AmpereTier {
+  static Architecture gpu() { return HopperTier::gpu().limited_to(architecture_of(75)); }
+  static double estimate(const Problem& problem, const Tactic& tactic, const Costs& costs) {
+    return estimate_microseconds(problem, tactic, gpu(), costs);
+  }
+};
+
 }  // namespace tare::targets::cuda

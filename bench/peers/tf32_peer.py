@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import onnx
+import onnxruntime
 from onnx import helper
 
 _PRODUCTS = {"Conv": 2, "ConvTranspose": 2, "MatMul": 2, "Gemm": 2, "Einsum": 2, "Attention": 3}
@@ -33,7 +34,12 @@ def _with_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> onnx.Gra
 
 def write_rounded(source: Path, target: Path) -> None:
     """For a model whose products are all FP32."""
-    model = onnx.load(source)
+    # As on a GPU, onnxruntime first folds constants, and each batch norm into its weights.
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath, options.log_severity_level = str(target), 3
+    onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    model = onnx.load(target)
     _round_operands(model.graph)
     model.graph.initializer.append(helper.make_tensor(_SPLITTER, onnx.TensorProto.FLOAT, [], [2**13 + 1]))
     onnx.save(model, target)

@@ -59,6 +59,8 @@ TARE_INLINE void round_operand(unsigned (&words)[kCount]) {
 // A Copy fills 16 bytes of shared memory: `bytes` from global memory, and the rest with zeros. With none,
 // `from` may be any aligned address. Its bytes are there after start(), finish() and wait_for_copies().
 struct Ampere {
+  static constexpr bool kHoldsCopies = false;
+
   struct Copy {
     TARE_INLINE void start(unsigned to, const void* from, int bytes) {
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
@@ -90,15 +92,17 @@ struct Ampere {
 
 // With no cp.async, a copy passes through registers. Its multiply is half as deep, and takes only FP16.
 struct Turing {
+  static constexpr bool kHoldsCopies = true;
+
   struct Copy {
     Pack<Half, 8> held;
 
     TARE_INLINE void start(unsigned /*to*/, const void* from, int bytes) {
       held = {};
-      if (bytes == 16) {
+      if (bytes >= 16) {
         held = load_pack<8>(static_cast<const Half*>(from));
       } else if (bytes > 0) {
-        TARE_UNROLL for (int i = 0; i < 7; ++i) {
+        TARE_UNROLL for (int i = 0; i < 8; ++i) {
           if (2 * i < bytes)
             held.words[i / 2] |= unsigned{static_cast<const Half*>(from)[i].bits} << i % 2 * 16;
         }
@@ -118,16 +122,17 @@ struct Turing {
     __syncthreads();
   }
 
+  static TARE_INLINE void multiply_half(int half, float* sums, const unsigned (&a)[4], const unsigned* b) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+  }
+
   template <class Stored>
   static TARE_INLINE void multiply(float* sums, const unsigned (&a)[4], const unsigned* b) {
     static_assert(kSame<Stored, Half>);
-    TARE_UNROLL for (int half = 0; half < 2; ++half) {
-      asm volatile(
-          "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, "
-          "%3};"
-          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
-    }
+    multiply_half(0, sums, a, b), multiply_half(1, sums, a, b);
   }
 };
 

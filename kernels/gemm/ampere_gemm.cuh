@@ -187,7 +187,6 @@ class AmpereGemm {
   // Fragments are loaded one chunk ahead, so the barrier that opens the next stage comes before a stage's
   // last multiply. It also frees this stage for the loads that the next step starts.
   TARE_INLINE void multiply_tile(Sums& sums) const {
-    if (steps > 0) finish_loads(0);
     Tier::template wait_for_copies<C::kStages - 2>();
     Fragments next = load_fragments(0, 0);
     int stage = 0, free_stage = C::kStages - 1;
@@ -201,13 +200,45 @@ class AmpereGemm {
           Tier::end_group_of_copies();
         }
         if (chunk + 1 == kChunks) {
-          if (step + 1 < steps) finish_loads(free_stage);
           Tier::template wait_for_copies<C::kStages - 2>();
           free_stage = stage;
           stage = stage + 1 == C::kStages ? 0 : stage + 1;
           next = load_fragments(stage, 0);
         }
         multiply(sums, current);
+      }
+    }
+  }
+
+  static TARE_INLINE void multiply_by_halves(Sums& sums, const Fragments& fragments) {
+    TARE_UNROLL for (int half = 0; half < 2; ++half) {
+      TARE_UNROLL for (int i = 0; i < C::kRowBlocks; ++i) {
+        TARE_UNROLL for (int j = 0; j < 4 * C::kColumnGroups; ++j) {
+          Tier::multiply_half(half, sums[i] + 4 * j, fragments.a[i], fragments.b[j / 2] + j % 2 * 2);
+        }
+      }
+    }
+  }
+
+  // The registers that hold the copies are a third stage: they are filled again as soon as they are stored.
+  TARE_INLINE void multiply_tile_through_registers(Sums& sums) const {
+    const auto open_stage = [&](int step) {
+      finish_loads(step % 2);
+      if (step + 1 < steps) load_a(0, step + 1), load_b(0, step + 1);
+      __syncthreads();
+    };
+    if (steps > 0) open_stage(0);
+    Fragments next = load_fragments(0, 0);
+    _Pragma("unroll 1") for (int step = 0; step < steps; ++step) {
+      TARE_UNROLL for (int chunk = 0; chunk < kChunks; ++chunk) {
+        const Fragments current = next;
+        if (chunk + 1 < kChunks) {
+          next = load_fragments(step % 2, chunk + 1);
+        } else {
+          if (step + 1 < steps) open_stage(step + 1);
+          next = load_fragments((step + 1) % 2, 0);
+        }
+        multiply_by_halves(sums, current);
       }
     }
   }
@@ -234,7 +265,11 @@ class AmpereGemm {
   }
 
   TARE_INLINE void compute(Sums& sums) const {
-    multiply_tile(sums);
+    if constexpr (Tier::kHoldsCopies) {
+      multiply_tile_through_registers(sums);
+    } else {
+      multiply_tile(sums);
+    }
     if constexpr (C::kSlices > 1) add_slices(sums);
   }
 

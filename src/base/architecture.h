@@ -40,8 +40,10 @@ struct Architecture {
   bool has_exclusive_code() const { return tensor_cores == TensorCores::Hopper; }
 
   int shared_bytes() const { return shared_kib << 10; }
-  // For each block, if this many share a multiprocessor. The driver keeps up to 1 KiB for each.
-  int shared_budget(int occupancy) const { return shared_bytes() / occupancy - 1024; }
+  // For each block, if this many share a multiprocessor. From sm_80 on, the driver keeps 1 KiB for each.
+  int shared_budget(int occupancy) const {
+    return shared_bytes() / occupancy - (shared_kib > block_shared_kib ? 1024 : 0);
+  }
 
   // This GPU with no more instructions or room than an older one, so that the older one's kernels run on it.
   Architecture limited_to(const Architecture& older) const;

@@ -80,9 +80,9 @@ TEST_F(Kernels, TransposesTakeShortRuns) {
     Net to_pixels(type), to_planes(type);
     const Dim height = to_pixels.build.add_symbol({"height", 1, 9, 20});
     to_pixels.output(to_pixels.build.transpose(to_pixels.input({2, 80, height, 13}), {0, 2, 3, 1}));
-    check(to_pixels, {.kernel = "turned", .sizes = {{1}, {9}, {20}}});
+    check(to_pixels, {.kernel = "transposed", .sizes = {{1}, {9}, {20}}});
     to_planes.output(to_planes.build.transpose(to_planes.input({3, 12, 8, 19}), {0, 3, 1, 2}));
-    check(to_planes, {.kernel = "turned"});
+    check(to_planes, {.kernel = "transposed"});
   }
 }
 

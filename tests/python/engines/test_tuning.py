@@ -115,7 +115,7 @@ def test_every_candidate_passes_and_the_tuned_engine_is_right(target, make, prec
         pytest.skip("there is no GPU to tune on")
     model, inputs = make()
     onnx.save(model, tmp_path / "model.onnx")
-    flags = ["build", "model.onnx", "--precision", precision, "--timing-cache", "cache.json"]
+    flags = ["build", "model.onnx", "--precision", precision, "--tf32", "--timing-cache", "cache.json"]
     log = tare(*flags, "--tune", "--target", "cuda", "-o", "tuned.tare", cwd=tmp_path).stderr
     assert "is skipped" not in log and "is not tuned" not in log
     layers = layers_of(tmp_path / "cache.json")

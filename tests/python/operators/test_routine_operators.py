@@ -74,8 +74,102 @@ def test_scatters_fail_on_an_index_that_is_out_of_range(target, operator, index)
         y = m.add(operator, data, m.input(np.array([[-1, 1], [0, index]])), floats(1, 2))
     else:
         y = m.add(operator, data, m.input(np.array([[-1, index]])), floats([1, 2]), axis=1)
+    target.skip_unless_runnable()
     with pytest.raises(AssertionError, match=f"the index is {index}, outside its range of -3 to 2"):
         target.check(m.proto(), m.inputs, expected={y: np.zeros((2, 3), np.float32)})
+
+
+def test_max_unpool_undoes_max_pool(target, tmp_path):
+    m = Model()
+    window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 0]}
+    pooled = m.add("MaxPool", m.input(m.normal(2, 3, 7, 6)), results=2, keep=False, **window)
+    m.add("MaxUnpool", pooled, "MaxPool0_1", [2, 3, 7, 6], **window)
+    m.check(target)
+    m.add("MaxUnpool", pooled, "MaxPool0_1", [2, 3, 8, 7], **window)
+    assert "output_shape of 2x3x8x7 in place of 2x3x7x6 is ambiguous" in refusal(m, tmp_path)
+
+
+def test_selections_of_none_some_and_all(target):
+    m = Model()
+    x = m.input(m.normal(1, 3, 2), ["n", 3, 2])
+    mask = m.add("Greater", x, np.float32(0), keep=False)
+    places = m.add("Transpose", m.add("NonZero", mask), keep=False)
+    chosen = m.add("GatherND", x, places, keep=False)
+    m.add("ScatterND", x, places, m.add("CumSum", chosen, 0))
+    m.add("Unique", m.add("Ceil", chosen, keep=False), results=4, sorted=0)
+    m.add("Compress", x, m.add("Reshape", mask, [-1], keep=False))
+    m.add("Compress", x, [True, False], axis=1)
+    cases = [[-np.abs(m.normal(5, 3, 2))], [m.normal(400, 3, 2)], [np.abs(m.normal(1, 3, 2))]]
+    check_each(target, m, cases, "--shape", "1x3x2:9x3x2:400x3x2")
+
+
+def test_only_equal_masks_share_a_size(any_target, tmp_path):
+    m = Model()
+    x, y = m.input(m.normal(700)), m.input(m.normal(700))
+
+    def above(source, least):
+        return m.add("NonZero", m.add("Greater", source, np.float32(least), keep=False))
+
+    m.add("Add", above(x, 0), above(x, 0))
+    above(x, 1)
+    above(y, 0)
+    m.check(any_target)
+    steps = json.loads(tare("inspect", tmp_path / "model.tare", "--json").stdout)["steps"]
+    assert [step["kernel"] for step in steps].count("read size") == 3
+
+
+def test_non_zero_of_a_constant_has_a_fixed_size(any_target):
+    m = Model()
+    places = m.add("NonZero", floats(0, np.nan, -0.0, 2, 1), keep=False)
+    m.add("Add", places, m.input(np.array([[10, 20, 30]])))
+    m.check(any_target)
+
+
+@pytest.mark.parametrize("is_sorted", [0, 1])
+def test_unique_slices(target, is_sorted):
+    m = Model()
+    m.add("Unique", m.input(m.random.integers(-1, 1, (1, 90, 5))), results=4, axis=1, sorted=is_sorted)
+    m.check(target)
+
+
+def random_boxes(random, *shape):
+    """Whole numbers, so that some overlaps equal a threshold exactly. Some corners are swapped."""
+    corner = random.integers(0, 40, (*shape, 2))
+    return np.concatenate([corner, corner + random.integers(-4, 13, (*shape, 2))], -1).astype(np.float32)
+
+
+def test_non_max_suppression(target):
+    m = Model()
+
+    def case(batch, count, limit, overlap, least_score):
+        scores = np.round(m.random.random((batch, 3, count)), 2).astype(np.float32)
+        boxes = random_boxes(m.random, batch, count)
+        return boxes, scores, np.array([limit]), floats(overlap), floats(least_score)
+
+    boxes, scores, *settings = case(1, 1, 1, 0, 0)
+    operands = m.input(boxes, ["batch", "n", 4]), m.input(scores, ["batch", 3, "n"])
+    m.add("NonMaxSuppression", *operands, *map(m.input, settings))
+    m.add("NonMaxSuppression", *operands, [LAST], floats(0.5), center_point_box=1)
+    m.add("NonMaxSuppression", *operands)
+    cases = [
+        case(2, 2100, 400, 0.25, 0.3),
+        case(1, 50, 9, 0.5, 1),
+        case(1, 1, LAST, 0, -1),
+        case(2, 9, -1, 1, 0),
+    ]
+    check_each(target, m, cases, "--shape", "x0=1x1x4:1x100x4:2x2100x4")
+
+
+def test_suppression_after_a_filter(target):
+    """As torchvision's detectors export it: the number of boxes comes from data too."""
+    m = Model()
+    boxes, scores = random_boxes(m.random, 600), m.random.random(600).astype(np.float32)
+    mask = m.add("Greater", m.input(scores), m.input(floats(0)), keep=False)
+    sure = [m.add("Compress", name, mask, axis=0, keep=False) for name in (m.input(boxes), "x0")]
+    lifted = [m.add("Unsqueeze", sure[0], [0], keep=False), m.add("Unsqueeze", sure[1], [0, 1], keep=False)]
+    kept = m.add("NonMaxSuppression", *lifted, [LAST], floats(0.3), keep=False)
+    m.add("Gather", sure[0], m.add("Gather", kept, 2, axis=1, keep=False))
+    check_each(target, m, [(scores, floats(least), boxes) for least in (0.4, 1, -1)])
 
 
 def test_bad_settings_are_refused(tmp_path):

@@ -29,7 +29,8 @@ expected = engine.run(digits)
 
 
 def run_parent(target, then, environment=os.environ):
-    environment = {**environment, "PYTHONPATH": str(BUILD / "python"), "OPENBLAS_NUM_THREADS": "1"}
+    path = os.pathsep.join([str(BUILD / "python"), *sys.path])
+    environment = {**environment, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-c", PARENT + textwrap.dedent(then), target]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr

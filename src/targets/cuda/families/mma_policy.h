@@ -13,11 +13,14 @@ struct MmaPolicy {
   std::string_view name, in_kernels;
   int copy_registers;  // that hold each of a thread's copies on its way to shared memory
   int most_stages;
+  // Of one set of fragments, the share that needs no registers, since a shallow multiply frees its part
+  // early.
+  double fragment_saving;
 };
 
 constexpr MmaPolicy kMmaPolicies[] = {
-    {TensorCores::Turing, "turing", "Turing", 4, 2},
-    {TensorCores::Ampere, "ampere", "Ampere", 0, 6},
+    {TensorCores::Turing, "turing", "Turing", 4, 2, 0.75},
+    {TensorCores::Ampere, "ampere", "Ampere", 0, 6, 0},
 };
 
 // The newest that these tensor cores can run, of which there must be one.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "targets/cuda/families/estimates.h"
+#include "targets/cuda/families/mma_policy.h"
 
 namespace tare::targets::cuda {
 
@@ -30,7 +31,8 @@ double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& t
       costs.shared_rate;
   const double load = bytes * (tactic.row_bytes() < 128 ? costs.short_row : 1) /
                       std::min(costs.own_rate, costs.l2_share * gpu.l2_rate / busy);
-  const double wait = tactic.stages > steps ? 0 : costs.load_latency / (tactic.stages - 1.3) / together;
+  const int stages = tactic.stages + (mma_policy(gpu.tensor_cores).copy_registers > 0 ? 1 : 0);
+  const double wait = tactic.stages > steps ? 0 : costs.load_latency / (stages - 1.3) / together;
   const double product =
       steps * (overlap(overlap(multiply + issue, shared), overlap(load, wait)) + costs.step / together);
 

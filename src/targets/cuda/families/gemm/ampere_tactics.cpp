@@ -17,7 +17,8 @@ bool complete(const AmpereProblem& problem, const Architecture& gpu, AmpereTacti
       ceil_div(tactic.tile_m(), rows_in_pass) * (2 + problem.checked_axes + policy.copy_registers) +
       ceil_div(tactic.tile_n(), rows_in_pass) * (2 + policy.copy_registers));
   const std::int64_t steps = ceil_div(problem.depth_bytes, tactic.row_bytes());
-  if (tactic.spare_registers() < 0 || tactic.row_bytes() > 512 ||
+  const double saved = policy.fragment_saving * 4 * (tactic.row_blocks + 2 * tactic.column_groups);
+  if (tactic.spare_registers() + saved < 0 || tactic.row_bytes() > 512 ||
       tactic.threads() * tactic.occupancy > std::min(1536, gpu.threads))
     return false;
   if (tactic.row_bytes() > 128 ? steps < 2
