@@ -184,13 +184,21 @@ class AmpereGemm {
     }
   }
 
+  // Hides the count from NVRTC, which would otherwise choose among equal forms of the loop by their addresses
+  // in its own memory, and so give other bytes on each build.
+  static TARE_INLINE int after(int step) {
+    asm("add.s32 %0, %0, 1;" : "+r"(step));
+    __builtin_assume(step > 0);
+    return step;
+  }
+
   // Fragments are loaded one chunk ahead, so the barrier that opens the next stage comes before a stage's
   // last multiply. It also frees this stage for the loads that the next step starts.
   TARE_INLINE void multiply_tile(Sums& sums) const {
     Tier::template wait_for_copies<C::kStages - 2>();
     Fragments next = load_fragments(0, 0);
     int stage = 0, free_stage = C::kStages - 1;
-    _Pragma("unroll 1") for (int step = 0; step < steps; ++step) {
+    _Pragma("unroll 1") for (int step = 0; step < steps; step = after(step)) {
       TARE_UNROLL for (int chunk = 0; chunk < kChunks; ++chunk) {
         Fragments current = next;
         if (chunk + 1 < kChunks) next = load_fragments(stage, chunk + 1);
@@ -229,7 +237,7 @@ class AmpereGemm {
     };
     if (steps > 0) open_stage(0);
     Fragments next = load_fragments(0, 0);
-    _Pragma("unroll 1") for (int step = 0; step < steps; ++step) {
+    _Pragma("unroll 1") for (int step = 0; step < steps; step = after(step)) {
       TARE_UNROLL for (int chunk = 0; chunk < kChunks; ++chunk) {
         const Fragments current = next;
         if (chunk + 1 < kChunks) {
