@@ -53,7 +53,7 @@ def _tolerance(model_name: str, path: Path, precision: str) -> float:
     expected = _expected(model_name, path)[0]
     with tempfile.TemporaryDirectory() as folder, processes.SLOTS:
         write_rounded(path, Path(folder) / "model.onnx")
-        session = onnxruntime_session(Path(folder) / "model.onnx", min(4, processes.CORES))
+        session = onnxruntime_session(Path(folder) / "model.onnx", min(4, processes.CORES), optimizes=False)
         for sizes, wanted in zip(model.all_sizes(), expected, strict=True):
             names = [name for name in wanted if name not in model.ranked and wanted[name].dtype.kind == "f"]
             errors += map(

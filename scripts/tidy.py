@@ -39,6 +39,7 @@ def main() -> int:
         "-Wno-unknown-warning-option",
         "-idirafter" + output_of("g++", "-print-file-name=include").strip(),
     ]
+    flags.append("-UNB_BACKEND_PYPI")  # nanobind's name of a package, which reads as a subtraction
     command += [f"--extra-arg={flag}" for flag in flags]
     setup = repr(
         (

@@ -31,10 +31,12 @@ WHOLE_DEFINITIONS = (
 )
 
 
-def onnxruntime_session(model: Path, threads: int) -> onnxruntime.InferenceSession:
+def onnxruntime_session(model: Path, threads: int, optimizes: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if not optimizes:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 

@@ -111,7 +111,7 @@ void define_inspecting(nb::module_& module) {
 }  // namespace
 
 nb::str text(std::string_view bytes) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
+  PyObject* decoded = PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "backslashreplace");
   if (decoded == nullptr) nb::raise_python_error();
   return nb::steal<nb::str>(decoded);
 }

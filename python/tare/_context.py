@@ -61,8 +61,8 @@ class Context:
             self.close()
         except InvalidArgumentError as fault:
             warnings.warn(f"a run failed, and no later call could say so: {fault}", RuntimeWarning, 1)
-        except Error:
-            pass  # the GPU is lost, or this is a forked child
+        except (Error, RuntimeError):
+            pass  # the GPU is lost, or this is a forked child; at exit, even the Error cannot be made
 
     def _is_on_gpu(self, values: list[Any], outs: list[Any]) -> bool:
         on_host = on_gpu = None

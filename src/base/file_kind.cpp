@@ -1,8 +1,7 @@
 #include "base/file_kind.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <cstdint>
 #include <cstring>
 
@@ -76,8 +75,8 @@ FileGuess guess_file_kind(std::span<const std::byte> file) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   if (!text.starts_with('<')) return {};
   const auto opens_with = [&](std::string_view tag) {
-    return text.size() >= tag.size() && strncasecmp(text.data(), tag.data(), tag.size()) ==
-                                            0;  // NOLINT(bugprone-suspicious-stringview-data-usage)
+    return std::ranges::equal(text.substr(0, tag.size()), tag, {},
+                              [](unsigned char letter) { return std::tolower(letter); });
   };
   return {FileKind::Page, "an HTML page", "download the file itself, not the page that shows it",
           opens_with("<!doctype html") || opens_with("<html") || opens_with("<?xml")};

@@ -105,9 +105,9 @@ struct Built {
 };
 
 // With the grids that the runtime would give its persistent kernels on such a card.
-std::vector<std::byte> with_multiprocessors(const format::Image& original, int count) {
-  format::Image image = original;
-  format::ProfileT& profile = *image.description.profiles.front();
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is changed, through its pointers
+std::vector<std::byte> with_multiprocessors(format::Image image, int count) {
+  format::ProfileT& profile = *image.description.profiles[0];
   int persistent = 0;
   for (const auto& step : profile.steps) {
     format::LaunchT& launch = *step->work.AsLaunch();

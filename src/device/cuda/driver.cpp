@@ -76,6 +76,22 @@ Driver open_driver() {
   return table;
 }
 
+Driver& own_table() {
+  static Driver table = open_driver();
+  return table;
+}
+
+// The child's destructors still run, and the driver's state did not come with it.
+void disown_driver() {
+  is_forked = true;
+  const auto disable = []<class... Parameters>(CUresult (*&function)(Parameters...)) {
+    function = [](Parameters...) { return CUDA_ERROR_NOT_INITIALIZED; };
+  };
+#define TARE_DISABLE(name) disable(own_table().name);
+  TARE_CUDA_CALLS(TARE_DISABLE)
+#undef TARE_DISABLE
+}
+
 [[noreturn]] void fail_without_gpu(int device, int count) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   const std::string filter =
@@ -92,7 +108,7 @@ void start_driver() {
   require_version(driver().cuDriverGetVersion);
   const CUresult result = driver().cuInit(0);
   if (result == CUDA_SUCCESS) {
-    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, disown_driver);
     return;
   }
   // Something other than this library started it in the parent.
@@ -142,10 +158,7 @@ bool is_kernel_fault(CUresult result) {
 
 }  // namespace
 
-const Driver& driver() {
-  static const Driver table = open_driver();
-  return table;
-}
+const Driver& driver() { return own_table(); }
 
 const Driver* driver_if_loaded() try {
   static std::atomic<bool> is_loaded{false};

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "ir/core/body_builder.h"
 #include "ir/core/indexing.h"
 #include "ir/core/regions.h"
 #include "ir/routines/scan.h"
@@ -22,6 +23,36 @@ using namespace ir;
 constexpr int kRowVariable = kFirstComputed - 64, kOuterVariable = kRowVariable + 1,
               kInnerVariable = kRowVariable + 2, kFirstOperandVariable = kRowVariable + 3;
 
+// Exporters compute a gather's index from Ranges, as for a transformer's mask. As one Dim, it shows its row.
+Body with_plain_indices(const Graph& graph, const Body& body, const Dims& axes) {
+  BodyBuilder builder(graph);
+  const auto as_dim = [&](Ref ref) -> std::optional<Dim> {
+    constexpr std::int64_t kLargest = INT32_MAX;  // so that no product overflows
+    const Instr& instr = builder[ref];
+    if (instr.type != DataType::Int64 || (instr.op != Op::Index && instr.op != Op::Constant))
+      return std::nullopt;
+    const Dim dim = instr.op == Op::Index ? instr.index : Dim(instr.constant.integer);
+    return dim.lowest() >= -kLargest && dim.highest() <= kLargest ? std::optional(dim) : std::nullopt;
+  };
+  builder.append_with_stores(body, axis_variables(axes), [&](const Instr& instr, Ref) -> std::optional<Ref> {
+    if (instr.op != Op::Add && instr.op != Op::Sub && instr.op != Op::Mul) return std::nullopt;
+    const auto a = as_dim(instr.args[0]), b = as_dim(instr.args[1]);
+    if (!a || !b) return std::nullopt;
+    return builder.index(instr.op == Op::Add ? *a + *b : instr.op == Op::Sub ? *a - *b : *a * *b);
+  });
+  return builder.finish();
+}
+
+Node with_plain_indices(const Graph& graph, Node node) {
+  const auto simplify = [&](Body& body) {
+    if (std::ranges::count(body.code, Op::AsIndex, &Instr::op) > 0)
+      body = with_plain_indices(graph, body, node.axes_of(body));
+  };
+  simplify(node.body);
+  if (auto* attention = node.as<Attention>()) simplify(attention->score);
+  return node;
+}
+
 class RowProof {
  public:
   using Strides = std::map<ValueId, Dim>;  // from one row to the next, of the values that have rows
@@ -33,7 +64,8 @@ class RowProof {
         strides_(std::move(given)) {}
 
   bool holds() {
-    return std::ranges::all_of(graph_.nodes, [&](const Node& node) { return keeps_rows_apart(node); });
+    return std::ranges::all_of(
+        graph_.nodes, [&](const Node& node) { return keeps_rows_apart(with_plain_indices(graph_, node)); });
   }
 
   std::optional<Dim> stride_of(ValueId value) const {

@@ -9,8 +9,13 @@ import tare
 from package_models import ROWS, model
 
 AXIS_0, AXIS_1 = "a = Constant<value_int = 0>()", "a = Constant<value_int = 1>()"
-WEIGHTS = "w = Constant<value = float[1, 2, 3] {1, -2, 3, 0.5, 1, -1}>() r = Constant<value = float[1, 2, 2] {1, 0, -1, 0.5}>()"
+WEIGHTS = """w = Constant<value = float[1, 2, 3] {1, -2, 3, 0.5, 1, -1}>()
+r = Constant<value = float[1, 2, 2] {1, 0, -1, 0.5}>()"""
 RECURRENT = f"{WEIGHTS} t = Transpose<perm = [1, 0, 2]>(x) all = RNN<hidden_size = 2>(t, w, r)"
+# As PyTorch's older exporter reads a transformer's mask: the flat input, at the places that Range gives.
+PLACES = f"""{AXIS_0} one = Constant<value_int = 1>() s = Shape(x) n = Gather(s, a) rows = Range(a, n, one)
+twelve = Constant<value_int = 12>() starts = Mul(rows, twelve) all = Constant<value_ints = [-1]>()
+flat = Reshape(x, all)"""
 
 
 def build(body, kind="float", **options):
@@ -30,6 +35,7 @@ def build(body, kind="float", **options):
         back = Constant<value_ints = [-1, 12]>() y = Reshape(s, back)""",
         "i = ArgMax<axis = 1>(x) y = GatherElements<axis = 1>(x, i)",
         "y = Concat<axis = 1>(x, x)",
+        f"{PLACES} i = Add(starts, one) y = Gather(flat, i)",
         f"{RECURRENT} y = Transpose<perm = [2, 0, 1, 3]>(all)",
     ],
 )
@@ -46,19 +52,23 @@ def test_rows_that_are_proved_apart_are_apart(body):
         "y = Softmax<axis = 0>(x)",
         f"{AXIS_0} y = CumSum(x, a)",
         "y = Concat<axis = 0>(x, x)",
+        f"{PLACES} i = Sub(starts, one) y = Gather(flat, i)",
+        f"{PLACES} i = Add(rows, one) y = Gather(flat, i)",
         "m = ReduceMax(x) y = Div(x, m)",
         "y, scale, zero = DynamicQuantizeLinear(x)",
         f"{AXIS_0} first = Gather(x, a) y = Sub(x, first)",
         "n = Size(x) f = Cast<to = 1>(n) y = Mul(x, f)",
         "i = ArgMax<axis = 0>(x) top = GatherElements(x, i) y = Sub(x, top)",
-        """last = Constant<value_ints = [-1]>() far = Constant<value_ints = [-999]>() a = Constant<value_ints = [0]>()
+        """last = Constant<value_ints = [-1]>() far = Constant<value_ints = [-999]>()
+        a = Constant<value_ints = [0]>()
         y = Slice(x, last, far, a, last)""",
         "s = Shape(x) t = Transpose<perm = [1, 0, 2]>(x) y = Reshape(t, s)",
         "k = Shape<end = 1>(x) y, i = TopK<axis = 0>(x, k)",
         f"{WEIGHTS} y = RNN<hidden_size = 2>(x, w, r)",
         """flat = Constant<value_ints = [-1, 12]>() f = Reshape(x, flat) t = Transpose(f) g = MatMul(f, t)
         y = MatMul(g, f)""",
-        "t = Transpose<perm = [1, 2, 0]>(x) p = MaxPool<kernel_shape = [3], pads = [1, 1]>(t) y = Transpose<perm = [2, 0, 1]>(p)",
+        """t = Transpose<perm = [1, 2, 0]>(x) p = MaxPool<kernel_shape = [3], pads = [1, 1]>(t)
+        y = Transpose<perm = [2, 0, 1]>(p)""",
         """t = Transpose<perm = [1, 2, 0]>(x) w = Constant<value = float[1, 3, 2] {1, 2, 3, 4, 5, 6}>()
         c = Conv<pads = [1, 0]>(t, w) y = Transpose<perm = [2, 0, 1]>(c)""",
     ],

@@ -167,14 +167,17 @@ def test_an_int64_that_int32_cannot_hold(target):
     ("body", "is_checked"),
     [
         (
-            f"{TABLE} a = Constant<value_int = 0>() b = Constant<value_int = 3>() j = Clip(i, a, b) y = Gather(table, j)",
+            f"""{TABLE} a = Constant<value_int = 0>() b = Constant<value_int = 3>() j = Clip(i, a, b)
+            y = Gather(table, j)""",
             False,
         ),
         (f"{TABLE} n = Constant<value_int = 4>() j = Mod(i, n) y = Gather(table, j)", True),
         (f"{TABLE} unused = Gather(table, i) y = Cast<to = 1>(i)", False),
         (
-            f"""{TABLE} a = Constant<value_int = 0>() b = Constant<value_int = 4>() big = Abs(i) ok = Less(big, b)
-            j = Where(ok, i, a) rows = Gather(table, j) p = Constant<value_ints = [3, 5]>() y = Pad(rows, p)""",
+            f"""{TABLE} a = Constant<value_int = 0>() b = Constant<value_int = 4>() big = Abs(i)
+            ok = Less(big, b)
+            j = Where(ok, i, a) rows = Gather(table, j) p = Constant<value_ints = [3, 5]>()
+            y = Pad(rows, p)""",
             True,
         ),
         (

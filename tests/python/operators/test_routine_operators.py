@@ -1,8 +1,11 @@
 """Sorting, scanning, scattering and suppression against onnxruntime, with sizes that depend on data."""
 
+import json
+
 import numpy as np
 import pytest
 
+from harness import tare
 from operator_model import LAST, Model, floats, refusal
 
 

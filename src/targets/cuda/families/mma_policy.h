@@ -16,11 +16,14 @@ struct MmaPolicy {
   // Of one set of fragments, the share that needs no registers, since a shallow multiply frees its part
   // early.
   double fragment_saving;
+  // Multiplies the time of a product whose rows fill only a part of each line of L1, if its copies pass
+  // through that.
+  double short_row_cost;
 };
 
 constexpr MmaPolicy kMmaPolicies[] = {
-    {TensorCores::Turing, "turing", "Turing", 4, 2, 0.75},
-    {TensorCores::Ampere, "ampere", "Ampere", 0, 6, 0},
+    {TensorCores::Turing, "turing", "Turing", 4, 2, 0.75, 1.2},
+    {TensorCores::Ampere, "ampere", "Ampere", 0, 6, 0, 1},
 };
 
 // The newest that these tensor cores can run, of which there must be one.

@@ -31,10 +31,12 @@ double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& t
       costs.shared_rate;
   const double load = bytes * (tactic.row_bytes() < 128 ? costs.short_row : 1) /
                       std::min(costs.own_rate, costs.l2_share * gpu.l2_rate / busy);
-  const int stages = tactic.stages + (mma_policy(gpu.tensor_cores).copy_registers > 0 ? 1 : 0);
+  const MmaPolicy& policy = mma_policy(gpu.tensor_cores);
+  const int stages = tactic.stages + (policy.copy_registers > 0 ? 1 : 0);
   const double wait = tactic.stages > steps ? 0 : costs.load_latency / (stages - 1.3) / together;
   const double product =
-      steps * (overlap(overlap(multiply + issue, shared), overlap(load, wait)) + costs.step / together);
+      steps * (overlap(overlap(multiply + issue, shared), overlap(load, wait)) + costs.step / together) *
+      (tactic.row_bytes() < 128 ? policy.short_row_cost : 1);
 
   const EpilogueCost& cost = problem.epilogue;
   const double finishers = std::min(4.0, warps / tactic.slices);
