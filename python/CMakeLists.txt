@@ -11,6 +11,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/tare)
 
 # With nanobind's core in a package of its own, one binary serves every Python from 3.11.
 nanobind_add_module(tare_python BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11 NB_DOMAIN tare
+  BACKEND_PYPI nanobind_backend # it becomes a macro, in which clang-tidy takes a hyphen for a subtraction
   NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK
   native/building.cpp native/callbacks.cpp native/cuda_streams.cpp native/exchange.cpp native/module.cpp
   native/running.cpp)

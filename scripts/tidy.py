@@ -39,7 +39,6 @@ def main() -> int:
         "-Wno-unknown-warning-option",
         "-idirafter" + output_of("g++", "-print-file-name=include").strip(),
     ]
-    flags.append("-UNB_BACKEND_PYPI")  # nanobind's name of a package, which reads as a subtraction
     command += [f"--extra-arg={flag}" for flag in flags]
     setup = repr(
         (
@@ -64,7 +63,7 @@ def main() -> int:
         if not stamp.exists():
             done = subprocess.run([*command, source], capture_output=True, text=True)
             if done.returncode != 0:
-                print(done.stdout, done.stderr, sep="", flush=True)
+                print(f"{source}:\n", done.stdout, done.stderr, sep="", flush=True)
                 return False
         stamp.touch()
         return True
