@@ -18,7 +18,8 @@ std::string generated_part() {
                                  operator_table().size(), kNewestOpset);
   text += "| Operator | From opset | Notes |\n|---|---|---|\n";
   for (const Operator& row : operator_table()) {
-    text += fmt::format("| {} | {} | {} |\n", row.name, row.first_opset, row.note);
+    text += fmt::format("| {} | {} | {} |\n", row.name, std::max(find_operator(row.name, 1)->first_opset, 1),
+                        row.note);
   }
   return text;
 }

@@ -11,10 +11,10 @@ RANDOM = np.random.default_rng(0)
 
 
 class Model:
-    """Every node's results are outputs, unless `keep` is false."""
+    """Every node's results are outputs, unless `keep` is false. Nodes are of `domain`, unless they name one."""
 
-    def __init__(self, opset=20):
-        self.opset, self.random = opset, np.random.default_rng(0)
+    def __init__(self, opset=20, domain=""):
+        self.opset, self.domain, self.random = opset, domain, np.random.default_rng(0)
         self.inputs, self.declared, self.constants, self.nodes, self.outputs = {}, [], [], [], []
 
     def normal(self, *shape, dtype=np.float32):
@@ -36,13 +36,15 @@ class Model:
     def add(self, op_type, *operands, results=1, keep=True, **attributes):
         label = f"{op_type}{len(self.nodes)}"
         names = [f"{label}_{index}" for index in range(results)]
+        attributes.setdefault("domain", self.domain or None)
         self.nodes.append(helper.make_node(op_type, list(map(self.operand, operands)), names, **attributes))
         self.outputs += [onnx.ValueInfoProto(name=name) for name in names if keep]
         return names[0]
 
     def proto(self):
         graph = helper.make_graph(self.nodes, "test", self.declared, self.outputs, self.constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        opsets = [helper.make_opsetid(*pair) for pair in {self.domain: 1, "": self.opset}.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def check(self, target):
         target.check(self.proto(), self.inputs)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "onnx/import/known_values.h"
+#include "onnx/import/operator_table.h"
 #include "onnx/import/random_seeds.h"
 #include "onnx/import/tensor.h"
 #include "onnx/proto/model_limits.h"
@@ -226,6 +227,38 @@ std::pair<std::uint64_t, std::uint64_t> Call::random_seeds() {
 }
 
 std::int64_t Call::random_nodes() const { return services_.seeds.taken(); }
+
+std::vector<ValueId> Call::given_inputs() {
+  for (std::size_t k = 0; k < inputs_.size(); ++k) optional_input(k);
+  return inputs_;
+}
+
+std::vector<ValueId> Call::lower_to(std::string_view op, std::vector<ValueId> inputs,
+                                    std::vector<Attribute> attributes, std::size_t outputs,
+                                    std::int64_t opset) const {
+  Node node{.name = node_.label(), .op_type = node_.op_type, .attributes = std::move(attributes)};
+  node.outputs.assign(outputs, "result");
+  for (const ValueId input : inputs) {
+    const std::size_t own = std::ranges::find(inputs_, input) - inputs_.begin();
+    node.inputs.push_back(own < inputs_.size() ? node_.inputs[own] : "computed");
+  }
+  Attributes by_name;
+  for (const Attribute& attribute : node.attributes) by_name.try_emplace(attribute.name, &attribute);
+  Call inner(node, opset, std::move(inputs), std::move(by_name), services_);
+  std::vector<ValueId> results = find_operator(op, opset)->import(services_.emitter, inner);
+  inner.check_all_read();
+  return results;
+}
+
+std::vector<ValueId> Call::forward_to(std::string_view op, std::vector<ValueId> inputs,
+                                      std::vector<Attribute> attributes, std::int64_t opset) {
+  for (const auto& [name, attribute] : attributes_) {
+    if (attributes_read_.insert(name).second) attributes.push_back(setting(name, attribute->value));
+  }
+  std::size_t outputs = output_count();
+  while (outputs > 1 && !wants_output(outputs - 1)) --outputs;
+  return lower_to(op, std::move(inputs), std::move(attributes), outputs, opset);
+}
 
 void Call::check_all_read() const {
   for (std::size_t k = 0; k < inputs_.size(); ++k) {

@@ -119,6 +119,17 @@ class Call {
   // For an attribute that cannot change the result.
   void ignore(std::string_view name) { find_attribute(name); }
 
+  // For a node that another operator can express. That one is imported as of `opset`, under this node's name.
+  std::vector<ValueId> lower_to(std::string_view op, std::vector<ValueId> inputs,
+                                std::vector<Attribute> attributes = {}, std::size_t outputs = 1,
+                                std::int64_t opset = 23) const;
+  // The same, with as many outputs as this node, and with its attributes that have not been read.
+  std::vector<ValueId> forward_to(std::string_view op, std::vector<ValueId> inputs,
+                                  std::vector<Attribute> attributes = {}, std::int64_t opset = 23);
+  // With kNoValue for those that are left out.
+  std::vector<ValueId> given_inputs();
+  const std::string& op_type() const { return node_.op_type; }
+
   // Throws Unsupported if an input or an attribute was never read.
   void check_all_read() const;
 
@@ -137,6 +148,11 @@ class Call {
   std::set<std::size_t> inputs_read_;
   std::set<std::string_view> attributes_read_;
 };
+
+// An attribute for Call::lower_to().
+inline Attribute setting(std::string name, decltype(Attribute::value) value) {
+  return {.name = std::move(name), .value = std::move(value)};
+}
 
 // Counts a negative axis from the end, and checks its range.
 int resolve_axis(std::int64_t axis, int rank);

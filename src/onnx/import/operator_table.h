@@ -28,8 +28,10 @@ using Operators = std::span<const Operator>;
 
 // Every family's operators, by name.
 Operators operator_table();
-// Null if Tare lacks it.
-const Operator* find_operator(std::string_view name);
+// Null if Tare lacks it. Before the operator's first opset, this is its older form, if it has one.
+const Operator* find_operator(std::string_view name, std::int64_t opset);
+// Whether TensorRT's parser takes a node of this type, in any domain, for one of its stock plugins.
+bool is_stock_plugin(std::string_view op_type);
 
 // The families, each in its file under operators/.
 Operators activation_operators();
@@ -45,6 +47,8 @@ Operators loop_operators();
 Operators loss_operators();
 Operators matmul_operators();
 Operators normalization_operators();
+Operators onnxruntime_attention_operators();
+Operators onnxruntime_operators();
 Operators pool_operators();
 Operators quantization_operators();
 Operators random_operators();
@@ -59,5 +63,9 @@ Operators selection_operators();
 Operators sequence_operators();
 Operators signal_operators();
 Operators slice_operators();
+Operators plugin_operators();
+Operators plugin_nms_operators();
+// Not in operator_table(), which has their later forms.
+Operators legacy_operators();
 
 }  // namespace tare::onnx

@@ -55,7 +55,7 @@ class Survey {
 
   void check(const Node& node, std::int64_t opset) {
     std::string name = plugin::qualified_name(node.domain, node.op_type);
-    const Operator* found = operator_of(node);
+    const Operator* found = operator_of(node, opset);
     if (found != nullptr && opset >= found->first_opset) return;
     has_custom_node_ = has_custom_node_ || !node.domain.empty();
     if (found != nullptr)
@@ -95,10 +95,10 @@ std::int64_t opset_of(const Model& model, const Function* function) {
   return opset;
 }
 
-const Operator* operator_of(const Node& node) {
-  // Exporters put TensorRT's own operators in various domains.
-  return find_operator(node.op_type.ends_with("_TRT") ? node.op_type
-                                                      : plugin::qualified_name(node.domain, node.op_type));
+const Operator* operator_of(const Node& node, std::int64_t opset) {
+  return find_operator(
+      is_stock_plugin(node.op_type) ? node.op_type : plugin::qualified_name(node.domain, node.op_type),
+      opset);
 }
 
 void check_support(const Model& model, const FunctionIndex& functions, const plugin::Catalog& plugins) {

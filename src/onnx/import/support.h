@@ -27,7 +27,7 @@ class FunctionIndex {
 std::int64_t opset_of(const Model& model, const Function* function);
 
 // Null if Tare lacks it.
-const Operator* operator_of(const Node& node);
+const Operator* operator_of(const Node& node, std::int64_t opset);
 
 // Throws Unsupported, listing every operator that Tare lacks with its nodes. Also checks the limits on
 // nesting and on the number of nodes.

@@ -102,8 +102,16 @@ ValueId interpolate(Emitter& g, const Method& method, const ResizedAxis& axis, V
   });
 }
 
+// As onnxruntime does, a plain linear filter truncates. The nudge keeps a whole number whole, despite
+// rounding errors.
+Expr to_byte(Expr exact, DataType type, const Method& method) {
+  const bool truncates = method.mode == "linear" && !method.antialiases;
+  const Expr whole = truncates ? exact * (1 + 1e-6) : apply(Op::Round, exact);
+  return is_signed_integer(type) ? clamp(whole, -128.0, 127.0) : clamp(whole, 0.0, 255.0);
+}
+
 ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<ResizedAxis> axes) {
-  ValueId x = method.mode == "nearest" ? c.input(0) : c.float_input(0);
+  ValueId x = method.mode == "nearest" ? c.input(0) : c.numeric_input(0);
   const DataType type = g.type(x);
   const Dims from = g.shape(x);
   Dims shape = from;
@@ -123,9 +131,15 @@ ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<ResizedA
       for (const ResizedAxis& axis : axes) source[axis.number] = nearest_index(method, axis, at[axis.number]);
       return clamped(source, from);
     });
-  } else {
+  } else if (is_float(type)) {
     for (const ResizedAxis& axis : axes)
       x = interpolate(g, method, axis, x, &axis == &axes.back() ? type : compute_type(type));
+  } else {
+    if (size_of(type) > 1)
+      unsupported("mode '{}' is not supported on {}; cast it to a float first", method.mode, name_of(type));
+    x = g.cast(x, DataType::Float32);
+    for (const ResizedAxis& axis : axes) x = interpolate(g, method, axis, x, DataType::Float32);
+    x = g.each(type, x, [&](Expr exact) { return to_byte(exact, type, method); });
   }
   if (method.transform != "tf_crop_and_resize") return x;
   return g.compute(type, shape, [&](const At& at) {

@@ -23,8 +23,9 @@ ValueId roots_of_unity(Emitter& g, DataType type, const Dim& length) {
 struct Transform {
   Dim length;
   bool is_one_sided = false;
-  bool is_inverse = false;  // only from a one-sided spectrum to a real signal
+  bool is_inverse = false;
 
+  bool gives_real() const { return is_inverse && is_one_sided; }
   Dim bins() const { return is_one_sided ? floor_div(length, 2) + 1 : length; }
 };
 
@@ -35,6 +36,7 @@ Expr coefficient(const At& at, const Transform& transform, ValueId roots) {
   const Expr cosine = at.load(roots, {phase, 0}), sine = at.load(roots, {phase, 1});
   const Expr is_same_part = equal(at.index(at[1]), at.index(at[3]));
   if (!transform.is_inverse) return select(is_same_part, cosine, select(at.less(0, at[1]), sine, -sine));
+  if (!transform.is_one_sided) return select(is_same_part, cosine, select(at.less(0, at[1]), -sine, sine));
   // Each bin also stands for its mirror image, unless it is its own.
   const Expr share = select(is_same_part, cosine, -sine);
   return select(equal(apply(Op::Rem, input * 2, length), 0.0), share, share * 2);
@@ -51,7 +53,7 @@ ValueId transform_rows(Emitter& g, ValueId x, const Transform& transform) {
   if (!always_less(0, transform.length)) invalid("its length, {}, must be positive", transform.length.text());
 
   const Dim used = min(g.shape(x)[axis], transform.is_inverse ? transform.bins() : transform.length);
-  const Dims result = transform.is_inverse ? Dims{transform.length, 1} : Dims{transform.bins(), 2};
+  const Dims result = transform.gives_real() ? Dims{transform.length, 1} : Dims{transform.bins(), 2};
   const ValueId roots = roots_of_unity(g, type, transform.length);
   const ValueId matrix = g.compute(type, joined({used, parts}, result),
                                    [&](const At& at) { return coefficient(at, transform, roots); });
@@ -73,13 +75,7 @@ Outputs dft(Emitter& g, Call& c) {
       c.opset() < 20 ? c.axis(rank, 1) : resolve_axis(c.has_input(2) ? c.known_dim(2).constant() : -2, rank);
   if (axis == rank - 1) invalid("its axis is the last, which holds the real and imaginary parts");
   Transform transform{g.shape(x)[axis], c.flag("onesided"), c.flag("inverse")};
-  if (transform.is_inverse && !transform.is_one_sided) {
-    // ONNX's cases for it hold their own rounding errors, beyond their tolerance of the exact result.
-    unsupported(
-        "inverse=1 with onesided=0 is not supported; take the forward transform of the conjugate, conjugate "
-        "it, and divide by the length");
-  }
-  if (transform.is_inverse) transform.length = (transform.length - 1) * 2;
+  if (transform.gives_real()) transform.length = (transform.length - 1) * 2;
   if (c.has_input(1)) transform.length = c.known_dim(1);
   std::vector<int> order = axis_range(0, rank);
   std::swap(order[axis], order[rank - 2]);
@@ -134,8 +130,7 @@ Outputs mel_weight_matrix(Emitter& g, Call& c) {
 
 Operators signal_operators() {
   static constexpr Operator kOperators[] = {
-      {"DFT", 17, dft,
-       "Known: dft_length, axis. The inverse only with onesided. Its work is the length squared"},
+      {"DFT", 17, dft, "Known: dft_length, axis. Its work is the length squared"},
       {"MelWeightMatrix", 17, mel_weight_matrix, "Known: every input"},
       {"STFT", 17, stft, "Known: frame_step, frame_length"},
   };

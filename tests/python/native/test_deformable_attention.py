@@ -74,8 +74,18 @@ def test_matches_plain_onnx(target, precision):
         assert_matches(actual, onnxruntime_outputs(plain, inputs)["y"], 1e-2 if precision == "fp16" else 1e-4)
 
 
-def test_check_runs_the_plugin(tmp_path):
+def test_the_plugin_takes_the_place_of_the_operator(tmp_path):
     onnx.save(two_layers(attend_with_plugin, 1, 1)[0], tmp_path / "model.onnx")
-    flags = ["--target=cpu", "--precision=fp16", "--shape=x2=2x9x60"]
-    assert "--plugin" in tare("check", tmp_path / "model.onnx", *flags, status=1).stderr
-    tare("check", tmp_path / "model.onnx", *flags, "--plugin", PLUGIN)
+    build = [
+        "build",
+        tmp_path / "model.onnx",
+        "-o",
+        tmp_path / "model.tare",
+        "--target=cpu",
+        "--shape=x2=2x9x60",
+    ]
+    bench = ["bench", tmp_path / "model.tare", "--runs=1"]
+    tare(*build)
+    tare(*bench)
+    tare(*build, "--plugin", PLUGIN)
+    assert "--plugin" in tare(*bench, status=1).stderr

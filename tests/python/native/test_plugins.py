@@ -65,6 +65,12 @@ def assert_runs(model, x, times, *flags):
     np.testing.assert_array_equal(np.load("tail.npy"), 2 * x[2:], strict=True)
 
 
+def test_check_runs_the_plugin(library):
+    flags = ["--target=cpu", "--precision=fp16", "--shape=5"]
+    assert "--plugin" in tare("check", "model.onnx", *flags, status=1).stderr
+    tare("check", "model.onnx", *flags, "--plugin", library)
+
+
 def test_one_engine_follows_the_shapes(library):
     save_model(times="length")
     build("--plugin", library, shape="3:5:40")

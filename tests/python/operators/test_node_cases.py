@@ -17,6 +17,9 @@ CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("tes
 LEAST_PASSED = 1473
 RTOL, ATOL, BFLOAT16_RTOL = 1e-3, 1e-7, 2**-6  # those of onnx's own runner
 COMPILE_EVERY = 40  # without a GPU, so that the test stays short
+# Their files hold 1.9e-7 where the answer is 0, which is beyond ATOL. So they are compared with the exact result,
+# at the same tolerance, and are not counted as passed.
+INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
 REFUSAL = re.compile(r"unsupported operator|not supported|is ambiguous")
 
 
@@ -43,12 +46,19 @@ def compare(actual, expected):
         np.testing.assert_array_equal(actual, expected)
 
 
+def exact_inverse_dft(x):
+    y = np.fft.ifft(x.astype(np.float64) @ [1, 1j], axis=1)
+    return np.stack([y.real, y.imag], -1).astype(x.dtype)
+
+
 def run_case(target, case):
-    """Returns "passed", "passed with constants" or "refused"."""
+    """Returns "passed", "passed with constants", "exact" or "refused"."""
     folder = target.folder / case.name
     folder.mkdir()
     graph = onnx.load(case / "model.onnx").graph
     inputs, expected = load_tensors(case, "input", graph.input), load_tensors(case, "output", graph.output)
+    if case.name in INEXACT:
+        expected["y"] = exact_inverse_dft(inputs["x"])
     paths = {name: folder / f"{index}.npy" for index, name in enumerate([*inputs, *expected])}
     # The builder names a type that .npy files lack.
     given = [
@@ -83,7 +93,7 @@ def run_case(target, case):
     if target.can_run:
         for name, array in expected.items():
             compare(np.load(paths[name]), array)
-    return "passed with constants" if constants else "passed"
+    return "exact" if case.name in INEXACT else "passed with constants" if constants else "passed"
 
 
 def test_node_cases(target):

@@ -64,6 +64,23 @@ def test_resize(target, mode):
     m.check(target)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_resize_of_bytes(target, dtype):
+    m = Model()
+    x = m.input(m.random.integers(0, 256, (1, 2, 10, 7)).astype(dtype))
+    for transform in ["half_pixel", "asymmetric"]:
+        m.add("Resize", x, "", floats(1, 1, 2, 4), mode="linear", coordinate_transformation_mode=transform)
+    m.check(target)
+
+
+def test_resize_keeps_a_flat_image_flat(target):
+    m = Model()
+    levels = np.arange(256, dtype=np.uint8).reshape(1, 256, 1, 1)
+    x = m.input(np.tile(levels, (1, 1, 5, 3)))
+    names = [m.add("Resize", x, "", "", [1, 256, 13, 7], mode=mode) for mode in ["linear", "cubic"]]
+    target.check(m.proto(), m.inputs, expected=dict.fromkeys(names, np.tile(levels, (1, 1, 13, 7))))
+
+
 def test_grid_sample(target):
     m = Model()
     x, grid = m.input(m.normal(2, 3, 5, 6)), m.input(m.normal(2, 4, 7, 2) * 2)

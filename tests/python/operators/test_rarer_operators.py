@@ -55,6 +55,7 @@ def test_fourier_transforms(target):
     m.add("DFT", both, 13, -3)
     m.add("DFT", both, "", 0)
     for length in ["", 9, 50]:
+        m.add("DFT", both, length, 1, inverse=1)
         m.add("DFT", both, length, 1, onesided=1, inverse=1)
     signal = m.input(m.normal(2, 1000, 1))
     spectrum = m.add("STFT", signal, 160, m.add("HannWindow", 400, keep=False))
