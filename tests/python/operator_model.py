@@ -11,7 +11,7 @@ RANDOM = np.random.default_rng(0)
 
 
 class Model:
-    """Every node's results are outputs, unless `keep` is false. Nodes are of `domain`, unless they name one."""
+    """Every node's results are outputs, unless `keep` is false. Nodes default to `domain`."""
 
     def __init__(self, opset=20, domain=""):
         self.opset, self.domain, self.random = opset, domain, np.random.default_rng(0)

@@ -17,8 +17,8 @@ CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("tes
 LEAST_PASSED = 1473
 RTOL, ATOL, BFLOAT16_RTOL = 1e-3, 1e-7, 2**-6  # those of onnx's own runner
 COMPILE_EVERY = 40  # without a GPU, so that the test stays short
-# Their files hold 1.9e-7 where the answer is 0, which is beyond ATOL. So they are compared with the exact result,
-# at the same tolerance, and are not counted as passed.
+# Their files hold 1.9e-7 where the answer is 0, which is beyond ATOL. So they are compared with the exact
+# result, at the same tolerance, and are not counted as passed.
 INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
 REFUSAL = re.compile(r"unsupported operator|not supported|is ambiguous")
 
