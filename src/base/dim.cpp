@@ -42,6 +42,7 @@ std::optional<Dim> join_digit(const Dim& sum, const Term& term, const Atom& digi
     if (&other == &term) continue;
     for (const AtomPtr& next : other.factors) {
       if (next->kind != Atom::Kind::Mod || next->left != digit.quotient) continue;
+      if (!can_divide_by(digit.right * next->right)) continue;
       if (const Dim upper = upper_scale * Dim::of(Term{1, {next}}); contains_terms(sum, upper)) {
         return replace(upper, floor_mod(digit.left, digit.right * next->right));
       }

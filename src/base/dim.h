@@ -106,6 +106,7 @@ inline Dim& operator*=(Dim& a, const Dim& b) { return a = a * b; }
 Dim floor_div(const Dim& a, const Dim& divisor);
 Dim floor_mod(const Dim& a, const Dim& divisor);
 Dim ceil_div(const Dim& a, const Dim& divisor);
+bool can_divide_by(const Dim& divisor);
 // The quotient, if the division is seen to leave no remainder.
 std::optional<Dim> exact_div(const Dim& a, const Dim& divisor);
 

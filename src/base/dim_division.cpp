@@ -102,9 +102,7 @@ std::optional<Digits> split_digits(const Dim& index, const Dim& divisor) {
 }
 
 void require_positive(const Dim& divisor) {
-  const bool has_internal_symbol =
-      divisor.any_atom([](const Atom& atom) { return atom.kind == Atom::Kind::Symbol && atom.lowest == 0; });
-  if (!(has_internal_symbol ? always_at_most(0, divisor) : always_less(0, divisor))) {
+  if (!can_divide_by(divisor)) {
     fail(ErrorCode::Unsupported, "a size is divided by {}, which may be 0 or less; narrow the --shape range",
          divisor.text());
   }
@@ -133,6 +131,12 @@ std::int64_t highest_quotient(const Dim& index, const Dim& divisor) {
 
 }  // namespace
 
+bool can_divide_by(const Dim& divisor) {
+  const bool has_internal_symbol =
+      divisor.any_atom([](const Atom& atom) { return atom.kind == Atom::Kind::Symbol && atom.lowest == 0; });
+  return has_internal_symbol ? always_at_most(0, divisor) : always_less(0, divisor);
+}
+
 std::optional<Dim> exact_div(const Dim& a, const Dim& divisor) {
   if (divisor.is_constant() && divisor.constant() <= 0) return std::nullopt;
   const auto [quotient, rest] = split(a, divisor);
@@ -147,8 +151,10 @@ Dim floor_div(const Dim& a, const Dim& divisor) {
   if (const auto digits = split_digits(rest, divisor))
     return quotient + floor_div(digits->high, digits->radix);
   if (const Atom* inner = rest.as_atom()) {
-    if (inner->kind == Atom::Kind::FloorDiv) return quotient + floor_div(inner->left, inner->right * divisor);
-    if (const auto radix = inner->kind == Atom::Kind::Mod ? exact_div(inner->right, divisor) : std::nullopt) {
+    if (inner->kind == Atom::Kind::FloorDiv && can_divide_by(inner->right * divisor))
+      return quotient + floor_div(inner->left, inner->right * divisor);
+    if (const auto radix = inner->kind == Atom::Kind::Mod ? exact_div(inner->right, divisor) : std::nullopt;
+        radix && can_divide_by(*radix)) {
       return quotient + floor_mod(floor_div(inner->left, divisor), *radix);
     }
   }

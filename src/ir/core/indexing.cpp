@@ -1,6 +1,20 @@
 #include "ir/core/indexing.h"
 
 namespace tare::ir {
+namespace {
+
+// A shape that has a position has no empty axis, whether or not that can be proved.
+Dim as_divisor(const Dim& extent) { return can_divide_by(extent) ? extent : max(extent, 1); }
+
+// A product of positive sizes may not look positive once it is multiplied out. Then they divide one by one.
+Dim divide_by_all(Dim offset, std::span<const Dim> extents, const Dim& stride) {
+  if (can_divide_by(stride)) return floor_div(offset, stride);
+  for (std::size_t axis = extents.size(); axis > 0; --axis)
+    offset = floor_div(offset, as_divisor(extents[axis - 1]));
+  return offset;
+}
+
+}  // namespace
 
 Dims axis_variables(std::span<const Dim> extents, int first) {
   Dims variables;
@@ -30,8 +44,8 @@ Dims unflatten(const Dim& offset, std::span<const Dim> shape) {
       position[axis] = 0;
       continue;
     }
-    position[axis] = floor_div(offset, position[axis]);
-    if (!is_outermost) position[axis] = floor_mod(position[axis], shape[axis]);
+    position[axis] = divide_by_all(offset, shape.subspan(axis + 1), position[axis]);
+    if (!is_outermost) position[axis] = floor_mod(position[axis], as_divisor(shape[axis]));
     is_outermost = false;
   }
   return position;

@@ -34,6 +34,9 @@ ValueId scatter(Emitter& g, std::optional<Op> combiner, ValueId data, std::size_
                 ValueId updates) {
   const DataType type = g.type(data), working = type == Bool ? Int64 : compute_type(type);
   const ValueId wide = g.cast(data, working);
+  // Where the data sizes them, only the run shows that the updates have this shape.
+  const Dims shape = joined(g.shape(targets), part(g.shape(data), slot_axes)), given = g.shape(updates);
+  if (given != shape) updates = g.rearrange(updates, shape, [&](const At& at) { return at.position(); });
   return g.cast(ir::scatter(g, combiner, wide, slot_axes, targets, g.cast(updates, working)), type);
 }
 

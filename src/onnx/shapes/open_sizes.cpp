@@ -41,6 +41,12 @@ void add_once(std::vector<std::string>& list, const std::string& item) {
   if (std::ranges::find(list, item) == list.end()) list.push_back(item);
 }
 
+// What converters write for a size that they know nothing of.
+bool is_placeholder(std::string_view name) {
+  constexpr std::string_view kNames[] = {"None", "none", "null", "-1", "*", "unk", "unknown", "dynamic"};
+  return std::ranges::find(kNames, name) != std::end(kNames);
+}
+
 // Whether the runtime can work the symbol out from this size: see format::Linear.
 bool gives_symbol(const Dim& size, int symbol) {
   if (size.terms().size() != 1) return false;
@@ -75,7 +81,8 @@ class OpenSizes {
     for (std::size_t number = 0; number < rank; ++number) {
       Axis& axis =
           axes_.emplace_back(Axis{&input, number, input.shape ? (*input.shape)[number] : DeclaredDim{}});
-      if (!axis.declared.size) axis.formula = SizeFormula::parse(axis.declared.name);
+      if (!axis.declared.size && !is_placeholder(axis.declared.name))
+        axis.formula = SizeFormula::parse(axis.declared.name);
       if (given != nullptr) axis.given = {given->min[number], given->opt[number], given->max[number]};
     }
   }
@@ -148,9 +155,11 @@ class OpenSizes {
           "the model with the axis dynamic",
           axis.number, range_text(*axis.given), *fixed, pattern(*axis.input));
     }
-    if (name.empty()) {
-      if (!axis.given) return std::nullopt;
-      return new_size(fmt::format("{}[{}]", axis.input->name, axis.number), *axis.given);
+    if (name.empty() || is_placeholder(name)) {
+      const std::optional<SizeRange> own =
+          axis.given || name.empty() ? axis.given : range_of_placeholder(name);
+      if (!own) return std::nullopt;
+      return new_size(fmt::format("{}[{}]", axis.input->name, axis.number), *own);
     }
     const std::optional<SizeRange> range = given_range(axis);
     if (const auto known = named_.find(name); known != named_.end()) {
@@ -175,6 +184,18 @@ class OpenSizes {
            axis.declared.name, range_text(*axis.given), range_text(by_name->second));
     }
     return by_name->second;
+  }
+
+  // From --dim, or else from the axes of that name that have one, if they agree.
+  std::optional<SizeRange> range_of_placeholder(const std::string& name) const {
+    if (options_.dims.contains(name)) return options_.dims.at(name);
+    std::optional<SizeRange> range;
+    for (const Axis& axis : axes_) {
+      if (axis.declared.name != name || !axis.given) continue;
+      if (range && range_text(*range) != range_text(*axis.given)) return std::nullopt;
+      range = axis.given;
+    }
+    return range;
   }
 
   bool is_known(const std::string& name) const {
@@ -209,13 +230,23 @@ class OpenSizes {
     for (const Axis& axis : axes_) {
       if (axis.size) continue;
       add_once(shape_flags, shape_flag(*axis.input));
-      if (axis.declared.name.empty()) add_once(lack_shapes_, shape_flag(*axis.input));
+      if (axis.declared.name.empty() || is_placeholder(axis.declared.name)) {
+        add_once(lack_shapes_, shape_flag(*axis.input));
+        continue;
+      }
       for (const std::string& name : names_behind(axis)) {
         const char* quote = name.find_first_of(" *()?;&|<>$") == std::string::npos ? "" : "'";
         if (!is_known(name)) add_once(dim_flags, fmt::format("--dim {0}{1}=MIN:OPT:MAX{0}", quote, name));
       }
     }
     if (shape_flags.empty()) return;
+    if (!dim_flags.empty() && shape_flags.size() > lack_shapes_.size() + 2) {  // a decoder has dozens
+      dim_flags.insert(dim_flags.end(), lack_shapes_.begin(), lack_shapes_.end());
+      fail(ErrorCode::InvalidArgument,
+           "the model leaves input sizes open; add {} with the least, usual and greatest size, or with one "
+           "size",
+           join(dim_flags, " "));
+    }
     fail(ErrorCode::InvalidArgument,
          "the model leaves input sizes open; add {} with a number for each open size, or give a range of "
          "shapes as MIN:OPT:MAX{}",

@@ -110,3 +110,15 @@ def test_each_round_of_a_loop_has_sizes_of_its_own(target):
         for order in (chosen, chosen[::-1].copy())
     ]
     target.check_runs(model, runs)
+
+
+def test_assignment_through_a_mask(target, tmp_path):
+    model = Model()
+    x, mask, source = model.input(normal(9)), model.input(masks(9)[1]), model.input(normal(4))
+    places = model.add("Transpose", model.add("NonZero", mask, keep=False), keep=False)
+    values = model.add("Slice", source, [0], model.add("Shape", places, end=1, keep=False), keep=False)
+    y = model.add("ScatterND", x, places, values)
+    model.add("ScatterElements", x, model.add("Reshape", places, [-1], keep=False), values)
+    target.check_runs(model.proto(), [model.inputs | {mask: chosen} for chosen in masks(9)[1:]])
+    with pytest.raises(AssertionError, match="ScatterND.* 4 .* 9|ScatterND.* 9 .* 4"):
+        target.run(tmp_path / "model.tare", model.inputs | {mask: masks(9)[0]}, [y])

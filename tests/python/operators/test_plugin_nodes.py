@@ -128,7 +128,7 @@ def test_gather_top_k_and_instance_norm(target):
 def test_crop_and_resize(target):
     m = Model()
     x = m.normal(2, 3, 6, 9)
-    regions = floats([[0.1, 0.2, 0.8, 0.9], [-0.3, 0.4, 0.6, 1.4]], [[0.9, 0.1, 0.2, 0.7], [0, 0, 0.5, 0.5]])
+    regions = floats([[0.1, 0.2, 0.8, 0.9], [-0.4, 0.4, 0.6, 1.4]], [[0.9, 0.1, 0.2, 0.7], [0, 0, 0.5, 0.5]])
     m.add("CropAndResizeDynamic", m.input(x), m.input(regions[..., None]), crop_height=4, crop_width=3)
     how = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize", "axes": [1, 2]}
     crops = [
