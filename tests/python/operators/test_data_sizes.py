@@ -120,5 +120,5 @@ def test_assignment_through_a_mask(target, tmp_path):
     y = model.add("ScatterND", x, places, values)
     model.add("ScatterElements", x, model.add("Reshape", places, [-1], keep=False), values)
     target.check_runs(model.proto(), [model.inputs | {mask: chosen} for chosen in masks(9)[1:]])
-    with pytest.raises(AssertionError, match="ScatterND.* 4 .* 9|ScatterND.* 9 .* 4"):
+    with pytest.raises(AssertionError, match=r"ScatterND.* 4 .* 9|ScatterND.* 9 .* 4"):
         target.run(tmp_path / "model.tare", model.inputs | {mask: masks(9)[0]}, [y])
