@@ -38,7 +38,8 @@ def write_rounded(source: Path, target: Path) -> None:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath, options.log_severity_level = str(target), 3
-    onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    whole = onnx.load(source).SerializeToString()  # or the target would name the source's external data
+    onnxruntime.InferenceSession(whole, options, providers=["CPUExecutionProvider"])
     model = onnx.load(target)
     _round_operands(model.graph)
     model.graph.initializer.append(helper.make_tensor(_SPLITTER, onnx.TensorProto.FLOAT, [], [2**13 + 1]))
