@@ -86,6 +86,12 @@ void add_tuning_flags(CLI::App& app, Options& options) {
       ->option_text("FILE");
 }
 
+void add_timing_flag(CLI::App& app, Options& options) {
+  app.add_option("--runs", options.runs, "Timed runs (default: about a second's worth)")
+      ->option_text("N")
+      ->check(CLI::Range(1, 1'000'000));
+}
+
 void add_run_flags(CLI::App& app, Options& options) {
   app.add_option("model", options.model, "An engine, or an .onnx file to build first")
       ->option_text("FILE")
@@ -129,9 +135,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
       add_command("bench", bench_command, "Time an engine, on random inputs unless they are given",
                   "tare bench model.tare --profile");
   add_run_flags(bench, options);
-  bench.add_option("--runs", options.runs, "Timed runs (default: about a second's worth)")
-      ->option_text("N")
-      ->check(CLI::Range(1, 1'000'000));
+  add_timing_flag(bench, options);
   bench.add_flag("--profile", options.profile, "Also time each step, beside its floors on a GPU");
   add_build_flags(bench, options);
   add_tuning_flags(bench, options);
@@ -168,9 +172,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   report.add_option("-o,--output", options.page, "The page to write")->option_text("FILE")->required();
   report.add_flag("--profile", options.profile,
                   "Run the engine, and show each step's time against its floor");
-  report.add_option("--runs", options.runs, "Timed runs (default: about a second's worth)")
-      ->option_text("N")
-      ->check(CLI::Range(1, 1'000'000));
+  add_timing_flag(report, options);
   add_repeatable(report, "--shape", options.shapes, "[NAME=]SHAPE",
                  "The shape to time (default: each profile's OPT). Repeatable");
   add_repeatable(report, "--dim", options.dims, "NAME=SIZE", "The same for a named dimension. Repeatable");

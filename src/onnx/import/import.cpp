@@ -216,11 +216,11 @@ class Importer {
     emitter_.set_origin(origin);
     Call call(node, opset_of(model_, scope.frame.function), inputs, attributes_of(node, scope.frame),
               {emitter_, known_, external_, seeds_, import_subgraph});
+    if (is_stock_plugin(node.op_type)) call.ignore("plugin_version"), call.ignore("plugin_namespace");
     const TarePlugin* plugin = options_.plugins.newest(node.domain, node.op_type);
     std::vector<ValueId> results = plugin != nullptr
                                        ? import_with_plugin(emitter_, call, *plugin)
                                        : operator_of(node, call.opset())->import(emitter_, call);
-    if (is_stock_plugin(node.op_type)) call.ignore("plugin_version"), call.ignore("plugin_namespace");
     call.check_all_read();
     for (ValueId& result : results) {
       if (result == ir::kNoValue) continue;

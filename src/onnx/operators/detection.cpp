@@ -68,7 +68,6 @@ class EfficientNms {
         least_score_(c.real("score_threshold", 0.5F)),
         overlap_(c.real("iou_threshold", 0.5F)) {
     c.choice("plugin_version", {"1"});
-    c.ignore("plugin_namespace");
     c.require_rank(scores_, 3, 4);
     const Dims sizes = g.shape(scores_);
     batch_ = sizes[0], count_ = sizes[1], classes_ = sizes[2];
