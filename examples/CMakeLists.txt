@@ -6,6 +6,9 @@ target_link_libraries(load_run_release PRIVATE tare_runtime)
 add_executable(model_set model_set.cpp)
 target_link_libraries(model_set PRIVATE tare_runtime Threads::Threads)
 
+add_executable(speak speak.cpp)
+target_link_libraries(speak PRIVATE tare_runtime)
+
 enable_language(C)
 add_executable(run_from_c run_from_c.c)
 set_target_properties(run_from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

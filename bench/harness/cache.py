@@ -11,6 +11,7 @@ import numpy as np
 import onnxruntime
 
 from bench.harness import processes
+from bench.models import shipped_cases
 from bench.models.cases import Array, Case
 from bench.models.whole_cases import REPOSITORIES
 
@@ -91,6 +92,15 @@ class Cache:
             processes.run(command, EXPORT_TIMEOUT, processes.environment(min(2, processes.CORES)))
 
         return _once(path, export, WHOLE_DEFINITIONS)
+
+    def shipped_model(self, name: str) -> Path:
+        if hub_file := shipped_cases.MODELS[name].hub_file:
+            return self._hub_file(*hub_file)
+        path = self.folder / "shipped" / f"{name}.onnx"
+        command: list[object] = [sys.executable, "-m", "bench.models.shipped_export", name, path]
+        environment = processes.environment(min(2, processes.CORES))
+        definitions = (*WHOLE_DEFINITIONS, "shipped_export.py")
+        return _once(path, lambda: processes.run(command, EXPORT_TIMEOUT, environment), definitions)
 
     def inputs(self, case: Case, dtype: str = "fp32") -> dict[str, Path]:
         def save(name: str, array: Array) -> Path:

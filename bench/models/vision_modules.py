@@ -100,11 +100,16 @@ class Yolo(nn.Module):
         boxes = torch.cat([centres - reach[:, :2], centres + reach[:, 2:]], 1) * stride
         return boxes, (classes - 6).sigmoid()
 
+    def predict(self, images: Tensor) -> list[Tensor]:
+        return [head(features) for head, features in zip(self.heads, self._features(images), strict=True)]
+
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return self.detect(self.predict(image))
+
+    def detect(self, levels: list[Tensor]) -> tuple[Tensor, ...]:
         from torchvision.ops import nms
 
-        levels = zip(self.heads, self._features(image), (32, 16, 8), strict=True)
-        decoded = [self._decode(head(features), stride) for head, features, stride in levels]
+        decoded = [self._decode(raw, stride) for raw, stride in zip(levels, (32, 16, 8), strict=True)]
         boxes, scores = (torch.cat(parts) for parts in zip(*decoded, strict=True))
         best, labels = scores.max(1)
         best, places = best.topk(self.CANDIDATES)

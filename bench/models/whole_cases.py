@@ -15,15 +15,15 @@ LIGHT = [
 REPOSITORIES = {"detr": "facebook/detr-resnet-50", "whisper": "openai/whisper-tiny"}
 
 
-def _signal(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+def signal(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Noise at several scales along the last two axes. White noise alone pools to the same features."""
-    signal = np.zeros(shape)
+    total = np.zeros(shape)
     *outer, height, width = shape
     for block in (1, 4, 16, 64, 4096):
         noise = random.standard_normal((*outer, -(-height // block), -(-width // block)))
         noise *= random.uniform(0.1, 0.8, (*outer, 1, 1))
-        signal += noise[..., np.arange(height)[:, None] // block, np.arange(width) // block]
-    return signal.astype(np.float32)
+        total += noise[..., np.arange(height)[:, None] // block, np.arange(width) // block]
+    return total.astype(np.float32)
 
 
 def _tokens(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -38,7 +38,7 @@ def _padding_mask(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
 @dataclass(frozen=True)
 class Input:
     shape: tuple[int | str, ...]
-    draw: Callable[[np.random.Generator, tuple[int, ...]], Array] = _signal
+    draw: Callable[[np.random.Generator, tuple[int, ...]], Array] = signal
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The whole models as PyTorch modules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.models import speed_modules, survey_modules
+from bench.models.cases import Array
 from bench.models.vision_modules import UNet, Yolo
 from bench.models.whole_cases import MODELS
 
@@ -82,13 +83,13 @@ def _draw_weights(module: nn.Module) -> None:
             parameter.normal_(0.0, 0.03)
 
 
-def _calibrate(module: nn.Module, name: str) -> None:
+def _calibrate(module: nn.Module, inputs: Iterable[Array]) -> None:
     """Sets each batch norm's statistics, frozen or not, to those of what it is first given."""
 
-    def adopt(norm: nn.Module, inputs: tuple[Tensor]) -> None:
-        if inputs[0].numel() == inputs[0].shape[1]:
+    def adopt(norm: nn.Module, given: tuple[Tensor]) -> None:
+        if given[0].numel() == given[0].shape[1]:
             return  # one pooled image has no variance
-        variance, mean = torch.var_mean(inputs[0], (0, *range(2, inputs[0].dim())))
+        variance, mean = torch.var_mean(given[0], (0, *range(2, given[0].dim())))
         norm.get_buffer("running_var").copy_(variance + variance.mean())
         norm.get_buffer("running_mean").copy_(mean / 2)
 
@@ -102,9 +103,16 @@ def _calibrate(module: nn.Module, name: str) -> None:
             norm.state_dict()["weight"].mul_(0.25)  # as training damps ResNet's branches
     hooks = [norm.register_forward_pre_hook(adopt) for norm in norms.values()]
     if hooks:
-        module(*map(torch.from_numpy, MODELS[name].draw(MODELS[name].opt, seed=2).values()))
+        module(*map(torch.from_numpy, inputs))
     for hook in hooks:
         hook.remove()
+
+
+def seed(module: nn.Module, inputs: Iterable[Array]) -> None:
+    """Draws its weights, and fits its batch norms to these inputs."""
+    torch.manual_seed(0)
+    _draw_weights(module)
+    _calibrate(module, inputs)
 
 
 def create(name: str, weights: Path | None) -> nn.Module:
@@ -121,7 +129,5 @@ def create(name: str, weights: Path | None) -> nn.Module:
     }
     module = (own[name]() if name in own else _from_transformers(name, weights)).eval().requires_grad_(False)
     if weights is None:
-        torch.manual_seed(0)
-        _draw_weights(module)
-        _calibrate(module, name)
+        seed(module, MODELS[name].draw(MODELS[name].opt, seed=2).values())
     return module

@@ -84,16 +84,22 @@ class IOptimizationProfile {
   TARE_NVINFER_INLINE Dims getDimensions(const char* inputName, OptProfileSelector select) const noexcept {
     return narrowDims(getDimensions64(inputName, select));
   }
-  // Always fails: an input whose values decide a shape must be a constant of the model.
+  // Makes the input a shape tensor, whose values the host gives. None may be negative.
   virtual bool setShapeValues(const char* inputName, OptProfileSelector, const int32_t* values,
                               int32_t nbValues) noexcept = 0;
   virtual bool isValid() const noexcept = 0;
+  bool setShapeValuesV2(const char* inputName, OptProfileSelector select, const int64_t* values,
+                        int32_t nbValues) noexcept {
+    return setShapeValues64(inputName, select, values, nbValues);
+  }
 
  protected:
   ~IOptimizationProfile() = default;
 
  private:
   virtual Dims64 getDimensions64(const char* inputName, OptProfileSelector) const noexcept = 0;
+  virtual bool setShapeValues64(const char* inputName, OptProfileSelector, const int64_t* values,
+                                int32_t nbValues) noexcept = 0;
 };
 
 // The calibrators are here so that programs which have one compile. None is called, since kINT8 is refused.

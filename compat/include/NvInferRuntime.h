@@ -106,7 +106,7 @@ class IExecutionContext : public tare::nvinfer::Reporting {
     return narrowDims(stridesOf(getTensorShape64(tensorName)));
   }
   virtual bool allInputDimensionsSpecified() const noexcept = 0;
-  bool allInputShapesSpecified() const noexcept { return true; }  // there are no shape tensors
+  bool allInputShapesSpecified() const noexcept { return hasAllShapeValues(); }
   // The number of inputs that lack a shape, of which the first are named; or -1 if the shapes disagree.
   virtual int32_t inferShapes(int32_t nbMaxNames, const char** tensorNames) noexcept = 0;
   virtual int64_t getMaxOutputSize(const char* tensorName) const noexcept = 0;
@@ -152,6 +152,9 @@ class IExecutionContext : public tare::nvinfer::Reporting {
   TARE_NVINFER_INLINE Dims getStrides(int32_t binding) const noexcept {
     return narrowDims(stridesOf(getBindingDimensions64(binding)));
   }
+  bool setInputShapeBinding(int32_t binding, const int32_t* values) noexcept {
+    return setShapeValues(binding, values);
+  }
   virtual bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* inputConsumed) noexcept = 0;
   // The shapes hold the batch, and all of it runs. A `batchSize` that they do not hold is refused.
   virtual bool enqueue(int32_t batchSize, void* const* bindings, cudaStream_t stream,
@@ -169,6 +172,8 @@ class IExecutionContext : public tare::nvinfer::Reporting {
   virtual Dims64 getBindingDimensions64(int32_t binding) const noexcept = 0;
   virtual void* addressOf(const char* tensorName) const noexcept = 0;
   virtual tare::nvinfer::OutputAllocator* outputAllocatorOf(const char* tensorName) const noexcept = 0;
+  virtual bool hasAllShapeValues() const noexcept = 0;
+  virtual bool setShapeValues(int32_t binding, const int32_t* values) noexcept = 0;
 
   static Dims64 stridesOf(Dims64 dims) noexcept {
     int64_t stride = 1;
@@ -231,21 +236,32 @@ class ICudaEngine : public tare::nvinfer::Reporting {
     return narrowDims(getProfileDimensions64(binding, profile, select));
   }
 
-  // These hold for every engine: its tensors are dense, on its device, and have the batch in their shapes.
+  // A shape tensor is an input that a profile gave values for. Its address is in host memory.
+  bool isShapeInferenceIO(const char* tensorName) const noexcept { return isShapeTensor(tensorName); }
+  TensorLocation getTensorLocation(const char* tensorName) const noexcept {
+    return isShapeTensor(tensorName) ? TensorLocation::kHOST : TensorLocation::kDEVICE;
+  }
+  bool isShapeBinding(int32_t binding) const noexcept { return isShapeTensor(binding); }
+  bool isExecutionBinding(int32_t binding) const noexcept { return !isShapeTensor(binding); }
+  TensorLocation getLocation(int32_t binding) const noexcept {
+    return isShapeTensor(binding) ? TensorLocation::kHOST : TensorLocation::kDEVICE;
+  }
+  // Null for another tensor. The values last as long as the engine.
+  const int64_t* getProfileTensorValuesV2(const char* tensorName, int32_t profile,
+                                          OptProfileSelector select) const noexcept {
+    return shapeValuesOf(tensorName, profile, select);
+  }
+
+  // These hold for every engine: its tensors are dense, and have the batch in their shapes.
   bool hasImplicitBatchDimension() const noexcept { return false; }
   int32_t getMaxBatchSize() const noexcept { return 1; }
   bool isRefittable() const noexcept { return false; }
   int32_t getNbAuxStreams() const noexcept { return 0; }
   size_t getWorkspaceSize() const noexcept { return 0; }  // apart from getDeviceMemorySize()
-  TensorLocation getTensorLocation(const char*) const noexcept { return TensorLocation::kDEVICE; }
-  bool isShapeInferenceIO(const char*) const noexcept { return false; }
   TensorFormat getTensorFormat(const char*, int32_t = 0) const noexcept { return TensorFormat::kLINEAR; }
   const char* getTensorFormatDesc(const char*, int32_t = 0) const noexcept { return "Dense, row-major"; }
   int32_t getTensorComponentsPerElement(const char*, int32_t = 0) const noexcept { return 1; }
   int32_t getTensorVectorizedDim(const char*, int32_t = 0) const noexcept { return -1; }
-  TensorLocation getLocation(int32_t) const noexcept { return TensorLocation::kDEVICE; }
-  bool isShapeBinding(int32_t) const noexcept { return false; }
-  bool isExecutionBinding(int32_t) const noexcept { return true; }
   TensorFormat getBindingFormat(int32_t) const noexcept { return TensorFormat::kLINEAR; }
   const char* getBindingFormatDesc(int32_t) const noexcept { return getTensorFormatDesc(nullptr); }
   int32_t getBindingComponentsPerElement(int32_t) const noexcept { return 1; }
@@ -258,6 +274,10 @@ class ICudaEngine : public tare::nvinfer::Reporting {
   virtual Dims64 getBindingDimensions64(int32_t binding) const noexcept = 0;
   virtual Dims64 getProfileDimensions64(int32_t binding, int32_t profile,
                                         OptProfileSelector) const noexcept = 0;
+  virtual bool isShapeTensor(const char* tensorName) const noexcept = 0;
+  virtual bool isShapeTensor(int32_t binding) const noexcept = 0;
+  virtual const int64_t* shapeValuesOf(const char* tensorName, int32_t profile,
+                                       OptProfileSelector) const noexcept = 0;
 };
 
 class IRuntime : public tare::nvinfer::Reporting {

@@ -28,12 +28,9 @@ class Profile final : public nvinfer1::IOptimizationProfile, public std::enable_
     });
   }
 
-  bool setShapeValues(const char* name, OptProfileSelector, const int32_t*, int32_t) noexcept override {
-    return change("IOptimizationProfile::setShapeValues", [&] {
-      fail(ErrorCode::Unsupported,
-           "Tare takes no input whose values decide a shape; make '{}' a constant of the model",
-           not_null(name, "the name"));
-    });
+  bool setShapeValues(const char* name, OptProfileSelector which, const int32_t* values,
+                      int32_t count) noexcept override {
+    return set_values(name, which, values, count);
   }
 
   bool isValid() const noexcept override {
@@ -43,7 +40,10 @@ class Profile final : public nvinfer1::IOptimizationProfile, public std::enable_
   ShapeProfile shapes() const {
     if (has_failed_) fail(ErrorCode::InvalidArgument, "an earlier call on the profile failed, and said why");
     ShapeProfile profile;
-    for (const auto& [name, range] : ranges_) {
+    // Programs also give a shape tensor its dimensions.
+    std::map<std::string, PartialRange> all = values_;
+    all.insert(ranges_.begin(), ranges_.end());
+    for (const auto& [name, range] : all) {
       if (!range.min || !range.opt || !range.max)
         fail(ErrorCode::InvalidArgument, "input '{}' needs each of kMIN, kOPT and kMAX", name);
       if (!std::ranges::equal(*range.min, *range.opt, std::less_equal()) ||
@@ -54,6 +54,10 @@ class Profile final : public nvinfer1::IOptimizationProfile, public std::enable_
       profile.shapes[name] = {*range.min, *range.opt, *range.max};
     }
     return profile;
+  }
+
+  void add_shape_tensors(BuildOptions& options) const {
+    for (const auto& [name, range] : values_) options.shape_tensors.insert(name);
   }
 
  private:
@@ -69,6 +73,19 @@ class Profile final : public nvinfer1::IOptimizationProfile, public std::enable_
     });
   }
 
+  bool setShapeValues64(const char* name, OptProfileSelector which, const int64_t* values,
+                        int32_t count) noexcept override {
+    return set_values(name, which, values, count);
+  }
+
+  template <class Integer>
+  bool set_values(const char* name, OptProfileSelector which, const Integer* values, int32_t count) {
+    return change("IOptimizationProfile::setShapeValues", [&] {
+      const Shape sizes = to_sizes(not_null(name, "the name"), values, count);
+      select(values_[name], which) = sizes;
+    });
+  }
+
   template <class Work>
   bool change(const char* call, const Work& work) {
     const bool has_succeeded = reporter_.succeeds(call, work);
@@ -77,7 +94,7 @@ class Profile final : public nvinfer1::IOptimizationProfile, public std::enable_
   }
 
   Reporter reporter_;
-  std::map<std::string, PartialRange> ranges_;
+  std::map<std::string, PartialRange> ranges_, values_;
   bool has_failed_ = false;
 };
 
@@ -196,7 +213,10 @@ class Config final : public WithReporter<nvinfer1::IBuilderConfig> {
     if (!gpu.empty()) options.target = gpu;
     if (flags.has(BuilderFlag::kBF16)) options.precision = Precision::Bf16;
     if (flags.has(BuilderFlag::kFP16)) options.precision = Precision::Fp16;
-    for (const auto& profile : settings_.profiles) options.profiles.push_back(profile->shapes());
+    for (const auto& profile : settings_.profiles) {
+      options.profiles.push_back(profile->shapes());
+      profile->add_shape_tensors(options);
+    }
     options.scratch_limit = settings_.workspace;
     options.portable = settings_.compatibility == nvinfer1::HardwareCompatibilityLevel::kAMPERE_PLUS;
     if (options.portable) options.target = "auto";

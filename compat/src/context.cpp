@@ -46,21 +46,22 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
 
   bool setInputShape(const char* name, const Dims64& dims) noexcept override {
     return reporter_.succeeds("IExecutionContext::setInputShape",
-                              [&] { runner_.set_shape(loaded_->find_input(name), to_shape(dims)); });
+                              [&] { set_dims(loaded_->find_input(name), dims); });
   }
 
   bool setBindingDimensions(int32_t binding, const Dims64& dims) noexcept override {
     return reporter_.succeeds("IExecutionContext::setBindingDimensions", [&] {
       const std::size_t tensor = tensor_of(binding);
       loaded_->require_input(tensor);
-      runner_.set_shape(tensor, to_shape(dims));
+      set_dims(tensor, dims);
     });
   }
 
-  bool allInputDimensionsSpecified() const noexcept override { return runner_.has_all_shapes(); }
+  bool allInputDimensionsSpecified() const noexcept override { return are_given(false); }
 
   int32_t inferShapes(int32_t room, const char** names) noexcept override {
     return reporter_.attempt("IExecutionContext::inferShapes", -1, [&] {
+      runner_.read_shape_tensors(addresses_);
       int32_t missing = 0;
       for (std::size_t input = 0; input < loaded_->input_count(); ++input) {
         if (runner_.has_shape(input)) continue;
@@ -76,6 +77,7 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
   int64_t getMaxOutputSize(const char* name) const noexcept override {
     return reporter_.attempt("IExecutionContext::getMaxOutputSize", -1, [&]() -> int64_t {
       const std::size_t tensor = loaded_->find_output(name);
+      runner_.read_shape_tensors(addresses_);
       return runner_.has_all_shapes() ? runner_.bytes(tensor)
                                       : loaded_->tensor(tensor, runner_.profile()).max_bytes;
     });
@@ -153,8 +155,10 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
     runner_.set_arena(memory, std::max<int64_t>(size, 0));
   }
   std::size_t updateDeviceMemorySizeForShapes() noexcept override {
-    return reporter_.attempt("IExecutionContext::updateDeviceMemorySizeForShapes", 0,
-                             [&] { return runner_.arena_bytes_for_shapes(); });
+    return reporter_.attempt("IExecutionContext::updateDeviceMemorySizeForShapes", 0, [&] {
+      runner_.read_shape_tensors(addresses_);
+      return runner_.arena_bytes_for_shapes();
+    });
   }
 
   void setProfiler(nvinfer1::IProfiler* profiler) noexcept override { profiler_ = profiler; }
@@ -175,8 +179,10 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
 
  private:
   Dims64 getTensorShape64(const char* name) const noexcept override {
-    return reporter_.attempt("IExecutionContext::getTensorShape", kNoDims,
-                             [&] { return to_dims(runner_.shape(loaded_->find(name))); });
+    return reporter_.attempt("IExecutionContext::getTensorShape", kNoDims, [&] {
+      runner_.read_shape_tensors(addresses_);
+      return to_dims(runner_.shape(loaded_->find(name)));
+    });
   }
 
   Dims64 getBindingDimensions64(int32_t binding) const noexcept override {
@@ -194,6 +200,38 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
                              [&] { return allocators_[loaded_->find_output(name)]; });
   }
 
+  bool hasAllShapeValues() const noexcept override { return are_given(true); }
+
+  bool setShapeValues(int32_t binding, const int32_t* values) noexcept override {
+    loaded_->uses_bindings = true;
+    return reporter_.succeeds("IExecutionContext::setInputShapeBinding", [&] {
+      const std::size_t input = tensor_of(binding);
+      const TensorInfo& tensor = loaded_->tensor(input);
+      if (!tensor.shape_tensor)
+        fail(ErrorCode::InvalidArgument, "'{}' is no shape tensor; build it with setShapeValues()",
+             tensor.name);
+      runner_.set_shape(input, to_sizes(tensor.name, values, std::ssize(tensor.shape)));
+    });
+  }
+
+  // Of the shape tensors, or of the other inputs.
+  bool are_given(bool of_shape_tensors) const {
+    for (std::size_t input = 0; input < loaded_->input_count(); ++input) {
+      if (loaded_->tensor(input).shape_tensor.has_value() != of_shape_tensors) continue;
+      if (!runner_.has_shape(input) && !(of_shape_tensors && addresses_[input] != nullptr)) return false;
+    }
+    return true;
+  }
+
+  void set_dims(std::size_t input, const Dims64& dims) {
+    const TensorInfo& tensor = loaded_->tensor(input);
+    if (!tensor.shape_tensor) return runner_.set_shape(input, to_shape(dims));
+    if (to_shape(dims) == *tensor.shape_tensor) return;
+    fail(ErrorCode::InvalidArgument,
+         "shape tensor '{}' has the shape {}; give its values with setTensorAddress()", tensor.name,
+         shape_text(*tensor.shape_tensor));
+  }
+
   std::size_t tensor_of(int32_t binding) const {
     const auto [tensor, profile] = loaded_->binding_at(binding);
     if (profile == runner_.profile()) return tensor;
@@ -204,7 +242,8 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
 
   // A refused address also drops the last one, so that a program which misses the failure cannot run on it.
   void set_address(std::size_t tensor, void* address) {
-    const bool is_aligned = reinterpret_cast<std::uintptr_t>(address) % kBindingAlignment == 0;
+    const bool is_aligned = loaded_->tensor(tensor).shape_tensor ||
+                            reinterpret_cast<std::uintptr_t>(address) % kBindingAlignment == 0;
     addresses_[tensor] = is_aligned ? address : nullptr;
     if (is_aligned) return;
     fail(ErrorCode::InvalidArgument, "the address {} for '{}' is misaligned; align it to {} bytes", address,
@@ -216,7 +255,7 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
     const bool is_old_style = loaded_->uses_bindings;
     for (std::size_t number = 0; number < addresses_.size(); ++number) {
       const TensorInfo& tensor = loaded_->tensor(number, runner_.profile());
-      if (is_old_style && tensor.type == DataType::Int64) {
+      if (is_old_style && tensor.type == DataType::Int64 && !tensor.shape_tensor) {
         fail(ErrorCode::Unsupported,
              "'{}' is int64, but a program that uses bindings expects int32; compile it with "
              "-DTARE_NVINFER_VERSION=8 and build the engine again, or use named tensors alone",
@@ -252,6 +291,7 @@ class ExecutionContext final : public WithReporter<nvinfer1::IExecutionContext> 
   }
 
   Context& run(std::span<void* const> given, cudaStream_t stream, cudaEvent_t input_consumed) {
+    if (!loaded_->uses_bindings) runner_.read_shape_tensors(given);
     used_addresses_.assign(given.begin(), given.end());
     for (std::size_t tensor = 0; tensor < given.size(); ++tensor) {
       if (allocators_[tensor] == nullptr) continue;

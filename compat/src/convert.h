@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
 
 #include "NvInferRuntime.h"
@@ -81,6 +82,20 @@ inline Logger to_logger(const Reporter& reporter) {
                                      Severity::kERROR};
     reporter.log(kSeverities[static_cast<std::size_t>(level)], message);
   };
+}
+
+// The values of a shape tensor, from host memory of any alignment.
+template <class Integer>
+Shape to_sizes(std::string_view name, const Integer* values, std::int64_t count) {
+  if (values == nullptr || count < 1 || count > nvinfer1::Dims64::MAX_DIMS)
+    fail(ErrorCode::InvalidArgument, "shape tensor '{}' needs from 1 to {} values", name,
+         +nvinfer1::Dims64::MAX_DIMS);
+  std::vector<Integer> sizes(count);
+  std::memcpy(sizes.data(), values, count * sizeof(Integer));
+  if (const Integer least = std::ranges::min(sizes); least < 0)
+    fail(ErrorCode::Unsupported, "shape tensor '{}' holds {}; give the size that this stands for", name,
+         least);
+  return {sizes.begin(), sizes.end()};
 }
 
 }  // namespace tare::nvinfer

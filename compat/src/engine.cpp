@@ -118,7 +118,7 @@ class CudaEngine final : public WithReporter<nvinfer1::ICudaEngine> {
  private:
   Dims64 getTensorShape64(const char* name) const noexcept override {
     return reporter_.attempt("ICudaEngine::getTensorShape", kNoDims,
-                             [&] { return to_dims(loaded_->tensor(loaded_->find(name)).shape); });
+                             [&] { return stated_dims(loaded_->tensor(loaded_->find(name))); });
   }
 
   Dims64 getProfileShape64(const char* name, int32_t profile,
@@ -130,7 +130,7 @@ class CudaEngine final : public WithReporter<nvinfer1::ICudaEngine> {
   Dims64 getBindingDimensions64(int32_t binding) const noexcept override {
     return reporter_.attempt("ICudaEngine::getBindingDimensions", kNoDims, [&] {
       const auto [number, profile] = loaded_->binding_at(binding);
-      return to_dims(loaded_->tensor(number, profile).shape);
+      return stated_dims(loaded_->tensor(number, profile));
     });
   }
 
@@ -142,8 +142,32 @@ class CudaEngine final : public WithReporter<nvinfer1::ICudaEngine> {
   }
 
   // TensorRT refuses an output here. Its range is known, and helps to size a buffer.
+  bool isShapeTensor(const char* name) const noexcept override {
+    return reporter_.attempt("ICudaEngine::isShapeInferenceIO", false,
+                             [&] { return loaded_->tensor(loaded_->find(name)).shape_tensor.has_value(); });
+  }
+
+  bool isShapeTensor(int32_t binding) const noexcept override {
+    return reporter_.attempt("ICudaEngine::isShapeBinding", false, [&] {
+      return loaded_->tensor(loaded_->binding_at(binding).tensor).shape_tensor.has_value();
+    });
+  }
+
+  const int64_t* shapeValuesOf(const char* name, int32_t profile,
+                               OptProfileSelector which) const noexcept override {
+    return reporter_.attempt("ICudaEngine::getProfileTensorValues", nullptr, [&] {
+      const TensorInfo& tensor = loaded_->tensor(loaded_->find(name), loaded_->profile_at(profile));
+      return tensor.shape_tensor ? select(tensor.range, which).data() : nullptr;
+    });
+  }
+
+  static Dims64 stated_dims(const TensorInfo& tensor) {
+    return to_dims(tensor.shape_tensor.value_or(tensor.shape));
+  }
+
   Dims64 profile_shape(std::size_t number, int32_t profile, OptProfileSelector which) const {
-    return to_dims(select(loaded_->tensor(number, loaded_->profile_at(profile)).range, which));
+    const TensorInfo& tensor = loaded_->tensor(number, loaded_->profile_at(profile));
+    return to_dims(tensor.shape_tensor.value_or(select(tensor.range, which)));
   }
 
   nvinfer1::DataType type_of(std::size_t number) const {

@@ -92,9 +92,18 @@ std::vector<std::byte> Model::build(BuildOptions options) const {
   }
   options.plugins = known_plugins();
   const BuilderCalls& calls = builder_calls();
-  const BuiltEngine built =
-      is_still_in_file() ? calls.build_file(*file_, options) : calls.build_bytes(onnx_.span(), options);
-  return (built.*calls.bytes)();
+  try {
+    const BuiltEngine built =
+        is_still_in_file() ? calls.build_file(*file_, options) : calls.build_bytes(onnx_.span(), options);
+    return (built.*calls.bytes)();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("--bound") == std::string_view::npos) throw;
+    fail(error.code(),
+         "{}. If the size is an input's value, give its range with setShapeValues(). Otherwise, --bound is a "
+         "flag of "
+         "`tare build`, whose engines deserializeCudaEngine() takes",
+         error.what());
+  }
 }
 
 }  // namespace tare::nvinfer

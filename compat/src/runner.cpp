@@ -58,11 +58,27 @@ void Runner::set_shape(std::size_t input, const Shape& shape) {
   is_resolved_ = false;
   if (!is_within(shape, tensor.range)) {
     const std::string least = shape_text(tensor.range.min), most = shape_text(tensor.range.max);
-    fail(ErrorCode::InvalidArgument, "input '{}' is given the shape {}, but profile {} takes {}", tensor.name,
-         shape_text(shape), profile_, least == most ? most : least + " to " + most);
+    fail(ErrorCode::InvalidArgument, "input '{}' is given the {} {}, but profile {} takes {}", tensor.name,
+         tensor.shape_tensor ? "values" : "shape", shape_text(shape), profile_,
+         least == most ? most : least + " to " + most);
   }
   if (context_) context_->set_shape(tensor.name, shape);
   shapes_[input] = shape;
+}
+
+void Runner::read_shape_tensors(std::span<void* const> addresses) {
+  for (std::size_t input = 0; input < loaded_->input_count(); ++input) {
+    const TensorInfo& tensor = loaded_->tensor(input);
+    const void* const values = addresses[input];
+    if (!tensor.shape_tensor || values == nullptr) continue;
+    if (is_gpu_memory(values))
+      fail(ErrorCode::InvalidArgument,
+           "'{}' is a shape tensor, but is in GPU memory; give its values in host memory", tensor.name);
+    const std::int64_t count = std::ssize(tensor.shape);
+    set_shape(input, tensor.type == DataType::Int32
+                         ? to_sizes(tensor.name, static_cast<const std::int32_t*>(values), count)
+                         : to_sizes(tensor.name, static_cast<const std::int64_t*>(values), count));
+  }
 }
 
 bool Runner::has_all_shapes() const {
@@ -81,6 +97,10 @@ void Runner::resolve() {
   const std::size_t inputs = loaded_->input_count();
   for (std::size_t input = 0; input < inputs; ++input) {
     const std::string& name = loaded_->tensor(input).name;
+    if (!has_shape(input) && loaded_->tensor(input).shape_tensor) {
+      fail(ErrorCode::InvalidArgument, "shape tensor '{}' has no values yet; call {} first", name,
+           loaded_->uses_bindings ? "setInputShapeBinding()" : "setTensorAddress() with them in host memory");
+    }
     if (!has_shape(input)) {
       fail(ErrorCode::InvalidArgument, "input '{}' ({}) has no shape yet; call {} first", name,
            shape_text(shapes_[input]), loaded_->uses_bindings ? "setBindingDimensions()" : "setInputShape()");
@@ -106,7 +126,7 @@ void Runner::resolve() {
 }
 
 Shape Runner::shape(std::size_t tensor) {
-  if (tensor < loaded_->input_count()) return shapes_[tensor];
+  if (tensor < loaded_->input_count()) return loaded_->tensor(tensor).shape_tensor.value_or(shapes_[tensor]);
   const TensorInfo& output = loaded_->tensor(tensor, profile_);
   if (!has_all_shapes()) return output.shape;
   if (output.depends_on_data)
@@ -117,8 +137,10 @@ Shape Runner::shape(std::size_t tensor) {
 
 std::size_t Runner::bytes(std::size_t tensor) {
   resolve();
-  return std::accumulate(shapes_[tensor].begin(), shapes_[tensor].end(),
-                         size_of(loaded_->tensor(tensor).type), std::multiplies<>());
+  // Sizes from data may not all reach their bounds at once.
+  return std::min<std::size_t>(loaded_->tensor(tensor, profile_).max_bytes,
+                               std::accumulate(shapes_[tensor].begin(), shapes_[tensor].end(),
+                                               size_of(loaded_->tensor(tensor).type), std::multiplies<>()));
 }
 
 void Runner::set_arena(void* address, std::optional<std::size_t> bytes) { given_arena_ = {address, bytes}; }
@@ -146,6 +168,7 @@ void Runner::move_to_given_arena() {
 }
 
 void Runner::bind(std::size_t tensor, void* address) {
+  if (loaded_->tensor(tensor).shape_tensor) return resolve();
   const std::span memory(static_cast<std::byte*>(address), bytes(tensor));
   auto& bound = bound_[tensor];
   if (bound && bound->data() == memory.data() && bound->size() == memory.size()) return;

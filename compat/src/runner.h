@@ -19,6 +19,8 @@ class Runner {
   void set_profile(std::size_t profile);
 
   void set_shape(std::size_t input, const Shape& shape);
+  // Takes the values of each shape tensor that has an address, as its shape.
+  void read_shape_tensors(std::span<void* const> addresses);
   bool has_shape(std::size_t input) const { return !is_open(shapes_[input]); }
   bool has_all_shapes() const;
   // With -1 for each size that a missing shape or the data decides.

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -65,7 +66,7 @@ struct BuildOptions {
   std::vector<ShapeProfile> profiles;
   // They serve custom nodes. One for an operator that Tare has takes its place.
   std::vector<PluginSource> plugins;
-  // Lets the model have random operators, which then draw the same numbers on every run.
+  // What random operators draw from, until Context::set_seed() gives another. Unset, it is 0.
   std::optional<std::uint64_t> random_seed;
   // Lets FP32 products on sm_80 and later round their operands to TF32, which is several times as fast,
   // and has only three digits.
@@ -84,6 +85,12 @@ struct BuildOptions {
   std::map<std::string, DataType> io_types;
   // Only warns of a gather whose index is seen to go out of range, for contexts that will tolerate that.
   bool tolerate_gathers = false;
+  // The most that a size from data may be, or a loop's rounds, where the builder cannot tell. Each key is a
+  // pattern for nodes, as in `keep_fp32`, or the name of an input whose values are sizes.
+  std::map<std::string, std::int64_t> bounds;
+  // Inputs that are lists of sizes, and that the host knows before a run, as TensorRT's shape tensors are.
+  // Each becomes an input with no data, whose shape is that list. `shapes` gives its range.
+  std::set<std::string> shape_tensors;
 };
 
 // An engine file in memory. Immutable, and cheap to copy.

@@ -18,11 +18,17 @@ struct CheckOptions {
 };
 
 struct CheckReport {
+  struct Detections {
+    std::size_t count = 0, unpaired = 0;
+  };
   struct Output {
     std::string name;
     // For floats, the relative L2 error; for the rest, the share of elements that differ. Infinite if the
     // shapes differ, or where one has a NaN or an infinity that the other lacks.
     double error = 0;
+    // Set where it lists detections in another order or number than the reference. They are then paired up,
+    // and `error` is that of the pairs or, if it is more, the share that has no partner.
+    std::optional<Detections> detections;
   };
 
   std::string target;  // "sm_90"
@@ -34,8 +40,9 @@ struct CheckReport {
 
   // The rest is for a mismatch. The first ONNX node whose result differs, and for people, how it does.
   std::string node, cause;
-  // With these added to BuildOptions::keep_fp32, the engine was seen to match. Empty if none helps.
+  // With these added to BuildOptions::keep_fp32, the engine was seen to match. Empty if no few nodes do that.
   std::vector<std::string> keep_fp32;
+  bool matches_in_fp32 = false;  // with every node kept in FP32
 };
 
 // Compares the engine that `build` describes with an FP32 engine on the CPU, on these inputs. It is simulated

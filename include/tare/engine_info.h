@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ struct TensorInfo {
   bool depends_on_data = false;  // an output whose shape only the run gives: see Context::result_shape()
   // The model's name for each dimension of an input, or "". Empty if it names none.
   std::vector<std::string> dim_names;
+  // For an input of BuildOptions::shape_tensors, its shape in the model. It has no data: `shape` is its
+  // values.
+  std::optional<Shape> shape_tensor;
 };
 
 // One kernel launch, or one call on the CPU.

@@ -82,6 +82,10 @@ class TARE_API Context {
   // The profile that runs the input shapes now set.
   std::size_t profile() const;
 
+  // From now on, the model's random operators draw fresh numbers in each run. One seed always gives the same
+  // series of runs. Until this is called, every run draws the numbers of BuildOptions::random_seed.
+  void set_seed(std::uint64_t seed);
+
   // Binds an input or output to `bytes` of the caller's memory on the engine's device, aligned to 16 bytes.
   // An output may overlap no other binding. The memory must outlive the work enqueued with it.
   void bind(std::string_view tensor, void* address, std::size_t bytes);

@@ -239,6 +239,9 @@ TARE_API void tare_context_release(TareContext* context);
 TARE_API TareError* tare_context_set_profile(TareContext* context, int32_t profile);
 TARE_API TareError* tare_context_profile(const TareContext* context, int32_t* profile);
 
+/* From now on, random operators draw fresh numbers in each run. One seed always gives the same series. */
+TARE_API TareError* tare_context_set_seed(TareContext* context, uint64_t seed);
+
 TARE_API TareError* tare_context_set_shape(TareContext* context, const char* input, const int64_t* shape,
                                            size_t rank);
 /* The shape under the input shapes now set, or its bound where it depends on data; and the shape that the

@@ -34,6 +34,7 @@ BuildOptions options_of(const nb::dict& given) {
   read(options.memory_limit, "memory_limit");
   read(options.scratch_limit, "scratch_limit");
   read(options.keep_fp32, "keep_fp32");
+  read(options.bounds, "bounds");
   read(options.random_seed, "random_seed");
   read(options.tf32, "tf32");
   read(options.portable, "portable");

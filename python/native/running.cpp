@@ -129,6 +129,7 @@ void define_engine(nb::module_& module) {
              return hand_over(
                  without_gil([&] { return self->context.run(views_of(self->engine.info(), inputs)); }));
            })
+      .def("set_seed", [](PyContext& self, std::uint64_t seed) { self->context.set_seed(seed); })
       .def(
           "synchronize", [](PyContext& self) { self->context.synchronize(); }, released)
       .def(

@@ -60,6 +60,7 @@ def build(
     shapes: ShapeRanges | None = None,
     dims: SizeRanges | None = None,
     profiles: Iterable[Profile] = (),
+    bounds: Mapping[str, int] | None = None,
     constants: Mapping[str, Any] | None = None,
     io_types: Mapping[str, DTypeLike] | None = None,
     keep_fp32: str | Iterable[str] = (),
@@ -83,14 +84,16 @@ def build(
         shapes: By input name, one shape or (min, opt, max) shapes. "" names a model's only input.
         dims: By the model's name for a dimension, one size or (min, opt, max).
         profiles: Several ranges over one copy of the weights.
+        bounds: The most that a size from data may be, or a loop's rounds. Each key is a pattern for nodes, as
+            in `keep_fp32`, or the name of an input whose values are sizes.
         constants: Arrays that fix inputs, which are then no inputs of the engine.
         io_types: Inputs and outputs that the engine has in another type than the model: one float for
-            another, or int32 and int64 for each other. An int64 that int32 cannot hold becomes the nearest.
+            another, or int32 and int64 for each other. An int64 that int32 cannot hold fails the run.
         keep_fp32: Nodes that stay FP32, by name. * stands for any text, and ? for any character.
         memory_limit: Bounds MemoryInfo.total, in bytes.
         scratch_limit: Bounds each step's scratch memory, in bytes.
         plugins: Libraries that serve custom nodes.
-        random_seed: Lets the model have random operators, which then draw the same numbers on every run.
+        random_seed: What random operators draw from, until Context.set_seed() gives another. The default is 0.
         tf32: Lets FP32 products on sm_80 and later round their operands to TF32: faster, with three digits.
         portable: One engine for sm_80 and every later GPU.
         tune: Times kernels on this machine's GPU for each layer that `timing_cache` lacks, and adds them.
@@ -108,6 +111,7 @@ def build(
         "target": _options.text(target, "target"),
         "precision": _PRECISIONS.index(precision),
         "profiles": _options.each(profiles, "profiles", lambda profile, what: _ranges(profile, f"{what}.")),
+        "bounds": _options.by_name(bounds, "bounds", lambda bound, what: _options.integer(bound, what, 1)),
         "constants": [(name, *tensor) for name, tensor in fixed.items()],
         "io_types": _options.by_name(io_types, "io_types", _type_number),
         "keep_fp32": _options.each(keep_fp32, "keep_fp32", _options.text),

@@ -51,6 +51,12 @@ def pack_results(info: EngineInfo, arguments: tuple[Any, ...], results: Sequence
     return results[0] if len(results) == 1 else tuple(results)
 
 
+def room_for(output: TensorInfo, bound: Sequence[int]) -> tuple[int, ...]:
+    """The shape of an array that holds any result. Sizes from data may not all reach their bounds at once."""
+    most = output.max_bytes // output.dtype.itemsize
+    return tuple(bound) if math.prod(bound) <= most else (most,)
+
+
 def require_fit(output: TensorInfo, needed: Sequence[int], dtype: DType, shape: Sequence[int]) -> None:
     """Of a tensor that the caller gave for an output."""
     what = f"`out` for '{output.name}'"
@@ -58,6 +64,7 @@ def require_fit(output: TensorInfo, needed: Sequence[int], dtype: DType, shape: 
         raise InvalidArgumentError(f"{what} has the type {dtype}, but the engine gives {output.dtype}")
     if not output.depends_on_data and list(shape) != list(needed):
         raise InvalidArgumentError(f"{what} has the shape {list(shape)}, but the run gives {list(needed)}")
+    needed = room_for(output, needed)
     if math.prod(shape) < math.prod(needed):
         raise InvalidArgumentError(
             f"{what} has {math.prod(shape)} elements, but the data may make the output as large as "

@@ -2,7 +2,7 @@ import threading
 import warnings
 from typing import Any, Self
 
-from tare import _call, _dlpack, _host_run, _native
+from tare import _call, _dlpack, _host_run, _native, _options
 from tare._errors import Error, InvalidArgumentError
 from tare._gpu_run import GpuRuns
 from tare._info import EngineInfo
@@ -28,13 +28,17 @@ class Context:
         outs = _call.match_outputs(self._info, out)
         is_on_gpu = self._is_on_gpu(values, outs)
         with self._lock:
-            if self._native is None:
-                raise InvalidArgumentError("this context is closed; create another")
+            native = self._require_open()
             if is_on_gpu and self._gpu_runs:
                 results = self._gpu_runs.start(values, outs, stream)
             else:
-                results = _host_run.run(self._native, self._info, values, outs, self._runs_in_place)
+                results = _host_run.run(native, self._info, values, outs, self._runs_in_place)
         return _call.pack_results(self._info, inputs, results)
+
+    def set_seed(self, seed: int) -> None:
+        """For the model's random operators, from the next run on. Give a new one for fresh noise."""
+        with self._lock:
+            self._require_open().set_seed(_options.integer(seed, "the seed", bits=64))
 
     def synchronize(self) -> None:
         """Waits for every run so far, lets their tensors go, and raises if one failed."""
@@ -63,6 +67,11 @@ class Context:
             warnings.warn(f"a run failed, and no later call could say so: {fault}", RuntimeWarning, 1)
         except (Error, RuntimeError):
             pass  # the GPU is lost, or this is a forked child; at exit, even the Error cannot be made
+
+    def _require_open(self) -> _native.Context:
+        if self._native is None:
+            raise InvalidArgumentError("this context is closed; create another")
+        return self._native
 
     def _is_on_gpu(self, values: list[Any], outs: list[Any]) -> bool:
         on_host = on_gpu = None

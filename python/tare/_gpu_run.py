@@ -105,7 +105,7 @@ class GpuRuns:
         for out, output, shape in zip(outs, self._info.outputs, shapes, strict=True):
             if output.name not in by_name:
                 by_name[output.name] = (
-                    self._allocate(run, output, tuple(shape), library)
+                    self._allocate(run, output, _call.room_for(output, shape), library)
                     if out is None
                     else self._target(run, out, output, shape)
                 )

@@ -82,7 +82,7 @@ def _run_in_place(
     buffers = [
         target
         if target is not None and _host.is_bindable(target)
-        else _host.empty(tuple(bound), output.dtype)
+        else _host.empty(_call.room_for(output, bound), output.dtype)
         for target, output, bound in zip(targets, info.outputs, bounds, strict=True)
     ]
     shapes = context.enqueue([(_host.address(array), array.nbytes) for array in inputs + buffers], 0)

@@ -1,6 +1,9 @@
 #include "base/dim.h"
 
 #include <algorithm>
+#include <map>
+
+#include "base/text.h"
 
 namespace tare {
 namespace {
@@ -64,23 +67,110 @@ Dim join_digits(const Dim& sum) {
   return sum;
 }
 
-template <class Number>
-Number combine(Atom::Kind kind, const Number& left, const Number& right) {
-  using std::max, std::min;
-  switch (kind) {
+Dim with_operands(const Atom& atom, const Dim& left, const Dim& right) {
+  if (left.is_constant() && right.is_constant()) return atom.apply(left.constant(), right.constant());
+  switch (atom.kind) {
     case Atom::Kind::FloorDiv: return floor_div(left, right);
     case Atom::Kind::Mod: return floor_mod(left, right);
     case Atom::Kind::Min: return min(left, right);
-    default: return max(left, right);
+    case Atom::Kind::Max: return max(left, right);
+    default: return Dim::of(Atom{atom.kind, atom.id, left, right, atom.lowest, atom.highest});
   }
 }
+
+std::uint64_t fingerprint_of(const Atom& atom) {
+  if (atom.is_opaque) return atom.fingerprint;
+  std::uint64_t hash = 0;
+  const auto mix = [&](std::uint64_t part) {
+    hash = (hash + part + 1) * 0x9e3779b97f4a7c15;
+    hash = (hash ^ hash >> 32) * 0xbf58476d1ce4e5b9;
+    hash ^= hash >> 29;
+  };
+  mix(static_cast<std::uint64_t>(atom.kind));
+  mix(atom.id);
+  for (const Dim* operand : {&atom.left, &atom.right}) {
+    mix(operand->constant_term());
+    mix(operand->terms().size());
+    for (const Term& term : operand->terms()) {
+      mix(term.coefficient);
+      for (const AtomPtr& factor : term.factors) mix(fingerprint_of(*factor));
+    }
+  }
+  return hash;
+}
+
+void collect_symbols(const Dim& dim, std::map<int, AtomPtr>& found) {
+  for (const Term& term : dim.terms()) {
+    for (const AtomPtr& atom : term.factors) {
+      if (atom->kind == Atom::Kind::Symbol) found.emplace(atom->id, atom);
+      for (const AtomPtr& symbol : atom->symbols) found.emplace(symbol->id, symbol);
+      if (atom->is_leaf() || atom->is_opaque) continue;
+      collect_symbols(atom->left, found);
+      collect_symbols(atom->right, found);
+    }
+  }
+}
+
+void make_opaque(Atom& atom) {
+  atom.symbols = symbols_in(Dim::of(Term{1, {std::make_shared<const Atom>(atom)}}));
+  atom.fingerprint = fingerprint_of(atom);
+  atom.opt = atom.apply(atom.left.typical(), atom.right.typical());
+  atom.weight = 1;
+  atom.is_opaque = true;
+}
+
+// Visits each opaque atom once. `Number` is an integer, or a Dim.
+template <class Number>
+class Evaluation {
+ public:
+  using Leaf = std::function<Number(const AtomPtr&)>;
+  Evaluation(const Leaf& leaf, bool opens) : leaf_(leaf), opens_(opens) {}
+
+  Number of(const Dim& dim) {
+    Number total = dim.constant_term();
+    for (const Term& term : dim.terms()) {
+      Number value = term.coefficient;
+      for (const AtomPtr& atom : term.factors) value = times(value, of(atom));
+      total = plus(total, value);
+    }
+    if constexpr (std::is_same_v<Number, Dim>) return join_digits(total);
+    return total;
+  }
+
+ private:
+  static std::int64_t times(std::int64_t a, std::int64_t b) { return checked_mul(a, b); }
+  static std::int64_t plus(std::int64_t a, std::int64_t b) { return checked_add(a, b); }
+  static std::int64_t combine(const Atom& atom, std::int64_t a, std::int64_t b) { return atom.apply(a, b); }
+  static Dim times(const Dim& a, const Dim& b) { return a * b; }
+  static Dim plus(const Dim& a, const Dim& b) { return plain_sum(a, b); }
+  static Dim combine(const Atom& atom, const Dim& a, const Dim& b) { return with_operands(atom, a, b); }
+
+  Number of(const AtomPtr& atom) {
+    if (atom->is_leaf() || (atom->is_opaque && !opens_)) return leaf_(atom);
+    if (const auto known = known_.find(atom.get()); known != known_.end()) return known->second;
+    const Number left = of(atom->left);
+    Number value = combine(*atom, left, of(atom->right));
+    if (atom->is_opaque) known_.emplace(atom.get(), value);
+    return value;
+  }
+
+  const Leaf& leaf_;
+  bool opens_;  // whether it looks inside opaque atoms
+  std::map<const Atom*, Number> known_;
+};
 
 std::string atom_text(const Atom& atom) {
   const auto operand = [](const Dim& dim) {
     return dim.is_constant() || dim.as_atom() ? dim.text() : "(" + dim.text() + ")";
   };
+  if (atom.is_opaque) {
+    std::vector<std::string> names;
+    names.reserve(atom.symbols.size());
+    for (const AtomPtr& symbol : atom.symbols) names.push_back(atom_text(*symbol));
+    return fmt::format("f{:04x}({})", atom.fingerprint & 0xffff, join(names, ", "));
+  }
   switch (atom.kind) {
-    case Atom::Kind::Symbol: return fmt::format("s{}", atom.id);
+    case Atom::Kind::Symbol: return atom.name.empty() ? fmt::format("s{}", atom.id) : "<" + atom.name + ">";
     case Atom::Kind::Variable: return fmt::format("i{}", atom.id);
     case Atom::Kind::FloorDiv: return fmt::format("({}/{})", operand(atom.left), operand(atom.right));
     case Atom::Kind::Mod: return fmt::format("({}%{})", operand(atom.left), operand(atom.right));
@@ -91,9 +181,14 @@ std::string atom_text(const Atom& atom) {
 
 }  // namespace
 
-Dim Dim::symbol(int id, std::int64_t min, std::int64_t opt, std::int64_t max) {
+Dim Dim::symbol(int id, std::int64_t min, std::int64_t opt, std::int64_t max, std::string name) {
   ensure(0 <= min && min <= opt && opt <= max, "a symbol has 0 <= min <= opt <= max");
-  return of(Atom{.kind = Atom::Kind::Symbol, .id = id, .lowest = min, .highest = max, .opt = opt});
+  return of(Atom{.kind = Atom::Kind::Symbol,
+                 .id = id,
+                 .lowest = min,
+                 .highest = max,
+                 .opt = opt,
+                 .name = std::move(name)});
 }
 
 Dim Dim::variable(int id, const Dim& extent) {
@@ -107,6 +202,10 @@ Dim Dim::of(Atom atom) {
   if (!atom.is_leaf()) {
     if (atom.lowest == atom.highest) return atom.lowest;
     atom.weight = 1 + atom.left.weight() + atom.right.weight();
+    constexpr std::int64_t kHeaviestOpenSize = 40;
+    if (atom.kind == Atom::Kind::Float ||
+        (atom.weight > kHeaviestOpenSize && !atom.left.has_variables() && !atom.right.has_variables()))
+      make_opaque(atom);
   }
   return of(Term{1, {std::make_shared<const Atom>(std::move(atom))}});
 }
@@ -132,8 +231,8 @@ Dim Dim::sum(std::vector<Term> terms, std::int64_t constant) {
 std::int64_t Dim::constant() const {
   if (terms_) {
     fail(ErrorCode::Unsupported,
-         "a size ({}) that must be fixed here depends on a dynamic input dimension; give that dimension one "
-         "value with --shape",
+         "this needs a fixed size, but has {}; give the dimensions in it one value each, with --dim or "
+         "--shape",
          text());
   }
   return constant_;
@@ -147,50 +246,39 @@ const Atom* Dim::as_atom() const {
   return term.coefficient == 1 && term.factors.size() == 1 ? term.factors.front().get() : nullptr;
 }
 
-std::int64_t Dim::typical() const {
-  return evaluate([](const Atom& leaf) { return leaf.opt; });
+std::int64_t Dim::typical() const { return estimate(&Atom::opt); }
+
+std::int64_t Dim::estimate(std::int64_t Atom::*corner) const {
+  if (is_constant()) return constant_;
+  return Evaluation<std::int64_t>([&](const AtomPtr& atom) { return (*atom).*corner; }, false).of(*this);
 }
 
 std::int64_t Dim::evaluate(const std::function<std::int64_t(const Atom&)>& leaf) const {
-  std::int64_t total = constant_;
-  for (const Term& term : terms()) {
-    std::int64_t value = term.coefficient;
-    for (const AtomPtr& atom : term.factors) {
-      if (atom->is_leaf()) {
-        value = checked_mul(value, leaf(*atom));
-        continue;
-      }
-      const std::int64_t right = atom->right.evaluate(leaf);
-      value = checked_mul(
-          value, combine(atom->kind, atom->left.evaluate(leaf), atom->divides() && right == 0 ? 1 : right));
-    }
-    total = checked_add(total, value);
-  }
-  return total;
+  if (is_constant()) return constant_;
+  return Evaluation<std::int64_t>([&](const AtomPtr& atom) { return leaf(*atom); }, true).of(*this);
 }
 
 Dim Dim::substitute(const std::function<std::optional<Dim>(const Atom&)>& leaf) const {
-  const auto replace = [&](const AtomPtr& atom) -> Dim {
-    if (!atom->is_leaf()) {
-      return combine(atom->kind, atom->left.substitute(leaf), atom->right.substitute(leaf));
+  if (is_constant()) return *this;
+  const Evaluation<Dim>::Leaf replace = [&](const AtomPtr& atom) -> Dim {
+    if (atom->is_opaque) {
+      const auto changes = [&](const AtomPtr& symbol) { return leaf(*symbol).has_value(); };
+      const Dim whole = of(Term{1, {atom}});
+      return std::ranges::any_of(atom->symbols, changes) ? Evaluation<Dim>(replace, true).of(whole) : whole;
     }
     if (auto value = leaf(*atom)) return *value;
     return atom->left.is_constant() ? of(Term{1, {atom}}) : variable(atom->id, atom->left.substitute(leaf));
   };
-  Dim total = constant_;
-  for (const Term& term : terms()) {
-    Dim value = term.coefficient;
-    for (const AtomPtr& atom : term.factors) value *= replace(atom);
-    total = plain_sum(total, value);
-  }
-  return join_digits(total);
+  return Evaluation<Dim>(replace, false).of(*this);
 }
 
 bool Dim::any_atom(const std::function<bool(const Atom&)>& test) const {
   for (const Term& term : terms()) {
     for (const AtomPtr& atom : term.factors) {
-      if (test(*atom)) return true;
-      if (!atom->is_leaf() && (atom->left.any_atom(test) || atom->right.any_atom(test))) return true;
+      if (test(*atom) || std::ranges::any_of(atom->symbols, [&](const AtomPtr& one) { return test(*one); }))
+        return true;
+      if (atom->is_leaf() || atom->is_opaque) continue;
+      if (atom->left.any_atom(test) || atom->right.any_atom(test)) return true;
     }
   }
   return false;
@@ -250,12 +338,23 @@ Dim operator*(const Dim& a, const Dim& b) {
   return Dim::sum(std::move(terms), constant);
 }
 
+std::int64_t Atom::apply(std::int64_t a, std::int64_t b) const {
+  switch (kind) {
+    case Kind::FloorDiv: return floor_div(a, std::max<std::int64_t>(b, 1));
+    case Kind::Mod: return floor_mod(a, std::max<std::int64_t>(b, 1));
+    case Kind::Min: return std::min(a, b);
+    case Kind::Max: return std::max(a, b);
+    default: return tare::apply(static_cast<FloatOp>(id), a, b);
+  }
+}
+
 Dim Atom::safe_right() const { return divides() ? max(right, 1) : right; }
 
 std::strong_ordering compare(const Atom& a, const Atom& b) {
   if (&a == &b) return std::strong_ordering::equal;
   if (a.kind != b.kind) return a.kind <=> b.kind;
   if (a.id != b.id) return a.id <=> b.id;
+  if (a.is_opaque || b.is_opaque) return a.fingerprint <=> b.fingerprint;
   const auto order = compare(a.left, b.left);
   return std::is_neq(order) ? order : compare(a.right, b.right);
 }
@@ -269,6 +368,15 @@ std::strong_ordering compare(const Dim& a, const Dim& b) {
     if (const auto order = compare_factors(x, y); std::is_neq(order)) return order;
   }
   return std::strong_ordering::equal;
+}
+
+std::vector<AtomPtr> symbols_in(const Dim& dim) {
+  std::map<int, AtomPtr> found;
+  collect_symbols(dim, found);
+  std::vector<AtomPtr> symbols;
+  symbols.reserve(found.size());
+  for (const auto& [id, symbol] : found) symbols.push_back(symbol);
+  return symbols;
 }
 
 Dim product(std::span<const Dim> dims) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/checked.h"
+#include "base/float_sizes.h"
 
 namespace tare {
 
@@ -29,8 +30,8 @@ class Dim {
  public:
   Dim(std::int64_t value = 0) : constant_(value) {}  // implicit: a fixed size is the simple case
 
-  // Symbol number `id`, with 0 <= min <= opt <= max. Only a size that no input gives may be 0.
-  static Dim symbol(int id, std::int64_t min, std::int64_t opt, std::int64_t max);
+  // Symbol number `id`, with 0 <= min <= opt <= max. Messages call it by its name.
+  static Dim symbol(int id, std::int64_t min, std::int64_t opt, std::int64_t max, std::string name = {});
   // Loop variable number `id`, in [0, extent).
   static Dim variable(int id, const Dim& extent);
   static Dim of(Term term);
@@ -51,12 +52,15 @@ class Dim {
   std::int64_t highest() const;
   // The value with each symbol at `opt` and each variable at 0.
   std::int64_t typical() const;
+  // The value with each symbol, variable and opaque atom at its `lowest`, `opt` or `highest`.
+  std::int64_t estimate(std::int64_t Atom::*corner) const;
 
   // `leaf` gives each symbol's and variable's value.
   std::int64_t evaluate(const std::function<std::int64_t(const Atom&)>& leaf) const;
   // Replaces the symbols and variables for which `leaf` gives a value, all at once.
   Dim substitute(const std::function<std::optional<Dim>(const Atom&)>& leaf) const;
-  // Whether `test` holds for any atom, at any depth. Variables' extents are not searched.
+  // Whether `test` holds for any atom, at any depth. Variables' extents are not searched, and of an opaque
+  // atom's parts only the symbols.
   bool any_atom(const std::function<bool(const Atom&)>& test) const;
   bool uses_variable(int id) const;
   bool has_variables() const;
@@ -80,17 +84,29 @@ class Dim {
 };
 
 struct Atom {
-  enum class Kind { Symbol, Variable, FloorDiv, Mod, Min, Max };
+  enum class Kind { Symbol, Variable, FloorDiv, Mod, Min, Max, Float };
   Kind kind{};
-  int id = 0;       // of a symbol or variable
+  int id = 0;       // of a symbol or variable; a Float's FloatOp
   Dim left, right;  // the operands; a variable's extent is `left`
   std::int64_t lowest = 0, highest = 0;
-  std::int64_t opt = 0;  // of a symbol
+  std::int64_t opt = 0;  // of a symbol or an opaque atom
   Dim quotient;          // of a Mod: floor_div(left, right)
   std::int64_t weight = 1;
+  std::string name;  // of a symbol
+  // For symbols that share out one tensor's elements: the first one's id, and the most that any of them
+  // multiply to.
+  int group = -1;
+  std::int64_t group_highest = 0;
+  // A Float, or a size whose form has grown long, is opaque: the host computes it, and the algebra takes it
+  // for one more symbol. So a chain of sizes, each of which holds the last one twice, costs linear time.
+  bool is_opaque = false;
+  std::uint64_t fingerprint = 0;  // of an opaque atom's form
+  std::vector<AtomPtr> symbols;   // in an opaque atom
 
   bool is_leaf() const { return kind == Kind::Symbol || kind == Kind::Variable; }
   bool divides() const { return kind == Kind::FloorDiv || kind == Kind::Mod; }
+  // Its value, from those of `left` and `right`.
+  std::int64_t apply(std::int64_t a, std::int64_t b) const;
   // `right`, as code must compute it.
   Dim safe_right() const;
 };
@@ -102,16 +118,20 @@ inline Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
 inline Dim& operator+=(Dim& a, const Dim& b) { return a = a + b; }
 inline Dim& operator*=(Dim& a, const Dim& b) { return a = a * b; }
 
-// The divisor must be positive, unless a symbol that is 0 makes it 0. It then counts as 1.
+// A divisor below 1 counts as 1.
 Dim floor_div(const Dim& a, const Dim& divisor);
 Dim floor_mod(const Dim& a, const Dim& divisor);
 Dim ceil_div(const Dim& a, const Dim& divisor);
+// Whether it is seen never to be negative. A division by any other size does not simplify.
 bool can_divide_by(const Dim& divisor);
 // The quotient, if the division is seen to leave no remainder.
 std::optional<Dim> exact_div(const Dim& a, const Dim& divisor);
 
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);
+// 1 or 0.
+Dim is_less(const Dim& a, const Dim& b);
+Dim is_equal(const Dim& a, const Dim& b);
 
 // A bound in terms of the symbols alone. It keeps what intervals lose: that i < s for a variable i of extent
 // s.
@@ -123,8 +143,15 @@ bool always_at_most(const Dim& a, const Dim& b);
 
 using Dims = std::vector<Dim>;
 
+struct DimOrder {
+  bool operator()(const Dim& a, const Dim& b) const { return std::is_lt(compare(a, b)); }
+};
+
+// Each once, in order.
+std::vector<AtomPtr> symbols_in(const Dim& dim);
+
 Dim product(std::span<const Dim> dims);
-// "1x(2*s0)x4", or "scalar".
+// "1x(2*<batch>)x4", or "scalar".
 std::string shape_text(std::span<const Dim> dims);
 
 }  // namespace tare

@@ -21,14 +21,28 @@ std::int64_t saturating_add(std::int64_t a, std::int64_t b) {
   return __builtin_add_overflow(a, b, &result) ? (a > 0 ? INT64_MAX : INT64_MIN) : result;
 }
 
+// The next factor, with the later symbols of its group, which its order puts beside it.
+Interval take_factors(const Term& term, std::size_t& next) {
+  const Atom& first = *term.factors[next++];
+  Interval range{first.lowest, first.highest};
+  for (; first.group >= 0 && next < term.factors.size(); ++next) {
+    const Atom& other = *term.factors[next];
+    if (other.group != first.group || other.id == term.factors[next - 1]->id) break;
+    range = {saturating_mul(range.low, other.lowest),
+             std::min(saturating_mul(range.high, other.highest), first.group_highest)};
+  }
+  return range;
+}
+
 Interval interval_of(const Dim& dim) {
   Interval total{dim.constant_term(), dim.constant_term()};
   for (const Term& term : dim.terms()) {
     Interval range{term.coefficient, term.coefficient};
-    for (const AtomPtr& atom : term.factors) {
+    for (std::size_t next = 0; next < term.factors.size();) {
+      const Interval factor = take_factors(term, next);
       const auto [low, high] =
-          std::minmax({saturating_mul(range.low, atom->lowest), saturating_mul(range.low, atom->highest),
-                       saturating_mul(range.high, atom->lowest), saturating_mul(range.high, atom->highest)});
+          std::minmax({saturating_mul(range.low, factor.low), saturating_mul(range.low, factor.high),
+                       saturating_mul(range.high, factor.low), saturating_mul(range.high, factor.high)});
       range = {low, high};
     }
     total = {saturating_add(total.low, range.low), saturating_add(total.high, range.high)};
@@ -67,6 +81,7 @@ bool polynomial_is_nonnegative(const Dim& dim) {
       }
       Atom excess = *atom;
       excess.id = -1 - atom->id;
+      excess.group = -1;
       excess.lowest = 0;
       excess.highest = atom->highest - atom->lowest;
       value *= Dim::of(std::move(excess)) + atom->lowest;
@@ -77,8 +92,7 @@ bool polynomial_is_nonnegative(const Dim& dim) {
 }
 
 bool is_negative_at_a_corner(const Dim& dim) {
-  return dim.typical() < 0 || dim.evaluate([](const Atom& leaf) { return leaf.lowest; }) < 0 ||
-         dim.evaluate([](const Atom& leaf) { return leaf.highest; }) < 0;
+  return dim.typical() < 0 || dim.estimate(&Atom::lowest) < 0 || dim.estimate(&Atom::highest) < 0;
 }
 
 // dim = rest + scale * atom
@@ -106,7 +120,7 @@ bool is_nonnegative_by_cases(const Dim& dim, int& budget) {
   const auto holds = [&](const Dim& weaker) { return is_nonnegative_by_cases(weaker, budget); };
   for (const Term& term : dim.terms()) {
     for (const AtomPtr& atom : term.factors) {
-      if (atom->is_leaf() || atom->kind == Atom::Kind::Mod) continue;
+      if (atom->is_leaf() || atom->is_opaque || atom->kind == Atom::Kind::Mod) continue;
       const auto [rest, scale] = isolate(dim, *atom);
       const bool rises = scale.lowest() >= 0, falls = scale.highest() <= 0;
       if (atom->kind != Atom::Kind::FloorDiv) {
@@ -182,5 +196,15 @@ bool always_less(const Dim& a, const Dim& b) { return a.lowest() < b.highest() &
 
 Dim min(const Dim& a, const Dim& b) { return extreme(Atom::Kind::Min, a, b); }
 Dim max(const Dim& a, const Dim& b) { return extreme(Atom::Kind::Max, a, b); }
+
+Dim is_less(const Dim& a, const Dim& b) {
+  if (always_less(a, b)) return 1;
+  return always_at_most(b, a) ? 0 : min(max(b - a, 0), 1);
+}
+
+Dim is_equal(const Dim& a, const Dim& b) {
+  const Dim are_apart = is_less(a, b) + is_less(b, a);
+  return 1 - min(are_apart, 1);
+}
 
 }  // namespace tare

@@ -101,13 +101,6 @@ std::optional<Digits> split_digits(const Dim& index, const Dim& divisor) {
   return best;
 }
 
-void require_positive(const Dim& divisor) {
-  if (!can_divide_by(divisor)) {
-    fail(ErrorCode::Unsupported, "a size is divided by {}, which may be 0 or less; narrow the --shape range",
-         divisor.text());
-  }
-}
-
 std::int64_t least_of(const Dim& divisor) { return std::max<std::int64_t>(1, divisor.lowest()); }
 
 // Intervals alone would divide the largest index by the smallest size, and a kernel would then count in 64
@@ -131,11 +124,7 @@ std::int64_t highest_quotient(const Dim& index, const Dim& divisor) {
 
 }  // namespace
 
-bool can_divide_by(const Dim& divisor) {
-  const bool has_internal_symbol =
-      divisor.any_atom([](const Atom& atom) { return atom.kind == Atom::Kind::Symbol && atom.lowest == 0; });
-  return has_internal_symbol ? always_at_most(0, divisor) : always_less(0, divisor);
-}
+bool can_divide_by(const Dim& divisor) { return divisor.highest() > 0 && always_at_most(0, divisor); }
 
 std::optional<Dim> exact_div(const Dim& a, const Dim& divisor) {
   if (divisor.is_constant() && divisor.constant() <= 0) return std::nullopt;
@@ -144,13 +133,13 @@ std::optional<Dim> exact_div(const Dim& a, const Dim& divisor) {
 }
 
 Dim floor_div(const Dim& a, const Dim& divisor) {
-  require_positive(divisor);
+  if (!can_divide_by(divisor)) return floor_div(a, max(divisor, 1));
   if (divisor == 1) return a;
   const auto [quotient, rest] = split(a, divisor);
   if (const auto known = known_quotient(rest, divisor)) return quotient + *known;
   if (const auto digits = split_digits(rest, divisor))
     return quotient + floor_div(digits->high, digits->radix);
-  if (const Atom* inner = rest.as_atom()) {
+  if (const Atom* inner = rest.as_atom(); inner != nullptr && !inner->is_opaque) {
     if (inner->kind == Atom::Kind::FloorDiv && can_divide_by(inner->right * divisor))
       return quotient + floor_div(inner->left, inner->right * divisor);
     if (const auto radix = inner->kind == Atom::Kind::Mod ? exact_div(inner->right, divisor) : std::nullopt;
@@ -167,7 +156,7 @@ Dim floor_div(const Dim& a, const Dim& divisor) {
 }
 
 Dim floor_mod(const Dim& a, const Dim& divisor) {
-  require_positive(divisor);
+  if (!can_divide_by(divisor)) return floor_mod(a, max(divisor, 1));
   const Dim rest = split(a, divisor).rest;
   if (const auto known = known_quotient(rest, divisor)) return rest - *known * divisor;
   if (const auto digits = split_digits(rest, divisor)) {

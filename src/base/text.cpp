@@ -50,6 +50,12 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   return text;
 }
 
+std::string for_shell(std::string_view word) {
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return text + "'";
+}
+
 const std::string& nearest(std::string_view unknown, std::span<const std::string> choices) {
   return *std::ranges::min_element(choices, {}, [&](auto& choice) { return edit_distance(unknown, choice); });
 }

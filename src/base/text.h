@@ -15,6 +15,9 @@ std::string size_text(std::uint64_t bytes);
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
 
+// In single quotes, as one word of a command.
+std::string for_shell(std::string_view word);
+
 // The choice that takes the fewest edits to reach. There must be one.
 const std::string& nearest(std::string_view unknown, std::span<const std::string> choices);
 

@@ -49,7 +49,7 @@ void record_dimension_names(const Bytes& model, format::EngineT& engine) {
   const auto& inputs = engine.profiles.front()->inputs;
   for (std::uint32_t number = 0; number < inputs.size(); ++number) {
     const auto input = std::ranges::find(declared, inputs[number]->name, &onnx::ValueInfo::name);
-    if (input == declared.end() || !input->shape) continue;
+    if (input == declared.end() || !input->shape || inputs[number]->list_rank >= 0) continue;
     auto record = std::make_unique<format::DimensionNamesT>();
     record->input = number;
     for (const onnx::DeclaredDim& dim : *input->shape) record->names.push_back(dim.name);
@@ -143,7 +143,9 @@ std::vector<ir::Graph> builder::import_profiles(const Bytes& model,
                              .dims = options.dims,
                              .plugins = plugin::Catalog(options.plugins),
                              .random_seed = options.random_seed,
-                             .io_types = options.io_types};
+                             .io_types = options.io_types,
+                             .bounds = options.bounds,
+                             .shape_tensors = options.shape_tensors};
   import.external = std::make_shared<onnx::ExternalData>(file);
   return import_each(model, import, options.profiles);
 }

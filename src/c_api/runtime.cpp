@@ -125,6 +125,10 @@ TareError* tare_context_create(const TareEngine* engine, const TareContextOption
 
 void tare_context_release(TareContext* context) { delete context; }
 
+TareError* tare_context_set_seed(TareContext* context, uint64_t seed) {
+  return guarded([&] { context_of(context).set_seed(seed); });
+}
+
 TareError* tare_context_set_profile(TareContext* context, int32_t profile) {
   return guarded([&] {
     if (profile < -1)

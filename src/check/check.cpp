@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "builder/choose_target.h"
 #include "builder/import_profiles.h"
+#include "check/detections.h"
 #include "check/diagnosis.h"
 #include "check/difference.h"
 #include "device/cuda/gpu_query.h"
@@ -49,6 +50,10 @@ class Checker {
     build_.logger = ignore_message;
     build_.progress = {};
     progress_ = build.progress;
+    if (!progress_) return;
+    build_.progress = [this](std::string_view stage, std::size_t done, std::size_t total) {
+      progress_(fmt::format("{}: {}", stage_, stage), done, total);
+    };
   }
 
   CheckReport run() && {
@@ -59,10 +64,13 @@ class Checker {
     report_.outputs = compare(trial, {});
     report_.matches = are_close(report_.outputs);
     if (report_.matches) return std::move(report_);
+    show("finding where they part", 0, 0);
     const checker::Diagnosis first(trial, report_.tolerance);
     report_.node = first.node();
     report_.cause = first.cause();
-    if (is_mended_by({"*"})) report_.keep_fp32 = pruned(find_pins(first.suspects({})));
+    show("checking with every node in FP32", 0, 0);
+    report_.matches_in_fp32 = is_mended_by({"*"});
+    if (report_.matches_in_fp32) report_.keep_fp32 = pruned(find_pins(first.suspects({})));
     return std::move(report_);
   }
 
@@ -88,6 +96,7 @@ class Checker {
   }
 
   void show(std::string_view stage, std::size_t done, std::size_t total) const {
+    stage_ = stage;
     if (progress_) progress_(stage, done, total);
   }
 
@@ -111,6 +120,7 @@ class Checker {
     Context context = open(options);
     expected_ = context.run(bench_.inputs);
     profile_ = context.profile();
+    detection_axes_ = checker::detection_axes(builder::import_profiles(model_, file_, options).at(profile_));
   }
 
   double default_tolerance(const checker::Trial& trial) const {
@@ -137,6 +147,7 @@ class Checker {
     for (std::size_t i = 0; i < actual.size(); ++i) {
       outputs.push_back({expected_[i].name, checker::difference(actual[i], expected_[i])});
     }
+    checker::compare_as_sets(actual, expected_, detection_axes_, outputs);
     return outputs;
   }
 
@@ -157,7 +168,7 @@ class Checker {
       if (are_close(compare(trial, pins))) return pins;
       suspects = checker::Diagnosis(trial, report_.tolerance).suspects(pins);
     }
-    return {"*"};
+    return {};
   }
 
   // Drops the pins that are seen to be needless, last first.
@@ -180,6 +191,8 @@ class Checker {
   checker::Bench bench_;
   std::optional<double> tolerance_;
   targets::Progress progress_;
+  mutable std::string stage_;  // of the check, within which each build has stages of its own
+  std::vector<int> detection_axes_;
   std::vector<Tensor> expected_;
   std::size_t profile_ = 0;  // that takes the inputs
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "base/float_sizes.h"
+#include "base/size_rule.h"
 #include "format/fields.h"
 #include "format/validate.h"
 
@@ -24,6 +26,7 @@ std::int64_t evaluate(const Expr& expr, std::span<const std::int64_t> earlier,
     case ExprOp::Mul: return checked_mul(left, right);
     case ExprOp::Min: return std::min(left, right);
     case ExprOp::Max: return std::max(left, right);
+    case ExprOp::Float: return apply(static_cast<FloatOp>(expr.value()), left, right);
     case ExprOp::FloorDiv:
     case ExprOp::Mod:
       require(right > 0, "expression {} divides by {}", earlier.size(), right);
@@ -62,12 +65,27 @@ Shape shape_of(const Tensor& tensor, std::span<const std::int64_t> exprs) {
 std::int64_t bytes_of(const Tensor& tensor, std::span<const std::int64_t> exprs) {
   auto bytes = static_cast<std::int64_t>(size_of(DataType{tensor.type()}));
   for (const std::uint32_t expr : items(tensor.shape())) bytes = checked_mul(bytes, exprs[expr]);
-  return bytes;
+  return tensor.most_bytes() < 0 ? bytes : std::min(bytes, tensor.most_bytes());
 }
 
 std::uint64_t bytes_of(const Buffer& buffer, std::span<const std::int64_t> exprs) {
   if (buffer.size() < 0) return buffer.bytes();
   return std::clamp<std::int64_t>(exprs[buffer.size()], 0, static_cast<std::int64_t>(buffer.bytes()));
+}
+
+bool is_left_out(const Step& step, std::span<const std::int64_t> exprs) {
+  return step.is_empty() != 0 && exprs[step.is_empty()] != 0;
+}
+
+void enforce(const SizeCheck& check, std::span<const std::int64_t> exprs, std::string_view node) {
+  enforce(SizeRule{check.rule()}, exprs[check.size()], exprs[check.limit()], node, text(check.reason()));
+}
+
+bool passes_size_checks(const Profile& profile, std::span<const std::int64_t> exprs) {
+  const auto& checks = items(profile.size_checks());
+  return std::all_of(checks.begin(), checks.end(), [&](const SizeCheck* check) {
+    return obeys(SizeRule{check->rule()}, exprs[check->size()], exprs[check->limit()]);
+  });
 }
 
 std::optional<Linear> as_linear(const Profile& profile, std::uint32_t expr) {

@@ -37,4 +37,12 @@ std::optional<Linear> as_linear(const Profile& profile, std::uint32_t expr);
 // The bytes of each input and then each output, at the largest shapes.
 std::vector<std::uint64_t> io_capacities(const Profile& profile);
 
+// Whether the step has nothing to compute.
+bool is_left_out(const Step& step, std::span<const std::int64_t> exprs);
+
+// Of Profile.size_checks.
+bool passes_size_checks(const Profile& profile, std::span<const std::int64_t> exprs);
+// Throws unless the check holds.
+void enforce(const SizeCheck& check, std::span<const std::int64_t> exprs, std::string_view node);
+
 }  // namespace tare::format

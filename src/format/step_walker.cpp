@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/size_rule.h"
 #include "format/exprs.h"
 #include "format/fields.h"
 
@@ -19,19 +20,16 @@ void at_step(const Profile& profile, std::uint32_t step, const Work& work) {
   }
 }
 
-void require_equal(const Step& step, std::int64_t first, std::int64_t second) {
-  if (first == second) return;
+std::string_view node_of(const Step& step) {
   const auto& nodes = items(step.nodes());
-  fail(ErrorCode::InvalidArgument,
-       "node '{}' needs two sizes to be equal, but the data makes them {} and {}; check the inputs",
-       nodes.size() == 0 ? "" : text(nodes[0]), first, second);
+  return nodes.size() == 0 ? "" : text(nodes[0]);
 }
 
 }  // namespace
 
 bool is_control_step(const Step& step) {
   return step.work_as_ReadSize() != nullptr || step.work_as_Repeat() != nullptr ||
-         step.work_as_RequireEqual() != nullptr;
+         step.work_as_SizeCheck() != nullptr || step.work_as_SetSize() != nullptr;
 }
 
 bool has_control_steps(const Profile& profile) {
@@ -64,6 +62,15 @@ void StepWalker::set_symbol(std::uint32_t number, std::int64_t value) {
   if (std::exchange(symbols_[number], value) != value) evaluate_exprs(profile_, symbols_, exprs_);
 }
 
+void StepWalker::read_size(const Step& step, const Actions& actions) {
+  const ReadSize& read = *step.work_as_ReadSize();
+  const Symbol& symbol = *profile_.symbols()->Get(read.symbol());
+  const std::int64_t size = actions.read(read.buffer());
+  enforce(SizeRule::AtLeast, size, symbol.min() - read.offset(), node_of(step));
+  enforce(SizeRule{read.rule()}, size, symbol.max() - read.offset(), node_of(step));
+  set_symbol(read.symbol(), size + read.offset());
+}
+
 void StepWalker::repeat(std::uint32_t step, const Actions& actions) {
   const Repeat& record = *profile_.steps()->Get(step)->work_as_Repeat();
   for (std::int64_t round = 0; round < exprs_[record.count()]; ++round) {
@@ -77,11 +84,13 @@ void StepWalker::walk(std::uint32_t first, std::uint32_t end, const Actions& act
     const Step& record = *profile_.steps()->Get(step);
     if (record.work_type() == Work::Repeat) {
       repeat(step, actions);
-    } else if (const ReadSize* read = record.work_as_ReadSize()) {
-      at_step(profile_, step, [&] { set_symbol(read->symbol(), actions.read(read->buffer())); });
-    } else if (const RequireEqual* sizes = record.work_as_RequireEqual()) {
-      require_equal(record, exprs_[sizes->first()], exprs_[sizes->second()]);
-    } else if (items(record.internal_symbols()).size() == 0 || exprs_[record.is_empty()] == 0) {
+    } else if (record.work_type() == Work::ReadSize) {
+      read_size(record, actions);
+    } else if (const SetSize* set = record.work_as_SetSize()) {
+      at_step(profile_, step, [&] { set_symbol(set->symbol(), exprs_[set->value()]); });
+    } else if (const SizeCheck* check = record.work_as_SizeCheck()) {
+      enforce(*check, exprs_, node_of(record));
+    } else if (!is_left_out(record, exprs_)) {
       at_step(profile_, step, [&] { actions.run(step); });
     }
   }

@@ -38,6 +38,7 @@ class StepWalker {
   std::int64_t symbol(std::uint32_t number) const { return symbols_[number]; }
 
  private:
+  void read_size(const Step& step, const Actions& actions);
   void repeat(std::uint32_t step, const Actions& actions);
   void set_symbol(std::uint32_t number, std::int64_t value);
 

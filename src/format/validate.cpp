@@ -59,8 +59,10 @@ void validate_symbols(const Profile& profile) {
   for (const Symbol* symbol : items(profile.symbols())) {
     require(0 <= symbol->min() && symbol->min() <= symbol->opt() && symbol->opt() <= symbol->max(),
             "symbol {} has the range {}:{}:{}", number, symbol->min(), symbol->opt(), symbol->max());
-    require(set_by_inputs.contains(number) != symbol->is_internal(), "symbol {} is {} dimension of any input",
-            number, symbol->is_internal() ? "internal, so it can be no" : "no");
+    const bool is_given = !symbol->is_internal() && symbol->seed_shift() < 0;
+    require(set_by_inputs.contains(number) == is_given, "symbol {} is {} dimension of any input", number,
+            is_given ? "no" : "internal, so it can be no");
+    require(symbol->seed_shift() < 64, "symbol {} is no part of a seed", number);
     ++number;
   }
 }
@@ -115,8 +117,10 @@ void validate_profile(const Profile& profile, const Engine& engine) {
     }
   });
   evaluate_exprs(profile, &Symbol::min);
-  for (const auto corner : {&Symbol::opt, &Symbol::max})
-    validate_sizes(profile, evaluate_exprs(profile, corner));
+  for (const auto corner : {&Symbol::opt, &Symbol::max}) {
+    const std::vector<std::int64_t> exprs = evaluate_exprs(profile, corner);
+    if (passes_size_checks(profile, exprs)) validate_sizes(profile, exprs);
+  }
 }
 
 // The profiles differ only in the sizes of their inputs and outputs.
@@ -170,6 +174,7 @@ void validate_sizes(const Profile& profile, std::span<const std::int64_t> exprs)
   validate_tensor_sizes(profile, exprs);
   if (has_control_steps(profile)) return;
   check_each_step(profile, [&](const Step& step) {
+    if (is_left_out(step, exprs)) return;
     if (const Launch* launch = step.work_as_Launch()) validate_launch_sizes(*launch, profile, exprs);
     if (const PluginCall* call = step.work_as_PluginCall()) validate_plugin_sizes(*call, profile, exprs);
   });

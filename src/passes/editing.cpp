@@ -54,9 +54,9 @@ Ref as_loaded(const Graph& graph, BodyBuilder& body, const Store& store, Ref val
   return is_float(type) ? value : body.narrow(value, type);
 }
 
-bool can_inline(const Graph& graph, const Node& map, const Node& reader) {
+bool can_inline(const Node& map, const Node& reader) {
   return std::ranges::all_of(map.axes, [&](const Dim& extent) {
-    return !may_be_empty(graph, {extent}) || exact_div(product(reader.axes), extent);
+    return !may_be_empty({extent}) || exact_div(product(reader.axes), extent);
   });
 }
 

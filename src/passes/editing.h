@@ -59,7 +59,7 @@ bool has_dense_result(const ir::Node& node);
 ir::Ref as_loaded(const ir::Graph& graph, ir::BodyBuilder& body, const ir::Store& store, ir::Ref value);
 
 // Whether the reader runs only when the Map has elements. If not, the Map's loads may be out of bounds there.
-bool can_inline(const ir::Graph& graph, const ir::Node& map, const ir::Node& reader);
+bool can_inline(const ir::Node& map, const ir::Node& reader);
 
 // Computes element `offset` of a Map's dense result inside another body.
 ir::Ref inline_element(const ir::Graph& graph, ir::BodyBuilder& body, const ir::Node& map, const Dim& offset);

@@ -108,6 +108,11 @@ std::vector<std::byte*> place_buffers(const Engine::State& engine, const DeviceM
   const ArenaPlan plan = fit_arena(profile, sizes.exprs, arena.size());
   require_apart(engine.info, used, {activations, plan.bytes});
 
+  // A kernel may load from an empty tensor, and drop what it gets. The arena is large enough for that.
+  for (std::span<std::byte>& tensor : used) {
+    if (tensor.empty()) tensor = {activations, std::size_t{0}};
+  }
+
   std::vector<std::byte*> addresses;
   addresses.reserve(format::items(profile.buffers()).size());
   for (const format::Buffer* buffer : format::items(profile.buffers())) {

@@ -37,6 +37,7 @@ struct Context::State {
   device::FaultRecord faults;
 
   std::optional<std::size_t> only_profile;
+  std::optional<std::uint64_t> seed;    // of the next run
   std::vector<Shape> shapes;            // of the inputs
   std::optional<runtime::Sizes> sizes;  // under those shapes, once they are checked
   std::vector<Binding> bindings;
@@ -67,7 +68,7 @@ decltype(auto) with_state(const std::unique_ptr<Context::State>& state, const Wo
 }
 
 const Sizes& current_sizes(Context::State& state) {
-  if (!state.sizes) state.sizes = state.profiles().resolve(state.shapes);
+  if (!state.sizes) state.sizes = state.profiles().resolve(state.shapes, {state.seed});
   return *state.sizes;
 }
 
@@ -93,9 +94,24 @@ void raise_earlier_fault(Context::State& state) {
   state.faults.raise("that was in an earlier run, whose outputs are wrong, and this call has started none");
 }
 
+void set_seed(Context::State& state, std::uint64_t seed) {
+  state.seed = seed;
+  state.sizes.reset();
+  state.last_is_as_bound = false;
+}
+
+bool draws_numbers(const Engine::State& engine) {
+  return std::ranges::any_of(format::items(engine.record().profiles()), [](const format::Profile* profile) {
+    return std::ranges::any_of(format::items(profile->symbols()),
+                               [](const format::Symbol* symbol) { return symbol->seed_shift() >= 0; });
+  });
+}
+
 // A bad value may be what makes a run fail in another way, and must not be left for the next run to find.
 template <class Start>
 void run_steps(Context::State& state, const Start& start) {
+  // An odd step of 2^64 over the golden ratio keeps the runs of nearby seeds apart.
+  if (state.seed) set_seed(state, *state.seed + 0x9E3779B97F4A7C15);
   try {
     start(state.executor(), last_frame(state));
   } catch (const Error& error) {
@@ -133,7 +149,7 @@ std::vector<const TensorView*> match_inputs(const Context::State& state,
            name_of(view.type), name_of(input.type));
     }
     state.profiles().require_in_range(number, view.shape);
-    if (view.data == nullptr && std::ranges::count(view.shape, 0) == 0) {
+    if (view.data == nullptr && !input.shape_tensor && std::ranges::count(view.shape, 0) == 0) {
       fail(ErrorCode::InvalidArgument, "the data of input '{}' is null; point it at the values", input.name);
     }
   }
@@ -154,7 +170,7 @@ void adopt_shapes(Context::State& state, std::span<const TensorView* const> inpu
   std::vector<Shape> shapes;
   for (const TensorView* input : inputs) shapes.push_back(input->shape);
   if (shapes == state.shapes) return;
-  state.sizes = state.profiles().resolve(shapes);
+  state.sizes = state.profiles().resolve(shapes, {state.seed});
   state.shapes = std::move(shapes);
 }
 
@@ -225,6 +241,9 @@ std::unique_ptr<Context::State> create_state(std::shared_ptr<const Engine::State
     for (const TensorInfo& tensor : *tensors) state->staging_bytes.push_back(tensor.max_bytes);
   }
   state->bindings.resize(engine->info.inputs.size() + engine->info.outputs.size());
+  for (std::size_t input = 0; input < sizes.inputs.size(); ++input) {
+    if (sizes.inputs[input].shape_tensor) state->bindings[input].emplace();
+  }
   state->arena = std::move(arena);
   state->engine = std::move(engine);
   if (const std::size_t bytes = sizes.memory.fault_record; bytes > 0)
@@ -295,6 +314,12 @@ void Context::set_profile(std::optional<std::size_t> profile) {
     state.only_profile = profile;
     state.sizes.reset();
     state.last_is_as_bound = false;
+  });
+}
+
+void Context::set_seed(std::uint64_t seed) {
+  runtime::with_state(state_, [&](State& state, const Engine::State& engine) {
+    if (runtime::draws_numbers(engine)) runtime::set_seed(state, seed);
   });
 }
 

@@ -52,7 +52,10 @@ void describe_tensors(const format::Profile& profile, ProfileInfo& info) {
                       capacities[info.inputs.size() + info.outputs.size()]};
     for (const std::uint32_t expr : items(tensor.shape()))
       result.shape.push_back(varies[expr] ? -1 : usual[expr]);
+    for (std::int64_t& size : result.range.min) size = std::max<std::int64_t>(size, 0);
     mark_sizes_from_data(result, tensor);
+    if (tensor.list_rank() >= 0)
+      result.shape_tensor = Shape(tensor.list_rank() > 0 ? 1 : 0, std::ssize(result.shape));
     return result;
   };
   for (const format::Tensor* tensor : items(profile.inputs())) info.inputs.push_back(describe_one(*tensor));
@@ -166,7 +169,7 @@ EngineInfo describe(const format::EngineFile& file) {
 EngineInfo describe_for(const format::Engine& engine, EngineInfo info, const InputShapes& shapes) {
   const Profiles profiles(engine, info);
   const std::vector<Shape> bounds = in_order(info, shapes);
-  const Sizes sizes = profiles.resolve(profiles.complete(bounds));
+  const Sizes sizes = profiles.resolve(profiles.complete(bounds), {.are_bounds = true});
   const std::vector<TensorInfo*> tensors = tensors_of(info);
   for (std::size_t number = 0; number < tensors.size(); ++number) {
     const format::Tensor& record = tensor_at(*engine.profiles()->Get(sizes.profile), number);

@@ -64,7 +64,7 @@ void Profiles::refuse(std::span<const Shape> shapes) const {
        join(given, ", "));
 }
 
-Sizes Profiles::resolve(std::span<const Shape> shapes) const {
+Sizes Profiles::resolve(std::span<const Shape> shapes, const RunSettings& settings) const {
   // Of two that are as near, the narrower has the more specialised kernels.
   std::optional<std::tuple<double, double, std::size_t>> best;
   for (std::size_t profile = first_; profile < end_; ++profile) {
@@ -79,7 +79,7 @@ Sizes Profiles::resolve(std::span<const Shape> shapes) const {
   }
   if (!best) refuse(shapes);
   const std::size_t profile = std::get<2>(*best);
-  return {profile, resolve_shapes(record(profile), shapes)};
+  return {profile, resolve_shapes(record(profile), shapes, settings)};
 }
 
 std::vector<Shape> Profiles::complete(std::span<const Shape> shapes) const {

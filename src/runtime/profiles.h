@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/engine_generated.h"
+#include "runtime/shapes.h"
 #include "tare/engine_info.h"
 
 namespace tare::runtime {
@@ -29,7 +30,7 @@ class Profiles {
   // Some profile must take this shape for the input.
   void require_in_range(std::size_t input, const Shape& shape) const;
   // On the profile with the nearest `opt`, of those whose ranges hold every shape.
-  Sizes resolve(std::span<const Shape> shapes) const;
+  Sizes resolve(std::span<const Shape> shapes, const RunSettings& settings = {}) const;
   // Replaces each size of -1 with the greatest that a profile allows beside the other sizes.
   std::vector<Shape> complete(std::span<const Shape> shapes) const;
 

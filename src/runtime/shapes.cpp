@@ -28,8 +28,15 @@ std::int64_t solve(const format::Linear& dimension, std::int64_t size) {
   return floor_div(checked_add(size, checked_mul(dimension.offset, -1)), dimension.scale);
 }
 
-std::vector<std::int64_t> symbol_values(const format::Profile& profile, std::span<const Shape> shapes) {
-  std::vector<std::int64_t> values(items(profile.symbols()).size());
+std::vector<std::int64_t> symbol_values(const format::Profile& profile, std::span<const Shape> shapes,
+                                        std::optional<std::uint64_t> seed) {
+  std::vector<std::int64_t> values;
+  for (const format::Symbol* symbol : items(profile.symbols())) {
+    const int shift = symbol->seed_shift();
+    values.push_back(shift < 0 ? symbol->min()
+                     : seed    ? static_cast<std::int64_t>(*seed >> shift) & symbol->max()
+                               : symbol->opt());
+  }
   std::vector<std::optional<std::size_t>> set_by(values.size());
   for (std::size_t input = 0; input < shapes.size(); ++input) {
     for (std::size_t axis = 0; axis < shapes[input].size(); ++axis) {
@@ -97,9 +104,11 @@ std::optional<std::vector<std::int64_t>> largest_within(const format::Profile& p
   return format::evaluate_exprs(profile, values);
 }
 
-std::vector<std::int64_t> resolve_shapes(const format::Profile& profile, std::span<const Shape> shapes) {
+std::vector<std::int64_t> resolve_shapes(const format::Profile& profile, std::span<const Shape> shapes,
+                                         const RunSettings& settings) {
   try {
-    std::vector<std::int64_t> exprs = format::evaluate_exprs(profile, symbol_values(profile, shapes));
+    std::vector<std::int64_t> exprs =
+        format::evaluate_exprs(profile, symbol_values(profile, shapes, settings.seed));
     for (std::size_t input = 0; input < shapes.size(); ++input) {
       const Shape implied = format::shape_of(*profile.inputs()->Get(input), exprs);
       if (implied == shapes[input]) continue;
@@ -107,6 +116,9 @@ std::vector<std::int64_t> resolve_shapes(const format::Profile& profile, std::sp
            "input '{}' has the shape {}, but the other dimensions make it {}; reshape it",
            input_name(profile, input), shape_text(shapes[input]), shape_text(implied));
     }
+    if (settings.are_bounds && !format::passes_size_checks(profile, exprs)) return exprs;
+    for (const format::SizeCheck* check : items(profile.size_checks()))
+      format::enforce(*check, exprs, text(check->node()));
     format::validate_sizes(profile, exprs);
     return exprs;
   } catch (const Error& error) {

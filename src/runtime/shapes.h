@@ -22,8 +22,15 @@ std::optional<std::vector<std::int64_t>> largest_within(const format::Profile& p
                                                         const ProfileInfo& info,
                                                         std::span<const Shape> bounds);
 
+struct RunSettings {
+  std::optional<std::uint64_t> seed;
+  // Shapes that only bound the memory need not pass Profile.size_checks.
+  bool are_bounds = false;
+};
+
 // The value of each of Profile.exprs under one shape for each input, each of them in range. Throws
 // InvalidArgument.
-std::vector<std::int64_t> resolve_shapes(const format::Profile& profile, std::span<const Shape> shapes);
+std::vector<std::int64_t> resolve_shapes(const format::Profile& profile, std::span<const Shape> shapes,
+                                         const RunSettings& settings = {});
 
 }  // namespace tare::runtime

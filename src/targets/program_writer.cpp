@@ -4,13 +4,15 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <ranges>
 
+#include "base/dim_table.h"
 #include "base/text.h"
 #include "ir/core/regions.h"
 #include "ir/eval/evaluate.h"
+#include "ir/routines/host_sizes.h"
 #include "ir/routines/plugin_call.h"
 #include "ir/routines/read_size.h"
-#include "ir/routines/require_equal.h"
 #include "targets/plugin_step.h"
 
 namespace tare::targets {
@@ -23,6 +25,14 @@ constexpr std::int64_t kCodeAlignment = 16;
 
 format::ProfileT& add_profile(format::EngineT& engine) {
   return *engine.profiles.emplace_back(std::make_unique<format::ProfileT>());
+}
+
+// See ir::may_be_empty(). The memory for some shapes must also serve smaller ones.
+Dim room_for(ir::Value value) {
+  const std::int64_t most = value.bytes().highest();
+  for (Dim& size : value.shape)
+    size = size.is_constant() ? size : max(never_falls(size) ? size : size.highest(), 1);
+  return min(value.bytes(), most);
 }
 
 // A gather or a slice moves only a part of its tensor.
@@ -49,11 +59,43 @@ ProgramWriter::ProgramWriter(const ir::Graph& graph, std::map<ir::ValueId, ir::V
     record.opt = symbol.opt;
     record.max = symbol.max;
     record.is_internal = symbol.is_internal;
+    record.seed_shift = static_cast<std::int8_t>(symbol.seed_shift);
   }
   expr(0);  // so that an expression left at its default means 0
   describe_tensors(graph.inputs, format::Space::Input);
   describe_tensors(graph.outputs, format::Space::Output);
+  for (const ir::SizeCheck& check : graph.size_checks)
+    profile_.size_checks.emplace_back(std::make_unique<format::SizeCheckT>(record_of(check)))->node =
+        check.node;
+  add_room_for_empty_tensors();
   step_symbols_.clear();
+}
+
+format::SizeCheckT ProgramWriter::record_of(const ir::SizeCheck& check) {
+  format::SizeCheckT record;
+  record.size = expr(check.size);
+  record.limit = expr(check.limit);
+  record.rule = static_cast<std::uint8_t>(check.rule);
+  record.reason = check.reason;
+  return record;
+}
+
+// The runtime puts an empty input or output at the start of the arena, where loads from it must be safe.
+void ProgramWriter::add_room_for_empty_tensors() {
+  std::int64_t most = 0;
+  for (const auto* values : {&graph_.inputs, &graph_.outputs}) {
+    for (const ir::ValueId id : *values) {
+      if (graph_[id].list_rank >= 0) continue;
+      // Only the axes after an empty one move a load.
+      Dim bytes = static_cast<std::int64_t>(size_of(graph_[id].type));
+      for (const Dim& size : graph_[id].shape | std::views::reverse) {
+        if (ir::may_be_empty({size}) && !ir::uses_internal_symbol(graph_, size))
+          most = std::max(most, bytes.highest());
+        bytes *= size;
+      }
+    }
+  }
+  if (most > 0) add_buffer("empty tensors", format::Space::Arena, 0, most);
 }
 
 void ProgramWriter::describe_tensors(const std::vector<ir::ValueId>& values, format::Space space) {
@@ -62,11 +104,15 @@ void ProgramWriter::describe_tensors(const std::vector<ir::ValueId>& values, for
     const ir::Value& value = graph_[id];
     ir::Value bounds = value;
     for (Dim& size : bounds.shape) size = ir::uses_internal_symbol(graph_, size) ? size.highest() : size;
-    value_buffers_[id] = add_buffer(value.name, space, tensors.size(), bounds.bytes().highest());
+    const std::int64_t most =
+        value.list_rank >= 0 ? 0 : std::min(bounds.bytes().highest(), value.bytes().highest());
+    value_buffers_[id] = add_buffer(value.name, space, tensors.size(), most);
     auto& tensor = *tensors.emplace_back(std::make_unique<format::TensorT>());
     tensor.name = value.name;
     tensor.type = static_cast<std::uint8_t>(value.type);
     tensor.shape = exprs(bounds.shape);
+    tensor.list_rank = static_cast<std::int8_t>(value.list_rank);
+    if (most < bounds.bytes().highest()) tensor.most_bytes = most;
     if (bounds.shape != value.shape) tensor.real_shape = exprs(value.shape);
   }
 }
@@ -82,12 +128,17 @@ std::uint32_t ProgramWriter::atom_expr(const Atom& atom) {
   ensure(atom.kind != Atom::Kind::Variable, "sizes use no loop variable");
   if (atom.kind == Atom::Kind::Symbol && graph_.symbols[atom.id].is_internal) step_symbols_.insert(atom.id);
   if (atom.kind == Atom::Kind::Symbol) return add_expr(ExprOp::Symbol, atom.id, 0, 0);
+  for (const AtomPtr& symbol : atom.symbols) atom_expr(*symbol);
+  if (const auto known = opaque_exprs_.find(atom.fingerprint); known != opaque_exprs_.end())
+    return known->second;
   const ExprOp op = atom.kind == Atom::Kind::FloorDiv ? ExprOp::FloorDiv
                     : atom.kind == Atom::Kind::Mod    ? ExprOp::Mod
                     : atom.kind == Atom::Kind::Min    ? ExprOp::Min
-                                                      : ExprOp::Max;
-  const std::uint32_t left = expr(atom.left);
-  return add_expr(op, 0, left, expr(atom.safe_right()));
+                    : atom.kind == Atom::Kind::Max    ? ExprOp::Max
+                                                      : ExprOp::Float;
+  const std::uint32_t left = expr(atom.left), number = add_expr(op, atom.id, left, expr(atom.safe_right()));
+  if (atom.is_opaque) opaque_exprs_[atom.fingerprint] = number;
+  return number;
 }
 
 std::uint32_t ProgramWriter::expr(const Dim& dim) {
@@ -135,7 +186,7 @@ std::uint32_t ProgramWriter::buffer(ir::ValueId value) {
   if (overwrites_.contains(value)) value_buffers_[value] = value_buffers_.at(overwrites_[value]);
   if (!value_buffers_.contains(value)) {
     value_buffers_[value] = tensor.data ? add_weights(tensor.name, [data = *tensor.data] { return data; })
-                                        : add_tensor(tensor.name, tensor.bytes());
+                                        : add_tensor(tensor.name, room_for(tensor));
   }
   const std::uint32_t number = value_buffers_[value];
   touch(number);
@@ -241,7 +292,7 @@ void ProgramWriter::add_step(std::span<const ir::Node> nodes, std::string kernel
   }
   step.work = std::move(work);
   if (const ir::Node& node = nodes.front();
-      nodes.size() == 1 && node.as<ir::Invoke>() == nullptr && ir::may_be_empty(graph_, node.axes)) {
+      nodes.size() == 1 && node.as<ir::Invoke>() == nullptr && ir::may_be_empty(node.axes)) {
     step.is_empty = expr(1 - min(product(node.axes), 1));
   }
   // A target may have asked for a product's sizes before an earlier step.
@@ -258,15 +309,20 @@ bool ProgramWriter::add_control_step(const ir::Node& node) {
   format::WorkUnion work;
   if (const auto* read = node.routine<ir::ReadSize>()) {
     format::ReadSizeT record;
-    record.symbol = read->symbol;
+    record.symbol = read->symbol.as_atom()->id;
+    record.offset = read->offset;
+    record.rule = static_cast<std::uint8_t>(read->rule);
     record.buffer = buffer(node.inputs().front());
     work.Set(record);
     add_step(node, "read size", std::move(work));
-  } else if (const auto* sizes = node.routine<ir::RequireEqual>()) {
-    format::RequireEqualT record;
-    record.first = expr(sizes->a);
-    record.second = expr(sizes->b);
+  } else if (const auto* set = node.routine<ir::SetSize>()) {
+    format::SetSizeT record;
+    record.symbol = set->symbol.as_atom()->id;
+    record.value = expr(set->value);
     work.Set(record);
+    add_step(node, "set size", std::move(work));
+  } else if (const auto* sizes = node.routine<ir::CheckSize>()) {
+    work.Set(record_of(sizes->check));
     add_step(node, "check sizes", std::move(work));
   } else if (const auto* start = node.routine<ir::RegionStart>()) {
     for (const ir::ValueId result : node.outputs()) buffer(result);

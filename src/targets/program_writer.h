@@ -76,6 +76,8 @@ class ProgramWriter {
   std::uint32_t add_expr(format::ExprOp op, std::int64_t value, std::uint32_t left, std::uint32_t right);
   std::uint32_t atom_expr(const Atom& atom);
   std::uint32_t add_buffer(std::string name, format::Space space, std::uint64_t place, std::uint64_t bytes);
+  format::SizeCheckT record_of(const ir::SizeCheck& check);
+  void add_room_for_empty_tensors();
   void describe_tensors(const std::vector<ir::ValueId>& values, format::Space space);
 
   const ir::Graph& graph_;
@@ -84,6 +86,7 @@ class ProgramWriter {
   format::ProfileT& profile_;
   std::map<std::tuple<format::ExprOp, std::int64_t, std::uint32_t, std::uint32_t>, std::uint32_t>
       known_exprs_;
+  std::map<std::uint64_t, std::uint32_t> opaque_exprs_;  // by fingerprint
   std::map<ir::ValueId, std::uint32_t> value_buffers_;
   std::multimap<std::uint64_t, std::pair<std::function<Bytes()>, std::uint32_t>> weights_by_hash_;
   std::map<std::uint32_t, std::uint64_t> step_traffic_;  // bytes of the next step's buffers that are no value

@@ -20,7 +20,7 @@ constexpr std::int64_t kEvictionRowBytes = 16 << 10;
 // A size that the data gives may be 0 at `opt`, and loads then rely on the room for its largest.
 std::uint64_t bytes_of(const Graph& graph, ValueId value) {
   const Dim bytes = graph[value].bytes();
-  return may_be_empty(graph, graph[value].shape) ? bytes.highest() : bytes.typical();
+  return may_be_empty(graph[value].shape) ? bytes.highest() : bytes.typical();
 }
 
 std::vector<ValueId> values_of(const Node& node) {

@@ -32,7 +32,6 @@ TEST(Dim, DividesPolynomialsExactlyOrNotAtAll) {
 TEST(Dim, NamesOverflowAndUnknownSizes) {
   EXPECT_THROW(Dim(INT64_MAX) + 1, Error);
   EXPECT_THROW(length().constant(), Error);
-  EXPECT_THROW(floor_div(7, length() - 1), Error);
   EXPECT_EQ(min(length(), INT64_MAX), length());
 }
 

@@ -135,7 +135,7 @@ TEST_F(Streams, DataDecidesTheRoundsButNotInACapture) {
   for (const std::int64_t rounds : {2, 0, 10, 10, 1}) {
     EXPECT_EQ(run_rounds(context, data, rounds), after_rounds(data, rounds).y);
     EXPECT_THAT([&] { run_rounds(context, data, -1); },
-                fails_with(ErrorCode::LimitExceeded, "'rounds' to -1"));
+                fails_with(ErrorCode::InvalidArgument, "a size of -1"));
   }
 
   const Gpu owner(0);

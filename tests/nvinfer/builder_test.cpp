@@ -84,7 +84,7 @@ TEST_F(Builder, ABadProfileIsRefused) {
   profile->setDimensions("x", OptProfileSelector::kMAX, Dims2(8, 4));
   EXPECT_REFUSED(profile->isValid(), "kMIN <= kOPT <= kMAX");
   EXPECT_REFUSED(profile->setDimensions("x", OptProfileSelector::kMIN, Dims2(-1, 4)), "replace each -1");
-  EXPECT_REFUSED(profile->setShapeValues("x", OptProfileSelector::kMIN, nullptr, 0), "values decide a shape");
+  EXPECT_REFUSED(profile->setShapeValues("x", OptProfileSelector::kMIN, nullptr, 0), "needs from 1 to");
   EXPECT_REFUSED(config->addOptimizationProfile(nullptr) != -1, "is null");
 }
 

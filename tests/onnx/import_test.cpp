@@ -50,7 +50,6 @@ TEST(Inputs, AnInitializerIsNoInput) {
 TEST(Inputs, AnInputThatGivesAShapeCanBeFixed) {
   const std::string file = model(input("x", {6}) + input("to", {2}, kInt64) + node("Abs", {"to"}, "sizes") +
                                  node("Reshape", {"x", "sizes"}, "y") + output("y"));
-  expect_refusal(file, ErrorCode::Unsupported, {"Reshape node 'y'", "--constant to=FILE.npy"});
   const auto as_bytes = [](const std::string& text) { return elements<std::byte>(bytes_of(text)); };
   std::vector<Tensor> constants{{"to", DataType::Int32, {2}, as_bytes(raw<std::int32_t>({-3, 2}))}};
   const ImportOptions options{.constants = constants};

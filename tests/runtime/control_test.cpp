@@ -56,8 +56,8 @@ TEST_F(ControlSteps, BadRecordsAreRefused) {
   format::RepeatT too_long, counts_an_input;
   too_long.steps = 1;
   counts_an_input.counter = 0;
-  format::RequireEqualT compares_nothing;
-  compares_nothing.second = 1000;
+  format::SizeCheckT compares_nothing;
+  compares_nothing.limit = 1000;
   EXPECT_THAT(with_step(too_long), refused("do not nest"));
   EXPECT_THAT(with_step(counts_an_input), refused("no internal symbol 0"));
   EXPECT_THAT(with_step(format::ReadSizeT{}), refused("no internal symbol 0"));

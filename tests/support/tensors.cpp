@@ -83,7 +83,7 @@ ValueId Net::unary(Op op, ValueId a) {
 
 ValueId Net::binary(Op op, ValueId a, ValueId b) {
   const DataType result = is_comparison(op) ? DataType::Bool : build.type(a);
-  return build.map(result, broadcast_shapes(build.shape(a), build.shape(b)),
+  return build.map(result, build.broadcast(build.shape(a), build.shape(b)),
                    [&](BodyBuilder& body, const Dims& at) {
                      const Ref left = body.load_broadcast(a, at);
                      return body.apply(op, left, body.load_broadcast(b, at));

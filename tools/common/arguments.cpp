@@ -191,6 +191,20 @@ std::uint64_t parse_size(const std::string& text) {
   throw UsageError(fmt::format("'{}' is no size; write it as 64MiB, 1.5G or a number of bytes", text));
 }
 
+std::map<std::string, std::int64_t> parse_bounds(const std::vector<std::string>& arguments) {
+  std::map<std::string, std::int64_t> bounds;
+  for (const std::string& argument : arguments) {
+    const auto [pattern, text] = split_at(argument, argument.rfind('='));
+    const std::optional<Shape> number = parse_shape(text);
+    if (pattern.empty() || !number || number->size() != 1)
+      throw UsageError(fmt::format(
+          "--bound: cannot read '{}'; write PATTERN=N with a number, as '/Range=2000'", argument));
+    if (!bounds.emplace(pattern, number->front()).second)
+      throw UsageError(fmt::format("--bound: '{}' is given twice; keep one", pattern));
+  }
+  return bounds;
+}
+
 NamedFile parse_input(const std::string& argument) {
   // Both names and paths may hold '=', so the file that exists decides.
   if (exists(argument)) return {"", argument};

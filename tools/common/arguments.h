@@ -34,6 +34,9 @@ InputShapes pick_shapes(const Options& options, const std::vector<TensorInfo>& i
 // Bytes, from "4096", "64M", "64MiB" or "1.5 GB". Units are powers of 1024, as in trtexec. Throws UsageError.
 std::uint64_t parse_size(const std::string& text);
 
+// From the values of --bound. Throws UsageError.
+std::map<std::string, std::int64_t> parse_bounds(const std::vector<std::string>& arguments);
+
 NamedFile parse_input(const std::string& argument);
 NamedFile parse_output(const std::string& argument, const std::vector<TensorInfo>& outputs);
 

@@ -63,6 +63,7 @@ BuildOptions build_options_of(const Options& options, const std::vector<Tensor>&
   build_options.tf32 = options.tf32;
   build_options.portable = options.portable;
   build_options.keep_fp32 = options.keep_fp32;
+  build_options.bounds = parse_bounds(options.bounds);
   if (!options.memory_limit.empty()) build_options.memory_limit = parse_size(options.memory_limit);
   std::vector<ShapeProfile> profiles = profiles_for_model(options);
   // With --dim, fixing an input at its file's shape would contradict the ranges.
@@ -110,9 +111,9 @@ Engine open_model(const Options& options, const std::vector<Tensor>& inputs, Con
                                        {"--tune", options.tune},
                                        {"--timing-cache", !options.timing_cache.empty()},
                                        {"--keep-fp32", !options.keep_fp32.empty()},
+                                       {"--bound", !options.bounds.empty()},
                                        {"--constant", !options.constants.empty()},
-                                       {"--memory-limit", !options.memory_limit.empty()},
-                                       {"--random-seed", options.random_seed.has_value()}}) {
+                                       {"--memory-limit", !options.memory_limit.empty()}}) {
     if (is_given)
       throw UsageError(fmt::format("{} is fixed when an engine is built; give the .onnx file instead", flag));
   }

@@ -71,6 +71,7 @@ BenchReport measure(const Engine& engine, const std::vector<Tensor>& inputs,
                     std::optional<std::size_t> profile, const Options& options, Console& console) {
   BenchReport report{engine.info(shapes_of(inputs)), engine.device_name()};
   Context context = engine.create_context_for(shapes_of(inputs));
+  if (options.random_seed) context.set_seed(*options.random_seed);
   tolerate_if_random(context, options, console);
   if (profile) {
     context.set_profile(profile);

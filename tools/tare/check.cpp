@@ -12,12 +12,6 @@
 namespace tare::cli {
 namespace {
 
-std::string for_shell(std::string_view word) {
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return text + "'";
-}
-
 // A CPU engine says what the inputs are.
 std::vector<Tensor> complete_inputs(std::vector<Tensor> inputs, Options options, Console& console) {
   options.target = "cpu";
@@ -41,10 +35,19 @@ std::string to_text(const CheckReport& report) {
     text +=
         fmt::format("output '{}': error {:.1e} against FP32, {} the tolerance of {:g}\n", output.name,
                     output.error, output.error <= report.tolerance ? "within" : "beyond", report.tolerance);
+    if (const auto& set = output.detections)
+      text += fmt::format("  compared as a set of {} detections, of which {} have no partner\n", set->count,
+                          set->unpaired);
   }
   if (report.matches) return text + "the engine matches\n";
   if (!report.node.empty())
     text += fmt::format("they first part at node '{}': {}\n", report.node, report.cause);
+  if (report.keep_fp32.empty() && report.matches_in_fp32) {
+    return text +
+           "no few nodes are the cause: rounding errors add up over the whole model. Build it with "
+           "--precision fp32, "
+           "without --tf32, or accept the error with --tolerance\n";
+  }
   if (report.keep_fp32.empty())
     return text + "keeping every node in FP32 does not mend it, so 16-bit storage is not the cause\n";
   text += "with this added, the engine was checked again and matches:\n ";

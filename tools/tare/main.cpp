@@ -63,6 +63,9 @@ void add_build_flags(CLI::App& app, Options& options) {
                  "The same for a dimension that the model names, as batch=8 or\n"
                  "batch=1:8:32. In either flag, '/' parts the ranges of several\n"
                  "profiles, as batch=1/2:8:32. Repeatable");
+  add_repeatable(app, "--bound", options.bounds, "PATTERN=N",
+                 "The most that a size from data may be, or a loop's rounds, in\n"
+                 "the nodes that match, or in the input of that name. Repeatable");
   add_repeatable(app, "--constant", options.constants, "[NAME=]FILE",
                  "Fixes an input to the contents of a file, in any form that\n"
                  "--input takes. Repeatable");
@@ -71,8 +74,7 @@ void add_build_flags(CLI::App& app, Options& options) {
                  "it, the batch may run in slices")
       ->option_text("SIZE");
   app.add_option("--random-seed", options.random_seed,
-                 "Lets the model have random operators, which then draw the\n"
-                 "same numbers on every run")
+                 "What the model's random operators draw from. The default is 0")
       ->option_text("N")
       ->check(CLI::NonNegativeNumber);
   add_plugin_flag(app, options);

@@ -58,7 +58,9 @@ void run_command(const Options& options, Console& console) {
   if (!is_onnx_path(options.model)) with_shapes_of(inputs, pick_shapes(options, engine.info().inputs));
 
   console.show_progress("running");
-  std::vector<Tensor> outputs = engine.create_context_for(shapes_of(inputs)).run(views_of(inputs));
+  Context context = engine.create_context_for(shapes_of(inputs));
+  if (options.random_seed) context.set_seed(*options.random_seed);
+  std::vector<Tensor> outputs = context.run(views_of(inputs));
 
   std::list<OutputFile> files = open_outputs(options, engine.info().outputs);
   for (OutputFile& output : files) {

@@ -18,13 +18,20 @@ ShapeChanges::ShapeChanges(Engine engine) : engine_(std::move(engine)), context_
   for (const ProfileInfo& profile : engine_.info().profiles) {
     InputShapes largest;
     for (const TensorInfo& input : profile.inputs) largest[input.name] = input.range.max;
-    run(largest, 0);
+    if (takes(largest)) run(largest, 0);
   }
 }
 
 void ShapeChanges::run_next() {
   const std::vector<ProfileInfo>& profiles = engine_.info().profiles;
-  const InputShapes shapes = draw_shapes(profiles[random_() % profiles.size()]);
+  const ProfileInfo& profile = profiles[random_() % profiles.size()];
+  InputShapes shapes = draw_shapes(profile);
+  // Few shapes may pass the model's own checks.
+  constexpr int kMostDraws = 200;
+  for (int draws = 1; draws < kMostDraws && !takes(shapes); ++draws) shapes = draw_shapes(profile);
+  if (!takes(shapes)) {
+    for (const TensorInfo& input : profile.inputs) shapes[input.name] = input.range.opt;
+  }
   run(shapes, random_() % kOffsets * kAlignment);
 }
 
@@ -55,6 +62,14 @@ InputShapes ShapeChanges::draw_shapes(const ProfileInfo& profile) {
   const EngineInfo whole = engine_.info(shapes);
   for (const TensorInfo& input : whole.inputs) shapes[input.name] = input.shape;
   return shapes;
+}
+
+bool ShapeChanges::takes(const InputShapes& shapes) try {
+  for (const auto& [name, shape] : shapes) context_.set_shape(name, shape);
+  context_.profile();
+  return true;
+} catch (const Error&) {
+  return false;
 }
 
 void ShapeChanges::run(const InputShapes& shapes, std::size_t offset) {

@@ -17,6 +17,7 @@ class ShapeChanges {
 
  private:
   InputShapes draw_shapes(const ProfileInfo& profile);
+  bool takes(const InputShapes& shapes);
   void run(const InputShapes& shapes, std::size_t offset);
 
   Engine engine_;

@@ -14,7 +14,8 @@ constexpr FlagGroup kGroups[] = {
     {Works, "--plugins=FILE --staticPlugins=FILE --dynamicPlugins=FILE",
      "Loads a Tare plugin, for building and again for loading. A TensorRT plugin is refused. Repeatable"},
     {Works, "--shapes=SPEC --minShapes=SPEC --optShapes=SPEC --maxShapes=SPEC",
-     "As `a:1x3x224x224,'b:0':1x8,c:scalar`. A name may hold one `*`, and a model's only input needs none. A "
+     "As `a:1x3x224x224,'b:0':1x8,c:scalar`. A name may hold one `*`, and a model's only input needs none. "
+     "For a shape tensor they give its values. A "
      "size that is left open comes from the input's file, or else is 1, with a warning"},
     {Works, "--profile=N --useProfile=N",
      "Each `--profile` takes the min, opt and max shapes that follow it. Without `--useProfile`, the run "

@@ -93,6 +93,8 @@ class Job {
     build.options.plugins = plugins_;
     std::vector<Ranges> profiles = read_profiles(line_, model.inputs);
     require_profile(profiles.size());
+    build.options.shape_tensors =
+        find_shape_tensors(model.inputs, profiles, read_run_shapes(line_, model.inputs));
     Given given = read_given(line_, model.inputs, profiles[profile_number()], console_);
     for (Ranges& ranges : profiles)
       ranges = completed(std::move(ranges), model.inputs, given.shapes, console_);

@@ -18,7 +18,9 @@ std::string with_own_flags(std::string message) {
        "--maxShapes"},
       {"--keep-fp32", "Here that flag is --layerPrecisions=NAME:fp32"},
       {"--constant", "--constant is a flag of `tare build`, whose engines --loadEngine takes"},
-      {"--random-seed", "--random-seed is a flag of `tare build`, whose engines --loadEngine takes"},
+      {"--bound",
+       "If the size is an input's value, give its range with --minShapes, --optShapes and --maxShapes. "
+       "Otherwise, --bound is a flag of `tare build`, whose engines --loadEngine takes"},
       {"--target", "Here --onnx builds for this machine; --target is a flag of `tare build`"},
   };
   const std::string original = message;

@@ -94,6 +94,30 @@ std::vector<Ranges> read_profiles(CommandLine& line, const std::vector<ModelTens
   return profiles;
 }
 
+std::set<std::string> find_shape_tensors(std::vector<ModelTensor>& inputs,
+                                         const std::vector<Ranges>& profiles, const InputShapes& run) {
+  std::set<std::string> names;
+  for (ModelTensor& input : inputs) {
+    const bool is_list = input.shape && input.shape->size() <= 1 &&
+                         (input.type == DataType::Int64 || input.type == DataType::Int32);
+    const std::int64_t length = !is_list ? -1 : input.shape->empty() ? 1 : input.shape->front();
+    const auto gives_values = [&](const Shape& given) {
+      return std::ssize(given) == length && given != *input.shape;
+    };
+    const auto has_values = [&](const Ranges& ranges) {
+      return ranges.contains(input.name) &&
+             (gives_values(ranges.at(input.name).min) || gives_values(ranges.at(input.name).max));
+    };
+    if (!std::ranges::any_of(profiles, has_values) &&
+        !(run.contains(input.name) && gives_values(run.at(input.name))))
+      continue;
+    names.insert(input.name);
+    input.shape = Shape(length, -1);
+    input.dim_names.clear();
+  }
+  return names;
+}
+
 Ranges completed(Ranges ranges, const std::vector<ModelTensor>& inputs, const InputShapes& run,
                  Console& console) {
   const std::map<std::string, SizeRange> ranged = named_sizes(ranges, inputs);

@@ -18,6 +18,11 @@ InputShapes read_run_shapes(CommandLine& line, const std::vector<ModelTensor>& i
 // name.
 std::vector<Ranges> read_profiles(CommandLine& line, const std::vector<ModelTensor>& inputs);
 
+// The inputs for which the flags give values, as TensorRT's do for a shape tensor: integer lists of a fixed
+// length, which are given another shape than that. Each is changed to have an open size for each value.
+std::set<std::string> find_shape_tensors(std::vector<ModelTensor>& inputs,
+                                         const std::vector<Ranges>& profiles, const InputShapes& run);
+
 // Gives a range to every open size. An input that has none takes its shape in `run`, if it is there.
 Ranges completed(Ranges ranges, const std::vector<ModelTensor>& inputs, const InputShapes& run,
                  Console& console);

@@ -56,7 +56,8 @@ class CpuExecutor final : public Executor {
   CpuExecutor(const format::Profile& profile, const Products& products, const PluginSteps& plugins,
               int threads)
       : profile_(profile), products_(products), plugins_(plugins), threads_(threads), walker_(profile) {
-    prepare(format::evaluate_exprs(profile, &format::Symbol::opt));
+    const std::vector<std::int64_t> usual = format::evaluate_exprs(profile, &format::Symbol::opt);
+    if (format::passes_size_checks(profile, usual)) prepare(usual);
   }
 
   void enqueue(const Frame& frame, Stream /*stream*/) override {
@@ -134,7 +135,8 @@ class CpuExecutor final : public Executor {
     std::vector<Prepared> tasks(items(profile_.steps()).size());
     if (!format::has_control_steps(profile_)) {
       for_each_step(profile_, threads_, [&](std::uint32_t step) {
-        if (!calls_plugin(profile_, step)) tasks[step].task = make_task(step, exprs);
+        if (!calls_plugin(profile_, step) && !format::is_left_out(*profile_.steps()->Get(step), exprs))
+          tasks[step].task = make_task(step, exprs);
       });
     }
     exprs_.assign(exprs.begin(), exprs.end());

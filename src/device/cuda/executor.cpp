@@ -91,7 +91,7 @@ class CudaExecutor final : public StreamExecutor {
   void launch_steps(std::uint32_t count, const Frame& frame, CUstream stream) {
     bool follows_step = false;
     for (std::uint32_t step = 0; step < count; ++step) {
-      if (!has_work(launch_of(step), frame.exprs)) continue;
+      if (!has_work(*steps_[step], frame.exprs)) continue;
       with_call(step, frame, [&] { call_.launch(stream, follows_step); });
       follows_step = true;
     }
@@ -132,7 +132,7 @@ class CudaExecutor final : public StreamExecutor {
     graph_.emplace(gpu_);
     for (std::uint32_t step = 0; step < steps_.size(); ++step) {
       nodes_[step] = nullptr;
-      if (!has_work(launch_of(step), frame.exprs)) continue;
+      if (!has_work(*steps_[step], frame.exprs)) continue;
       with_call(step, frame, [&] { nodes_[step] = graph_->append(call_); });
     }
     graph_->instantiate();
@@ -140,7 +140,7 @@ class CudaExecutor final : public StreamExecutor {
 
   bool has_same_steps(const Frame& frame) const {
     for (std::uint32_t step = 0; step < steps_.size(); ++step) {
-      if (has_work(launch_of(step), frame.exprs) != (nodes_[step] != nullptr)) return false;
+      if (has_work(*steps_[step], frame.exprs) != (nodes_[step] != nullptr)) return false;
     }
     return true;
   }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "device/cuda/tensor_map.h"
+#include "format/exprs.h"
 #include "format/fields.h"
 
 namespace tare::device::cuda {
@@ -11,9 +12,10 @@ namespace tare::device::cuda {
 using format::ArgumentKind;
 using format::items;
 
-bool has_work(const format::Launch& launch, std::span<const std::int64_t> exprs) {
-  return std::all_of(launch.grid()->begin(), launch.grid()->end(),
-                     [&](auto size) { return exprs[size] > 0; });
+bool has_work(const format::Step& step, std::span<const std::int64_t> exprs) {
+  const auto& grid = *step.work_as_Launch()->grid();
+  return !format::is_left_out(step, exprs) &&
+         std::all_of(grid.begin(), grid.end(), [&](auto size) { return exprs[size] > 0; });
 }
 
 KernelCall::KernelCall(const Gpu& gpu, const format::Profile& profile)

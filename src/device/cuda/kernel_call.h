@@ -8,7 +8,7 @@
 namespace tare::device::cuda {
 
 // Whether a launch's grid is not empty.
-bool has_work(const format::Launch& launch, std::span<const std::int64_t> exprs);
+bool has_work(const format::Step& step, std::span<const std::int64_t> exprs);
 
 // A launch record with its sizes and addresses filled in. The driver copies the arguments, so one of these
 // serves every step in turn. A context must be current.

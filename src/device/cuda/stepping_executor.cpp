@@ -43,6 +43,9 @@ class SteppingExecutor final : public StreamExecutor {
         plugins_(plugins),
         step_count_(items(profile.steps()).size()),
         first_wait_(find_first_wait(profile)),
+        head_sets_sizes_(
+            std::any_of(items(profile.steps()).begin(), items(profile.steps()).begin() + first_wait_,
+                        [](const format::Step* step) { return step->work_as_SetSize() != nullptr; })),
         walker_(profile),
         call_(gpu, profile) {}
 
@@ -94,7 +97,7 @@ class SteppingExecutor final : public StreamExecutor {
   bool set_call(std::uint32_t step, const Frame& frame) {
     const format::Launch& launch = *step_at(step).work_as_Launch();
     format::validate_launch_sizes(launch, profile_, walker_.exprs());
-    if (!has_work(launch, walker_.exprs())) return false;
+    if (!has_work(step_at(step), walker_.exprs())) return false;
     call_.set(functions_[launch.kernel()], launch, {walker_.exprs(), frame.buffers});
     return true;
   }
@@ -156,10 +159,10 @@ class SteppingExecutor final : public StreamExecutor {
       buffers_.assign(frame.buffers.begin(), frame.buffers.end());
     }
     if (!is_replay_current_ && head_kernels_ > 1 && head_kernels_ <= most_graph_nodes_) build_replay(frame);
-    // A counter means nothing outside its loop, so the rest needs no walk through the head.
     walker_.start(frame.exprs);
     if (is_replay_current_) {
       replay_->launch(stream);
+      if (head_sets_sizes_) walker_.walk(0, first_wait_, {.run = [](std::uint32_t) {}});
     } else {
       head_kernels_ = launch_steps(0, first_wait_, frame, stream);
     }
@@ -192,6 +195,7 @@ class SteppingExecutor final : public StreamExecutor {
   std::span<const CUfunction> functions_;
   const PluginSteps& plugins_;
   const std::uint32_t step_count_, first_wait_;  // the head is the steps before first_wait_
+  const bool head_sets_sizes_;                   // that outlast it, as no counter does
   format::StepWalker walker_;
   KernelCall call_;
   std::int64_t size_read_ = 0;  // a member, since a copy into it may outlast a failure

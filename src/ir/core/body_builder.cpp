@@ -45,6 +45,7 @@ Ref BodyBuilder::load(ValueId source, std::span<const Dim> position) {
 
 Ref BodyBuilder::load_flat(ValueId source, const Dim& offset) {
   const Value& value = graph_[source];
+  if (value.data && value.data->empty()) return number(value.type, 0);  // no run gets here
   if (value.data && offset.is_constant()) {
     const std::size_t size = size_of(value.type);
     return constant(value.type,
@@ -59,6 +60,12 @@ Ref BodyBuilder::load_broadcast(ValueId source, std::span<const Dim> position) {
   Dims own(position.end() - shape.size(), position.end());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) own[axis] = 0;
+    // An open size that is 1 in this run stretches too.
+    if (shape[axis].is_constant() || shape[axis].lowest() > 1) continue;
+    const Atom* variable = own[axis].as_atom();
+    const bool is_own =
+        variable != nullptr && variable->kind == Atom::Kind::Variable && variable->left == shape[axis];
+    if (!is_own && !always_less(own[axis], shape[axis])) own[axis] *= is_less(1, shape[axis]);
   }
   return load(source, own);
 }

@@ -98,9 +98,9 @@ bool uses_internal_symbol(const Graph& graph, const Dim& size) {
   });
 }
 
-bool may_be_empty(const Graph& graph, const Dims& shape) {
-  return std::ranges::any_of(
-      shape, [&](const Dim& size) { return uses_internal_symbol(graph, size) && !always_less(0, size); });
+bool may_be_empty(const Dims& shape) {
+  return std::ranges::any_of(shape,
+                             [](const Dim& size) { return !size.is_constant() && !always_less(0, size); });
 }
 
 std::int64_t count_flops(const Node& node) {

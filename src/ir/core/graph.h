@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/size_rule.h"
 #include "ir/core/body.h"
 
 namespace tare::ir {
@@ -21,6 +22,8 @@ struct Value {
   // Is never stored in 16 bits, and a product whose operands all are runs in FP32. A pass that makes one
   // value stand in for another hands this on.
   bool is_pinned = false;
+  // For an input that no node reads, and whose shape stands for a list of sizes: the rank of that list.
+  int list_rank = -1;
 
   Dim count() const { return product(shape); }
   Dim bytes() const { return count() * static_cast<std::int64_t>(size_of(type)); }
@@ -153,8 +156,17 @@ struct Node {
 struct Symbol {
   std::string name;
   std::int64_t min = 1, opt = 1, max = 1;
-  // No input gives it: a routine sets it during the run. It may be 0, and so may the extents that use it.
-  bool is_internal = false;
+  bool is_internal = false;  // no input gives it: a routine sets it during the run
+  int seed_shift = -1;       // for a part of the context's random seed, its first bit
+
+  bool is_from_inputs() const { return !is_internal && seed_shift < 0; }
+};
+
+// What a node needs of a size, and the builder could not prove.
+struct SizeCheck {
+  SizeRule rule{};
+  Dim size, limit;
+  std::string node, reason;  // as for enforce()
 };
 
 struct Graph {
@@ -165,6 +177,8 @@ struct Graph {
   // Their values carry the model's names, types and shapes. Each output is a distinct value that a node
   // writes, unless it is empty.
   std::vector<ValueId> inputs, outputs;
+  // Those that the input shapes settle, and that hold for every node. The others are CheckSize nodes.
+  std::vector<SizeCheck> size_checks;
 
   // Invalidates references into `values`.
   ValueId add_value(Value value);
@@ -176,9 +190,9 @@ struct Graph {
 
 // Whether the size is known only during a run.
 bool uses_internal_symbol(const Graph& graph, const Dim& size);
-// Whether the data can make one of the sizes 0. Such a value has room for its largest shape all the same, so
-// a load that takes 0 along those axes is safe, and gives any number.
-bool may_be_empty(const Graph& graph, const Dims& shape);
+// Whether one of the sizes can be 0. Such a value has room as if that were 1, so a load that takes 0 along
+// those axes is safe, and gives any number.
+bool may_be_empty(const Dims& shape);
 
 // Multiply-adds count as two. At the `opt` shapes.
 std::int64_t count_flops(const Node& node);

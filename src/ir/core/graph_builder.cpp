@@ -4,13 +4,9 @@
 #include <numeric>
 
 #include "ir/core/indexing.h"
-#include "ir/routines/require_equal.h"
 
 namespace tare::ir {
 namespace {
-
-// Far above real models, and low enough that no offset or byte count overflows.
-constexpr std::int64_t kMostElements = std::int64_t{1} << 40;
 
 bool is_empty(const Dims& shape) { return std::find(shape.begin(), shape.end(), Dim(0)) != shape.end(); }
 
@@ -21,27 +17,6 @@ Scalar stored_identity(Op reduction, DataType type) {
   const bool is_signed = narrow({.integer = -1}, type).integer < 0;
   const std::int64_t highest = (std::int64_t{1} << (8 * size_of(type) - (is_signed ? 1 : 0))) - 1;
   return {.integer = reduction == Op::ReduceMin ? highest : is_signed ? -highest - 1 : 0};
-}
-
-void check_shape(const Graph& graph, const Dims& shape) {
-  for (const Dim& size : shape) {
-    if (size.highest() < 0)
-      fail(ErrorCode::InvalidModel, "the shape {} has a negative size", shape_text(shape));
-    if (uses_internal_symbol(graph, size)) {
-      if (always_at_most(0, size)) continue;
-      fail(ErrorCode::Unsupported, "the shape {} depends on data and may be negative, which is not supported",
-           shape_text(shape));
-    }
-    if (size != 0 && !always_less(0, size)) {
-      fail(ErrorCode::Unsupported,
-           "the shape {} may be empty within the --shape range; raise the range's minimum",
-           shape_text(shape));
-    }
-  }
-  if (product(shape).highest() > kMostElements) {
-    fail(ErrorCode::LimitExceeded, "a tensor of shape {} has more than the limit of 2^40 elements",
-         shape_text(shape));
-  }
 }
 
 void require_one_type(std::string_view primitive, DataType a, DataType b) {
@@ -68,51 +43,14 @@ View broadcast_batch(const View& matrices, const Dims& batch) {
 
 }  // namespace
 
-Dims broadcast_shapes(const Dims& a, const Dims& b) {
-  Dims shape = a.size() >= b.size() ? a : b;
-  const Dims& shorter = a.size() >= b.size() ? b : a;
-  for (std::size_t i = 1; i <= shorter.size(); ++i) {
-    Dim& size = shape[shape.size() - i];
-    const Dim& other = shorter[shorter.size() - i];
-    if (size == 1) size = other;
-    if (other == 1 || other == size) continue;
-    if (size.is_constant() && other.is_constant()) {
-      fail(ErrorCode::InvalidModel, "the shapes {} and {} do not broadcast", shape_text(a), shape_text(b));
-    }
-    fail(
-        ErrorCode::Unsupported,
-        "the shapes {} and {} do not broadcast over the whole --shape range; give these dimensions one value",
-        shape_text(a), shape_text(b));
-  }
-  return shape;
-}
-
-bool GraphBuilder::same_size(const Dim& a, const Dim& b) {
-  if (a == b) return true;
-  if (!uses_internal_symbol(graph_, a - b) || always_less(a, b) || always_less(b, a)) return false;
-  invoke(std::make_shared<RequireEqual>(a, b), {}, {}, {});
-  return true;
-}
-
-bool GraphBuilder::same_shape(const Dims& a, const Dims& b) {
-  return std::ranges::equal(a, b, [&](const Dim& x, const Dim& y) { return same_size(x, y); });
-}
-
-Dims GraphBuilder::broadcast(const Dims& a, const Dims& b) {
-  Dims first = a, second = b;
-  for (auto x = first.rbegin(), y = second.rbegin(); x != first.rend() && y != second.rend(); ++x, ++y) {
-    if (*x != 1 && *y != 1 && same_size(*x, *y)) *x = *y = uses_internal_symbol(graph_, *y) ? *x : *y;
-  }
-  return broadcast_shapes(first, second);
-}
-
 Dim GraphBuilder::add_symbol(const Symbol& symbol) {
   graph_.symbols.push_back(symbol);
-  return Dim::symbol(static_cast<int>(graph_.symbols.size()) - 1, symbol.min, symbol.opt, symbol.max);
+  return Dim::symbol(static_cast<int>(graph_.symbols.size()) - 1, symbol.min, symbol.opt, symbol.max,
+                     symbol.name);
 }
 
 ValueId GraphBuilder::input(std::string name, DataType type, Dims shape) {
-  check_shape(graph_, shape);
+  admit_shape(shape);
   return graph_.inputs.emplace_back(graph_.add_value({std::move(name), type, std::move(shape)}));
 }
 
@@ -136,9 +74,9 @@ ValueId GraphBuilder::add_empty(DataType type, const Dims& shape) {
 
 ValueId GraphBuilder::add_node(Primitive primitive, const Dims& axes, DataType type, const Dims& shape,
                                const ElementFunction& element) {
-  check_shape(graph_, shape);
+  admit_shape(shape);
   if (is_empty(shape)) return add_empty(type, shape);
-  check_shape(graph_, axes);
+  admit_shape(axes);
   BodyBuilder body(graph_);
   const Ref value = element(body, axis_variables(axes));
   ensure(body.type_of(value) == compute_type(type), "an element has its tensor's compute type");
@@ -156,7 +94,7 @@ std::vector<ValueId> GraphBuilder::invoke(std::shared_ptr<const Routine> routine
   std::vector<ValueId> values;
   values.reserve(results.size());
   for (const ResultType& result : results) {
-    check_shape(graph_, result.shape);
+    admit_shape(result.shape);
     values.push_back(graph_.add_value({origin_, result.type, result.shape}));
   }
   Node& node =
@@ -177,7 +115,7 @@ ValueId GraphBuilder::reduce(Op reduction, DataType type, const Dims& shape, con
   if (is_empty(window))
     return map(type, shape, [&](BodyBuilder& body, const Dims&) { return identity_in(body); });
   // A kernel's rows are never empty: one that the data empties holds the identity.
-  if (may_be_empty(graph_, window)) {
+  if (may_be_empty(window)) {
     Dims padded;
     for (const Dim& size : window) padded.push_back(max(size, 1));
     return reduce(reduction, type, shape, padded, [&](BodyBuilder& body, const Dims& at) {
@@ -223,6 +161,12 @@ ValueId GraphBuilder::reshape(ValueId value, const Dims& shape) {
   }
   return map(type(value), shape,
              [&](BodyBuilder& body, const Dims& at) { return body.load_flat(value, flatten(at, shape)); });
+}
+
+ValueId GraphBuilder::expand(ValueId value, const Dims& shape) {
+  if (shape == graph_[value].shape) return value;
+  return map(type(value), shape,
+             [&](BodyBuilder& body, const Dims& at) { return body.load_broadcast(value, at); });
 }
 
 ValueId GraphBuilder::transpose(ValueId value, const std::vector<int>& order) {
@@ -273,15 +217,15 @@ ValueId GraphBuilder::matmul(ValueId a, ValueId b) {
     const Dims whole = joined(batch, matrix);
     std::transform(sizes.rbegin(), sizes.rend(), whole.rbegin(), sizes.rbegin(),
                    [](const Dim& own, const Dim& common) { return own == 1 ? own : common; });
-    return sizes == shape(operand) ? operand : reshape(operand, sizes);
+    return expand(operand, sizes);
   };
-  const Dim depth = uses_internal_symbol(graph_, left.back()) ? right[right.size() - 2] : left.back();
+  const Dim depth = better_of(left.back(), right[right.size() - 2]);
   const ValueId same_a = resized(a, {axes[batch.size()], depth}), same_b = resized(b, {depth, right.back()});
   if (same_a != a || same_b != b) return matmul(same_a, same_b);
   if (left.back() == 0) {
     return map(result, axes, [&](BodyBuilder& body, const Dims&) { return body.number(result, 0); });
   }
-  if (may_be_empty(graph_, {left.back()})) {
+  if (may_be_empty({left.back()})) {
     const auto padded = [&](ValueId operand, std::size_t from_end) {
       Dims sizes = shape(operand);
       sizes[sizes.size() - from_end] = max(left.back(), 1);
@@ -301,11 +245,15 @@ ValueId GraphBuilder::matmul(ValueId a, ValueId b) {
 ValueId GraphBuilder::conv(ValueId input, ValueId weights, const ConvGeometry& geometry) {
   const Dims image = shape(input), filter = shape(weights);
   const std::size_t rank = image.size();
-  if (rank < 3 || filter.size() != rank || geometry.groups < 1 || image[1] != filter[1] * geometry.groups ||
-      !exact_div(filter[0], geometry.groups) || is_empty(filter)) {
+  if (rank < 3 || filter.size() != rank || geometry.groups < 1 ||
+      !same_size(image[1], filter[1] * geometry.groups) || !exact_div(filter[0], geometry.groups) ||
+      is_empty(filter)) {
     fail(ErrorCode::InvalidModel, "weights of shape {} in {} group(s) do not fit an input of shape {}",
          shape_text(filter), geometry.groups, shape_text(image));
   }
+  if (Dims fitted = image;
+      std::exchange(fitted[1], filter[1] * geometry.groups) != filter[1] * geometry.groups)
+    return conv(expand(input, fitted), weights, geometry);
   const DataType result = type(input);
   require_one_type("convolution", result, type(weights));
   for (const std::size_t count : {geometry.strides.size(), geometry.dilations.size(),
@@ -320,11 +268,11 @@ ValueId GraphBuilder::conv(ValueId input, ValueId weights, const ConvGeometry& g
     }
     const Dim reach = (filter[i + 2] - 1) * geometry.dilations[i] + 1;
     const Dim padded = image[i + 2] + geometry.pads_before[i] + geometry.pads_after[i];
-    if (always_less(padded, reach) || image[i + 2] == 0) {
+    if (!require(SizeRule::AtLeast, padded, reach) || !require(SizeRule::AtLeast, image[i + 2], 1)) {
       fail(ErrorCode::InvalidModel, "the window of weights {} is larger than the padded input {}",
            shape_text(filter), shape_text(image));
     }
-    axes.push_back(floor_div(padded - reach, geometry.strides[i]) + 1);
+    axes.push_back(max(floor_div(padded - reach, geometry.strides[i]) + 1, 1));
   }
   axes.push_back(filter[0]);
 

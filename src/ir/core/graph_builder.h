@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/core/body_builder.h"
+#include "ir/core/size_facts.h"
 
 namespace tare::ir {
 
@@ -28,7 +29,7 @@ struct ResultType {
 // called. The graph must outlive the builder.
 class GraphBuilder {
  public:
-  explicit GraphBuilder(Graph& graph) : graph_(graph) {}
+  explicit GraphBuilder(Graph& graph) : graph_(graph), facts_(graph) {}
 
   Graph& graph() { return graph_; }
   // By value, since adding a value moves the others.
@@ -46,8 +47,14 @@ class GraphBuilder {
   // Makes a copy of `value` an output. Fusion removes the copy.
   void output(std::string name, ValueId value);
 
-  // Whether the sizes are equal. If that depends on data, it is taken to be so, and the run checks it.
-  bool same_size(const Dim& a, const Dim& b);
+  SizeFacts& facts() { return facts_; }
+  // Whether the size can obey the rule. Unless that is proved, it is taken to be so, and the run checks it.
+  bool require(SizeRule rule, const Dim& size, const Dim& limit, std::string reason = {});
+  // The size, in a form that is seen to be `least` or more. Throws InvalidModel if it never is.
+  Dim at_least(const Dim& size, std::int64_t least);
+  bool same_size(const Dim& a, const Dim& b) { return require(SizeRule::Equal, a, b); }
+  // Of two sizes that must be equal, the one that is better to go on with.
+  Dim better_of(const Dim& a, const Dim& b) const;
   bool same_shape(const Dims& a, const Dims& b);
   // The shape that two shapes broadcast to. Throws InvalidModel if there is none.
   Dims broadcast(const Dims& a, const Dims& b);
@@ -64,6 +71,8 @@ class GraphBuilder {
   void check(const Dims& axes, const ElementFunction& element);
 
   ValueId reshape(ValueId value, const Dims& shape);
+  // For a shape that the value's own is known to broadcast to. Returns the value itself if that is its own.
+  ValueId expand(ValueId value, const Dims& shape);
   // Axis k of the result is axis order[k] of `value`.
   ValueId transpose(ValueId value, const std::vector<int>& order);
   // Over a run of adjacent axes [first_axis, end_axis).
@@ -79,15 +88,15 @@ class GraphBuilder {
                               std::vector<ValueId> operands, const std::vector<ResultType>& results);
 
  private:
+  void admit_shape(const Dims& shape);
+  std::optional<Dim> broadcast_size(const Dim& a, const Dim& b);
   ValueId add_empty(DataType type, const Dims& shape);
   ValueId add_node(Primitive primitive, const Dims& axes, DataType type, const Dims& shape,
                    const ElementFunction& element);
 
   Graph& graph_;
+  SizeFacts facts_;
   std::string origin_;
 };
-
-// As GraphBuilder::broadcast(), for sizes that do not depend on data.
-Dims broadcast_shapes(const Dims& a, const Dims& b);
 
 }  // namespace tare::ir

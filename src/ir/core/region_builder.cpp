@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
+#include "base/dim_table.h"
 #include "ir/eval/evaluate.h"
-#include "ir/routines/read_size.h"
-#include "ir/routines/require_equal.h"
+#include "ir/routines/host_sizes.h"
 
 namespace tare::ir {
 namespace {
@@ -65,14 +65,10 @@ void make_empty_values_constant(GraphBuilder& builder, std::vector<ValueId>& val
   }
 }
 
-ValueId number(GraphBuilder& builder, const Dim& value) {
-  return builder.map(DataType::Int64, {}, [&](BodyBuilder& body, const Dims&) { return body.index(value); });
-}
-
 Dim either_size(const Dim& condition, const Dim& if_true, const Dim& if_false) {
   if (if_true == if_false) return if_true;
   const Dim least = std::min(if_true.lowest(), if_false.lowest());
-  return max(max(max(condition * if_true, least), max(1 - condition, 0) * if_false), 0);
+  return simplest(max(max(max(condition * if_true, least), max(1 - condition, 0) * if_false), 0));
 }
 
 }  // namespace
@@ -81,103 +77,156 @@ void discard_nodes(Graph& graph, std::size_t first) {
   std::fill(graph.nodes.begin() + first, graph.nodes.end(), Node{});
 }
 
-LoopBuilder::LoopBuilder(GraphBuilder& builder, Dim count, const std::vector<ValueId>& first_states,
-                         std::optional<ValueId> condition)
-    : builder_(builder), bound_(std::move(count)), first_states_(first_states) {
+LoopBuilder::LoopBuilder(GraphBuilder& builder, Dim count, std::vector<ValueId> first_states,
+                         std::vector<Growth> growths)
+    : builder_(builder),
+      bound_(std::move(count)),
+      rounds_(bound_),
+      first_states_(std::move(first_states)),
+      growths_(std::move(growths)),
+      counter_(static_cast<int>(builder.graph().symbols.size())),
+      first_node_(builder.graph().nodes.size()) {
   Graph& graph = builder.graph();
-  if (condition) {
-    goes_on_ = read_size(builder, *condition, 1);
-    first_states_.push_back(number(builder, 0));  // the rounds so far
-  }
-  counter_ = static_cast<int>(graph.symbols.size());
   const std::int64_t last_round = std::clamp<std::int64_t>(bound_.highest(), 1, kMostRounds) - 1;
   round_ = builder.add_symbol({"the number of rounds", 0, 0, last_round, true});
-  for (const ValueId first : first_states) {
-    const Value value = graph[first];
-    states_.push_back(value.count() == 0 ? first : graph.add_value({value.name, value.type, value.shape}));
+  std::vector<Dims> shapes;
+  shapes.reserve(first_states_.size());
+  for (const ValueId first : first_states_) shapes.push_back(graph[first].shape);
+  for (const Growth& growth : growths_) {
+    Dim& size = shapes[growth.state][growth.axis];
+    size = add_carried(growth.low, growth.high, size);
   }
-  first_node_ = graph.nodes.size();
-}
-
-bool LoopBuilder::has_steady_shape(ValueId value) const {
-  return std::ranges::none_of(builder_.shape(value),
-                              [&](const Dim& size) { return uses_symbol_from(size, counter_); });
-}
-
-std::vector<ValueId> LoopBuilder::finish(const std::vector<ValueId>& next_states,
-                                         const std::vector<ValueId>& stacked,
-                                         std::optional<ValueId> condition) {
-  ensure(condition.has_value() == (goes_on_ != 1), "a loop has a condition in every round or in none");
-  if (!condition) return add_loop(next_states, stacked);
-
-  read_size_again(builder_, *condition, goes_on_);
-  const std::size_t count = states_.size();
-  states_.push_back(builder_.graph().add_value({"rounds", DataType::Int64, {}}));
-  std::vector<ValueId> with_rounds = next_states;
-  with_rounds.push_back(number(builder_, round_ + 1));
-  std::vector<ValueId> results = add_loop(with_rounds, stacked);
-  const Dim rounds = stacked.empty() ? 0 : read_size(builder_, results[count], bound_);
-  results.erase(results.begin() + count);
-  for (ValueId& stack : std::span(results).subspan(count)) {
-    Dims shape = builder_.shape(stack);
-    shape[0] = rounds;
-    stack = builder_.map(builder_.type(stack), shape,
-                         [&](BodyBuilder& body, const Dims& at) { return body.load(stack, at); });
+  for (const ValueId first : first_states_) {
+    const Value state{graph[first].name, graph[first].type, shapes[states_.size()]};
+    states_.push_back(state.count() == 0 && state.shape == graph[first].shape ? first
+                                                                              : graph.add_value(state));
   }
-  return results;
+  region_.emplace(builder.facts(), 1, round_);
 }
 
-std::vector<ValueId> LoopBuilder::add_loop(const std::vector<ValueId>& next_states,
-                                           const std::vector<ValueId>& stacked) {
+bool LoopBuilder::is_steady(const Dim& size) const { return !uses_symbol_from(size, counter_); }
+
+Dim LoopBuilder::add_carried(std::int64_t low, std::int64_t high, const Dim& first) {
+  const Dim symbol = builder_.add_symbol({builder_.origin(), low, high - (high - low) / 2, high, true});
+  return carried_.emplace_back(Carried{symbol, first}).symbol;
+}
+
+// Sizes that are computed in each round must come out as in the first.
+void LoopBuilder::settle_sizes(Dims& shape, std::size_t first_axis) {
+  for (Dim& size : std::span(shape).subspan(first_axis)) {
+    if (is_steady(size)) continue;
+    const Dim kept = add_carried(0, size.highest(), 0), is_later = min(round_, 1);
+    builder_.same_size(size * is_later, kept * is_later);
+    carried_.back().next = std::exchange(size, kept);
+  }
+}
+
+// Each size is computed from the others as the round found them.
+void LoopBuilder::add_updates(Loop& loop) {
+  for (Carried& size : carried_) {
+    const auto is_in_next = [&](const Carried& other) {
+      return &other != &size && size.next.any_atom([&](const Atom& atom) {
+        return atom.is_leaf() && atom.id == other.symbol.as_atom()->id;
+      });
+    };
+    if (std::ranges::none_of(carried_, is_in_next)) continue;
+    const Dim held = builder_.add_symbol({builder_.origin(), 0, 0, size.symbol.highest(), true});
+    loop.updates.push_back(std::make_shared<SetSize>(held, std::exchange(size.next, held)));
+  }
+  for (const Carried& size : carried_)
+    loop.updates.push_back(std::make_shared<SetSize>(size.symbol, size.next));
+}
+
+// Returns the loop's operands. What is the same in every round stays outside, unless it may fail a run that
+// has no round.
+std::vector<ValueId> LoopBuilder::move_body_into(Loop& loop, const std::vector<ValueId>& outputs) {
   Graph& graph = builder_.graph();
   Outline outline(graph);
   std::set<ValueId> varying;
-  std::vector<ResultType> types;
   for (const ValueId state : states_) {
     outline.add_input(state);
     if (!graph[state].data) varying.insert(state);
-    types.push_back({graph[state].type, graph[state].shape});
   }
-  // What is the same in every round stays outside, unless it may fail a run that has no round.
-  const bool may_have_no_round = goes_on_ != 1 || bound_.lowest() < 1;
+  const auto are_steady = [&](const Dims& sizes) {
+    return std::ranges::all_of(sizes, [&](const Dim& size) { return is_steady(size); });
+  };
+  const auto varies = [&](ValueId id) { return varying.contains(id) || !are_steady(graph[id].shape); };
+  const bool may_have_no_round = bound_.lowest() < 1;
+  bool takes_the_rest = false;  // since it may rely on a check that is inside
   for (Node& node : std::span(graph.nodes).subspan(first_node_)) {
-    const auto varies = [&](ValueId id) { return varying.contains(id) || !has_steady_shape(id); };
-    const std::vector<ValueId> outputs = node.outputs();
-    const auto uses_rounds = [&](const Dim& size) { return uses_symbol_from(size, counter_); };
-    const auto* required = node.routine<RequireEqual>();
-    if (required != nullptr && !uses_rounds(required->a) && !uses_rounds(required->b)) continue;
-    if (!sets_symbols(node) && !(may_have_no_round && has_checks(node.body)) &&
-        std::ranges::none_of(node.inputs(), varies) && std::ranges::none_of(outputs, varies) &&
-        std::ranges::none_of(dims_in(node), uses_rounds))
+    if (is_blank(node)) continue;
+    const std::vector<ValueId> results = node.outputs();
+    if (const auto* sizes = node.routine<CheckSize>()) {
+      const bool is_fixed = are_steady({sizes->check.size, sizes->check.limit});
+      if (is_fixed && !may_have_no_round) continue;
+      takes_the_rest = takes_the_rest || is_fixed;
+    }
+    if (!takes_the_rest && !sets_symbols(node) && !(may_have_no_round && has_checks(node.body)) &&
+        std::ranges::none_of(node.inputs(), varies) && std::ranges::none_of(results, varies) &&
+        are_steady(dims_in(node)))
       continue;
-    varying.insert(outputs.begin(), outputs.end());
+    varying.insert(results.begin(), results.end());
     outline.take(node);
   }
+  loop.body = outline.finish(outputs);
+  std::vector<ValueId> operands = outline.operands();
+  std::ranges::copy(first_states_, operands.begin());
+  return operands;
+}
 
-  const auto loop = std::make_shared<Loop>();
-  std::vector<ValueId> outputs = next_states;
-  for (const ValueId part : stacked) {
-    loop->stacked.push_back(std::ranges::find(outputs, part) - outputs.begin());
-    if (loop->stacked.back() == outputs.size()) outputs.push_back(part);
-    types.push_back({graph[part].type, graph[part].shape});
-    types.back().shape.insert(types.back().shape.begin(), bound_);
+std::vector<ValueId> LoopBuilder::finish(RoundResults results) {
+  const std::int64_t most_rounds = std::min(bound_.highest(), kMostRounds);
+  for (std::size_t k = 0; k < growths_.size(); ++k)
+    carried_[k].next = builder_.shape(results.states[growths_[k].state])[growths_[k].axis];
+  if (results.goes_on != 1) {
+    goes_on_ = add_carried(0, 1, 1);
+    carried_.back().next = results.goes_on;
+    rounds_ = add_carried(0, most_rounds, 0);
+    carried_.back().next = round_ + 1;
   }
-  loop->body = outline.finish(outputs);
+  const auto loop = std::make_shared<Loop>();
+  std::vector<ResultType> types;
+  types.reserve(states_.size());
+  for (const ValueId state : states_) types.push_back({builder_.type(state), builder_.shape(state)});
+  std::vector<ValueId> outputs = std::move(results.states);
+  const auto add_stack = [&](ValueId part, Dims shape, const Dim& start) {
+    loop->stacks.push_back(
+        {static_cast<std::size_t>(std::ranges::find(outputs, part) - outputs.begin()), start});
+    if (loop->stacks.back().output == outputs.size()) outputs.push_back(part);
+    settle_sizes(shape, 1);
+    types.push_back({builder_.type(part), std::move(shape)});
+  };
+  for (const ValueId part : results.stacked) {
+    Dims shape = builder_.shape(part);
+    const Dim start = round_ * product(shape);
+    shape.insert(shape.begin(), rounds_);
+    add_stack(part, shape, start);
+  }
+  for (const ValueId part : results.joined) {
+    Dims shape = builder_.shape(part);
+    const Dim filled = add_carried(0, checked_mul(most_rounds, shape[0].highest()), 0);
+    carried_.back().next = filled + std::exchange(shape[0], filled);
+    add_stack(part, shape, product(shape));
+  }
+  add_updates(*loop);
+  const std::vector<ValueId> operands = move_body_into(*loop, outputs);
+  region_.reset();
   loop->count = goes_on_ * bound_;
   loop->counter = counter_;
   loop->states = states_.size();
-  std::vector<ValueId> operands = outline.operands();
-  std::ranges::copy(first_states_, operands.begin());
-  std::vector<ValueId> results = builder_.invoke(loop, {}, operands, types);
-  make_empty_values_constant(builder_, results);
-  return results;
+  for (const Carried& size : carried_)
+    builder_.invoke(std::make_shared<SetSize>(size.symbol, size.first), {}, {}, {});
+  std::vector<ValueId> values = builder_.invoke(loop, {}, operands, types);
+  make_empty_values_constant(builder_, values);
+  return values;
 }
 
 std::vector<ValueId> add_branch(GraphBuilder& builder, const Dim& condition, const BranchSide& if_true,
                                 const BranchSide& if_false) {
   Graph& graph = builder.graph();
   std::vector<ValueId> operands;
-  const auto outline_side = [&](const BranchSide& side) {
+  const auto outline_side = [&](const BranchSide& side, const Dim& is_taken) {
+    const SizeFacts::Region region(builder.facts(), is_taken);
     const std::size_t first = graph.nodes.size();
     const std::vector<ValueId> results = side();
     Outline outline(graph);
@@ -192,8 +241,8 @@ std::vector<ValueId> add_branch(GraphBuilder& builder, const Dim& condition, con
   const auto branch = std::make_shared<Branch>();
   branch->condition = condition;
   Graph &yes = branch->if_true, &no = branch->if_false;
-  yes = outline_side(if_true);
-  no = outline_side(if_false);
+  yes = outline_side(if_true, condition);
+  no = outline_side(if_false, 1 - condition);
   while (yes.inputs.size() < operands.size())
     yes.inputs.push_back(yes.add_value(graph[operands[yes.inputs.size()]]));
 
@@ -208,13 +257,7 @@ std::vector<ValueId> add_branch(GraphBuilder& builder, const Dim& condition, con
       fail(ErrorCode::InvalidModel, "output {} is {} in one branch and {} in the other", k, name_of(a.type),
            name_of(b.type));
     }
-    if (a.shape.size() != b.shape.size()) {
-      fail(ErrorCode::Unsupported,
-           "output {} has the shape {} in one branch and {} in the other, and a rank that changes at run "
-           "time is not "
-           "supported; settle the condition with a narrower --shape range or with --constant",
-           k, shape_text(a.shape), shape_text(b.shape));
-    }
+    ensure(a.shape.size() == b.shape.size(), "both branches give the same ranks");
     types.push_back({a.type, {}});
     for (std::size_t axis = 0; axis < a.shape.size(); ++axis) {
       types.back().shape.push_back(either_size(condition, a.shape[axis], b.shape[axis]));

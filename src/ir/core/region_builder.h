@@ -16,34 +16,59 @@ inline bool is_blank(const Node& node) { return node.is_map_or_reduce() && node.
 // Blanks the nodes from `first` on.
 void discard_nodes(Graph& graph, std::size_t first);
 
+// An axis along which a loop's state changes its size.
+struct Growth {
+  std::size_t state = 0, axis = 0;
+  std::int64_t low = 0, high = 0;
+};
+
+// What each round gives.
+struct RoundResults {
+  // Each has its state's type and, but for the axes that grow, its shape.
+  std::vector<ValueId> states;
+  std::vector<ValueId> stacked;  // the rounds become a new first axis
+  std::vector<ValueId> joined;   // along their first axis, whose size may change with the round
+  Dim goes_on = 1;               // 0 or 1
+};
+
 class LoopBuilder {
  public:
   // `count` is the number of rounds or, if a condition can end them sooner, their bound. Without a bound it
-  // is above kMostRounds. `condition` is a Bool that says whether there is a first round.
-  LoopBuilder(GraphBuilder& builder, Dim count, const std::vector<ValueId>& first_states,
-              std::optional<ValueId> condition = std::nullopt);
+  // is above kMostRounds.
+  LoopBuilder(GraphBuilder& builder, Dim count, std::vector<ValueId> first_states,
+              std::vector<Growth> growths = {});
 
   // For the body's nodes.
   const Dim& round() const { return round_; }
   const std::vector<ValueId>& states() const { return states_; }
+  // Whether the size is the same in every round.
+  bool is_steady(const Dim& size) const;
 
-  // Whether the value has one shape in every round.
-  bool has_steady_shape(ValueId value) const;
-
-  // Returns the last states, then each of `stacked` with the rounds as a new first axis. Each next state has
-  // its state's type and shape. `condition` says whether another round follows; give it if and only if there
-  // was one.
-  std::vector<ValueId> finish(const std::vector<ValueId>& next_states, const std::vector<ValueId>& stacked,
-                              std::optional<ValueId> condition = std::nullopt);
+  // Returns the last states, then the stacked values, then the joined ones.
+  std::vector<ValueId> finish(RoundResults results);
+  // After that: how many rounds ran, and whether the last one asked for another.
+  const Dim& rounds() const { return rounds_; }
+  const Dim& goes_on() const { return goes_on_; }
 
  private:
-  std::vector<ValueId> add_loop(const std::vector<ValueId>& next_states, const std::vector<ValueId>& stacked);
+  // A symbol that outlasts the rounds.
+  struct Carried {
+    Dim symbol, first, next;
+  };
+
+  Dim add_carried(std::int64_t low, std::int64_t high, const Dim& first);
+  void settle_sizes(Dims& shape, std::size_t first_axis);
+  void add_updates(Loop& loop);
+  std::vector<ValueId> move_body_into(Loop& loop, const std::vector<ValueId>& outputs);
 
   GraphBuilder& builder_;
-  Dim bound_, goes_on_ = 1, round_;
+  Dim bound_, round_, rounds_, goes_on_ = 1;
   std::vector<ValueId> first_states_, states_;
+  std::vector<Growth> growths_;
+  std::vector<Carried> carried_;  // those of the growths come first
   int counter_ = 0;
   std::size_t first_node_ = 0;
+  std::optional<SizeFacts::Region> region_;
 };
 
 // Appends the nodes of one side of a branch, and returns its results.

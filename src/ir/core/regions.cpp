@@ -14,18 +14,19 @@ std::string Loop::text() const {
 
 std::vector<Bytes> Loop::evaluate(const RoutineCall& call) const {
   std::vector<Bytes> inputs = call.operands;
-  std::vector<std::vector<std::byte>> stacks(stacked.size());
+  std::vector<std::vector<std::byte>> piles(stacks.size());
   for (std::int64_t round = 0; round < evaluate_size(count, call.symbols); ++round) {
     call.symbols.at(counter) = round;
     const std::vector<Bytes> outputs = evaluate_setting_symbols(body, inputs, call.symbols);
     std::copy_n(outputs.begin(), states, inputs.begin());
     for (std::size_t k = 0; k < stacks.size(); ++k) {
-      const auto part = outputs[stacked[k]].span();
-      stacks[k].insert(stacks[k].end(), part.begin(), part.end());
+      const auto part = outputs[stacks[k].output].span();
+      piles[k].insert(piles[k].end(), part.begin(), part.end());
     }
+    for (const auto& update : updates) update->evaluate(call);
   }
   inputs.resize(states);
-  for (std::vector<std::byte>& stack : stacks) {
+  for (std::vector<std::byte>& stack : piles) {
     stack.resize(evaluate_size(call.graph[call.invoke.results[inputs.size()]].bytes(), call.symbols));
     inputs.emplace_back(std::move(stack));
   }

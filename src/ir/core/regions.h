@@ -3,13 +3,14 @@
 #include <optional>
 
 #include "ir/core/graph_builder.h"
+#include "ir/routines/host_sizes.h"
 #include "ir/routines/routine.h"
 
 // Control flow. Until the last pass, a loop or a branch is one node that holds graphs of its own, so the
 // other passes need not know of it. Those graphs number their symbols as the outer one does.
 namespace tare::ir {
 
-// Runs `body` while the number of rounds so far is below `count`, which a ReadSize in the body may change.
+// Runs `body` while the number of rounds so far is below `count`, which `updates` may change.
 // Operands: the first states, then the outer values that the body reads; the body's inputs match them.
 // Results: the last states, then the stacks. The body's first outputs are the next states.
 struct Loop final : Routine {
@@ -21,9 +22,15 @@ struct Loop final : Routine {
   Dim count;
   int counter = 0;  // the symbol that holds the number of the round
   std::size_t states = 0;
-  // For each stack, the output of the body that each round adds to it. Rounds that never run leave any
+  // Each round puts one of the body's outputs into a stack, at this offset. Rounds that never run leave any
   // numbers.
-  std::vector<std::size_t> stacked;
+  struct Stack {
+    std::size_t output = 0;
+    Dim start;
+  };
+  std::vector<Stack> stacks;
+  // The last thing in each round. A state whose shape has such a symbol changes its size with it.
+  std::vector<std::shared_ptr<const SetSize>> updates;
 };
 
 // Runs one of two graphs. Both take the operands as their inputs, and give the results.

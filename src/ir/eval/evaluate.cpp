@@ -6,6 +6,7 @@
 
 #include "ir/core/regions.h"
 #include "ir/eval/evaluate_body.h"
+#include "ir/routines/host_sizes.h"
 
 namespace tare::ir {
 namespace {
@@ -250,8 +251,11 @@ std::vector<Bytes> evaluate(const Graph& graph, std::span<const Bytes> inputs,
 std::vector<Bytes> evaluate_setting_symbols(const Graph& graph, std::span<const Bytes> inputs,
                                             std::vector<std::int64_t>& symbols) {
   ensure(inputs.size() == graph.inputs.size(), "every input is given");
-  while (symbols.size() < graph.symbols.size() && graph.symbols[symbols.size()].is_internal)
-    symbols.push_back(0);
+  while (symbols.size() < graph.symbols.size() && !graph.symbols[symbols.size()].is_from_inputs()) {
+    const Symbol& symbol = graph.symbols[symbols.size()];
+    symbols.push_back(symbol.is_internal ? symbol.min : symbol.opt);
+  }
+  for (const SizeCheck& check : graph.size_checks) enforce(check, symbols);
   std::map<ValueId, Bytes> known;
   for (std::size_t i = 0; i < inputs.size(); ++i) known[graph.inputs[i]] = inputs[i];
   Targets targets;

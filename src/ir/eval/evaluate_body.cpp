@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/eval/evaluate.h"
+
 namespace tare::ir {
 namespace {
 
@@ -26,20 +28,14 @@ BodyEvaluator::BodyEvaluator(const Graph& graph, const Body& body, Shape axes,
 
 std::vector<std::int64_t> BodyEvaluator::atom_values(const Atom& atom) const {
   std::vector<std::int64_t> values(count_);
-  if (atom.kind == Atom::Kind::Symbol) {
-    ensure(atom.id < symbols_.size(), "every symbol has a value");
-    std::fill(values.begin(), values.end(), symbols_[atom.id]);
+  if (atom.kind == Atom::Kind::Symbol || atom.is_opaque) {
+    std::ranges::fill(values, evaluate_size(Dim::of(Term{1, {std::make_shared<Atom>(atom)}}), symbols_));
   } else if (atom.kind == Atom::Kind::Variable) {
     if (atom.id < kFirstComputed) return positions_.at(atom.id);
     for (std::size_t i = 0; i < count_; ++i) values[i] = values_[atom.id - kFirstComputed][i].integer;
   } else {
-    const auto left = indices(atom.left), right = indices(atom.safe_right());
-    for (std::size_t i = 0; i < count_; ++i) {
-      values[i] = atom.kind == Atom::Kind::FloorDiv ? floor_div(left[i], right[i])
-                  : atom.kind == Atom::Kind::Mod    ? floor_mod(left[i], right[i])
-                  : atom.kind == Atom::Kind::Min    ? std::min(left[i], right[i])
-                                                    : std::max(left[i], right[i]);
-    }
+    const auto left = indices(atom.left), right = indices(atom.right);
+    for (std::size_t i = 0; i < count_; ++i) values[i] = atom.apply(left[i], right[i]);
   }
   return values;
 }
@@ -72,7 +68,7 @@ void BodyEvaluator::run_instr(const Instr& instr, std::vector<Scalar>& out, std:
   if (instr.op == Op::Load) {
     const DataType stored = graph_[instr.source].type;
     const Bytes& data = inputs_.at(instr.source);
-    if (data.empty() && may_be_empty(graph_, graph_[instr.source].shape)) return out.assign(count_, {});
+    if (data.empty() && may_be_empty(graph_[instr.source].shape)) return out.assign(count_, {});
     const std::size_t size = size_of(stored), elements = data.size() / size;
     return each([&](std::size_t i) {
       ensure(static_cast<std::size_t>(index[i]) < elements, "a load is in bounds");

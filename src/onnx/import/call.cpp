@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/dim_table.h"
 #include "base/text.h"
 #include "onnx/import/known_values.h"
 #include "onnx/import/operator_table.h"
-#include "onnx/import/random_seeds.h"
 #include "onnx/import/tensor.h"
 #include "onnx/proto/model_limits.h"
 
@@ -107,12 +107,19 @@ std::optional<Dim> Call::known_element(ValueId value) const {
 std::vector<ir::Scalar> Call::known_scalars(std::size_t k) {
   const ValueId value = input(k);
   if (!is_constant(k)) {
-    std::vector<std::string> flags = services_.known.inputs_behind(value);
-    if (flags.empty()) {
+    // Only a few numbers can be a setting. More are the model's real input.
+    constexpr std::int64_t kLargestSetting = 64;
+    std::vector<std::string> flags;
+    for (const ValueId behind : services_.known.inputs_behind(value)) {
+      const ir::Value& given = services_.emitter.graph()[behind];
+      if (!given.count().is_constant() || given.count().constant() > kLargestSetting)
+        unsupported("{} must be a constant, but depends on the data of '{}'; export the model with it fixed",
+                    describe_input(k), given.name);
+      flags.push_back(fmt::format("--constant {}=FILE.npy", given.name));
+    }
+    if (flags.empty())
       unsupported("{} depends on the sizes of the model's inputs; give fixed shapes with --shape",
                   describe_input(k));
-    }
-    for (std::string& flag : flags) flag = fmt::format("--constant {}=FILE.npy", flag);
     unsupported(
         "{} must be known when the engine is built, but depends on the model's inputs; fix them with {}",
         describe_input(k), join(flags, " "));
@@ -138,6 +145,24 @@ Dims Call::known_dims(std::size_t k) {
   } else {
     for (const ir::Scalar& element : known_scalars(k)) dims.emplace_back(element.integer);
   }
+  return dims;
+}
+
+Dims Call::sizes(std::size_t k, const SizeLimits& limits) {
+  if (is_known(k)) return known_dims(k);
+  const ValueId list = integer_input(k);
+  const Dim count = product(services_.emitter.shape(list));
+  if (!count.is_constant()) {
+    unsupported(
+        "{} has {} elements, which is not supported, since a rank would follow from that; give that "
+        "dimension one value",
+        describe_input(k), count.text());
+  }
+  if (count.constant() > kMaxSequence)
+    fail(ErrorCode::LimitExceeded, "{} is a list of more than {} sizes", describe_input(k), kMaxSequence);
+  Dims dims;
+  while (std::ssize(dims) < count.constant())
+    dims.push_back(services_.sizes.read({list, std::ssize(dims)}, limits));
   return dims;
 }
 
@@ -221,12 +246,6 @@ std::optional<ValueId> Call::tensor(std::string_view name) {
 std::vector<ValueId> Call::subgraph(std::string_view name, const std::vector<ValueId>& inputs) {
   return services_.import_subgraph(*required<std::shared_ptr<const Graph>>(name), inputs);
 }
-
-std::pair<std::uint64_t, std::uint64_t> Call::random_seeds() {
-  return services_.seeds.take(attribute<float>("seed"));
-}
-
-std::int64_t Call::random_nodes() const { return services_.seeds.taken(); }
 
 std::vector<ValueId> Call::given_inputs() {
   for (std::size_t k = 0; k < inputs_.size(); ++k) optional_input(k);

@@ -12,11 +12,11 @@
 #include "onnx/import/emitter.h"
 #include "onnx/proto/errors.h"
 #include "onnx/proto/model.h"
+#include "onnx/shapes/data_sizes.h"
 
 namespace tare::onnx {
 
 class ExternalData;
-class KnownValues;
 class RandomSeeds;
 
 using Integers = std::vector<std::int64_t>;
@@ -31,6 +31,8 @@ class Call {
     KnownValues& known;
     ExternalData& external;
     RandomSeeds& seeds;
+    DataSizes& sizes;
+    bool keeps_rank;  // for a Squeeze whose rank data would change, up to an output of the model
     // Imports a subgraph in the node's scope, with these as its inputs, and gives its outputs.
     std::function<std::vector<ValueId>(const Graph&, const std::vector<ValueId>&)> import_subgraph;
   };
@@ -75,6 +77,8 @@ class Call {
   // As those, of an input with one element.
   Dim known_dim(std::size_t k);
   double known_real(std::size_t k);
+  // The elements of a list of integers. Those that are not known are read during the run.
+  Dims sizes(std::size_t k, const SizeLimits& limits = {});
   // A list that was an attribute before `opset`, and is input k from then on.
   std::optional<Dims> attribute_or_input(std::string_view name, std::size_t k, std::int64_t opset);
 
@@ -112,10 +116,10 @@ class Call {
   std::optional<ValueId> tensor(std::string_view name);
   std::vector<ValueId> subgraph(std::string_view name, const std::vector<ValueId>& inputs = {});
   const Attributes& attributes() const { return attributes_; }
-  // Those of the build and of this node, from its attribute "seed".
-  std::pair<std::uint64_t, std::uint64_t> random_seeds();
-  // How many nodes of the model have asked for those so far.
-  std::int64_t random_nodes() const;
+  RandomSeeds& seeds() const { return services_.seeds; }
+  KnownValues& known() const { return services_.known; }
+  DataSizes& data_sizes() const { return services_.sizes; }
+  bool keeps_rank() const { return services_.keeps_rank; }
   // For an attribute that cannot change the result.
   void ignore(std::string_view name) { find_attribute(name); }
 

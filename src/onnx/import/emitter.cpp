@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/dim_table.h"
 #include "ir/core/indexing.h"
 #include "onnx/import/tensor.h"
 #include "onnx/proto/errors.h"
@@ -74,11 +75,14 @@ ValueId Emitter::concat(const std::vector<ValueId>& parts, int axis) {
       invalid("cannot join {} {} and {} {} along axis {}", name_of(type(parts.front())),
               shape_text(shape(parts.front())), name_of(type(value)), shape_text(sizes), axis);
     }
+    for (std::size_t other = 0; other < whole.size(); ++other)
+      whole[other] = better_of(whole[other], sizes[other]);
     if (sizes[axis] == 0) continue;
     filled.push_back(value);
     starts.push_back(starts.back() + sizes[axis]);
   }
-  if (filled.size() == 1) return filled.front();
+  whole[axis] = simplest(starts.back());
+  if (filled.size() == 1) return expand(filled.front(), whole);
   // A node's code grows with its parts, and the passes' work with their square, so many are joined in groups.
   constexpr std::size_t kMostParts = 64;
   if (filled.size() > kMostParts) {
@@ -89,7 +93,6 @@ ValueId Emitter::concat(const std::vector<ValueId>& parts, int axis) {
     }
     return concat(groups, axis);
   }
-  whole[axis] = starts.back();
   return compute(type(parts.front()), whole, [&](const At& at) {
     const auto load = [&](std::size_t k) {
       const Dim size = max(starts[k + 1] - starts[k], 1);
@@ -102,6 +105,11 @@ ValueId Emitter::concat(const std::vector<ValueId>& parts, int axis) {
     }
     return element;
   });
+}
+
+ValueId Emitter::stack(std::vector<ValueId> parts) {
+  for (ValueId& value : parts) value = reshaped(value, with_axis(shape(value), 0, 1));
+  return concat(parts, 0);
 }
 
 ValueId Emitter::pad(ValueId value, const Dims& before, const Dims& padded, ValueId fill) {
@@ -147,6 +155,15 @@ ValueId Emitter::from_reals(DataType type, const Dims& shape, std::span<const do
     ir::write_scalar(&bytes[i * size_of(type)], type, element);
   }
   return constant("", type, shape, Bytes(std::move(bytes)));
+}
+
+Dim Emitter::divide_evenly(const Dim& size, const Dim& parts) {
+  if (const std::optional<Dim> quotient = exact_div(size, parts); quotient && parts.highest() > 0)
+    return *quotient;
+  Dim quotient = floor_div(size, parts);
+  if (parts.highest() < 1 || !same_size(quotient * parts, size))
+    invalid("a size of {} is no multiple of {}", size.text(), parts.text());
+  return quotient;
 }
 
 ValueId Emitter::reduce_over(Op reduction, ValueId value, const std::vector<int>& axes) {
@@ -212,6 +229,17 @@ const std::vector<ValueId>* Emitter::as_sequence(ValueId value) const {
   return found != sequences_.end() ? &found->second : nullptr;
 }
 
+ValueId Emitter::run(Run tensors) {
+  const ValueId handle = constant("", DataType::Bool, {0}, Bytes());
+  runs_[handle] = std::move(tensors);
+  return handle;
+}
+
+const Run* Emitter::as_run(ValueId value) const {
+  const auto found = runs_.find(value);
+  return found != runs_.end() ? &found->second : nullptr;
+}
+
 void Emitter::require_tensors(const std::vector<ValueId>& values, std::string_view role) const {
   for (const ValueId value : values) {
     if (as_sequence(value) != nullptr) unsupported("a sequence as {} is not supported", role);
@@ -234,15 +262,19 @@ Dims joined(Dims front, const Dims& back) {
   return front;
 }
 
-Dim divide_evenly(const Dim& size, const Dim& parts) {
-  const std::optional<Dim> quotient = parts.lowest() > 0 ? exact_div(size, parts) : std::nullopt;
-  if (!quotient) invalid("a size of {} is no multiple of {}", size.text(), parts.text());
-  return *quotient;
+Dims with_axis(Dims dims, int axis, const Dim& inserted) {
+  dims.insert(dims.begin() + axis, inserted);
+  return dims;
+}
+
+Dims without_axis(Dims dims, int axis) {
+  dims.erase(dims.begin() + axis);
+  return dims;
 }
 
 Dims clamped(Dims position, const Dims& extents) {
   for (std::size_t axis = 0; axis < position.size(); ++axis) {
-    position[axis] = min(max(position[axis], 0), extents[axis] - 1);
+    position[axis] = min(max(position[axis], 0), max(extents[axis] - 1, 0));
   }
   return position;
 }

@@ -12,6 +12,16 @@ namespace tare::onnx {
 
 using Formula = std::function<Expr(const At& at)>;
 
+// Consecutive tensors of a sequence, whose number may be known only at run time.
+struct Run {
+  Dim count;
+  // Without `ends`, they have one shape, and lie along its first axis. With it, they differ in the size of
+  // `axis`, and are joined along that, which is moved to the front. `ends` says where each one ends.
+  ValueId elements = ir::kNoValue;
+  std::optional<ValueId> ends;
+  int axis = 0;
+};
+
 // A GraphBuilder that takes formulas, checks the limits on shapes, and knows the steps that operators share.
 class Emitter : public ir::GraphBuilder {
  public:
@@ -33,12 +43,17 @@ class Emitter : public ir::GraphBuilder {
   ValueId move_axis(ValueId value, int from, int to);
   ValueId slice(ValueId value, int axis, const Dim& start, const Dim& size);
   ValueId concat(const std::vector<ValueId>& parts, int axis);
+  // Along a new first axis.
+  ValueId stack(std::vector<ValueId> parts);
   // Places `value` at `before`, which may be negative, in a tensor of `shape` that is filled with a scalar.
   ValueId pad(ValueId value, const Dims& before, const Dims& shape, ValueId fill);
 
   // A constant or, if an element varies, a Map of indices.
   ValueId from_dims(DataType type, const Dims& shape, const Dims& elements);
   ValueId from_reals(DataType type, const Dims& shape, std::span<const double> elements);
+
+  // Throws InvalidModel if there is always a remainder. Otherwise the run checks that there is none.
+  Dim divide_evenly(const Dim& size, const Dim& parts);
 
   // Over `axes`, which stay as size 1. Unless a type is given, the result has the value's compute type.
   ValueId reduce_over(Op reduction, ValueId value, const std::vector<int>& axes);
@@ -54,11 +69,15 @@ class Emitter : public ir::GraphBuilder {
   ValueId sequence(std::vector<ValueId> tensors);
   // Null for a tensor.
   const std::vector<ValueId>* as_sequence(ValueId value) const;
+  // A member of a sequence that stands for several tensors, and what such a member stands for.
+  ValueId run(Run tensors);
+  const Run* as_run(ValueId value) const;
   // Throws Unsupported if any is a sequence. `role` completes "a sequence as ...".
   void require_tensors(const std::vector<ValueId>& values, std::string_view role) const;
 
  private:
   std::map<ValueId, std::vector<ValueId>> sequences_;
+  std::map<ValueId, Run> runs_;
 };
 
 // first, first + 1, ..., end - 1.
@@ -66,8 +85,8 @@ std::vector<int> axis_range(int first, int end);
 // dims[first, end), or to the last.
 Dims part(const Dims& dims, std::size_t first, std::size_t end = std::dynamic_extent);
 Dims joined(Dims front, const Dims& back);
-// Throws InvalidModel if there is a remainder.
-Dim divide_evenly(const Dim& size, const Dim& parts);
+Dims with_axis(Dims dims, int axis, const Dim& inserted);
+Dims without_axis(Dims dims, int axis);
 // The nearest position that is in bounds.
 Dims clamped(Dims position, const Dims& extents);
 

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/dim_table.h"
 #include "base/log.h"
 #include "ir/core/region_builder.h"
 #include "onnx/import/inputs.h"
@@ -12,6 +13,7 @@
 #include "onnx/import/operator_table.h"
 #include "onnx/import/plugin_node.h"
 #include "onnx/import/random_seeds.h"
+#include "onnx/import/rank_split.h"
 #include "onnx/import/support.h"
 #include "onnx/import/tensor.h"
 #include "onnx/proto/model_limits.h"
@@ -51,6 +53,13 @@ Attributes attributes_of(const Node& node, const Frame& frame) {
   return attributes;
 }
 
+std::vector<const Node*> listed(const std::vector<Node>& nodes) {
+  std::vector<const Node*> list;
+  list.reserve(nodes.size());
+  for (const Node& node : nodes) list.push_back(&node);
+  return list;
+}
+
 // Also the values in the nodes' own graphs.
 void pin_all(std::span<ir::Value> values, std::span<ir::Node> nodes) {
   for (ir::Value& value : values) value.is_pinned = true;
@@ -67,12 +76,46 @@ void pin_all(std::span<ir::Value> values, std::span<ir::Node> nodes) {
   }
 }
 
+// What one import finds out for the next.
+struct Lessons {
+  std::vector<ir::OpenBroadcast> broadcasts;
+  std::set<std::string> squeezes_that_keep_rank;
+};
+
 class Importer {
  public:
-  Importer(const Model& model, const ImportOptions& options)
-      : model_(model), options_(options), functions_(model), external_(*options.external) {}
+  Importer(const Model& model, const ImportOptions& options, Lessons& lessons)
+      : model_(model),
+        options_(options),
+        lessons_(lessons),
+        functions_(model),
+        external_(*options.external) {}
 
-  ir::Graph run() && {
+  // Unset if it has learnt something, and should start again.
+  std::optional<ir::Graph> run() && {
+    const auto settled = [](const std::vector<ir::OpenBroadcast>& broadcasts) {
+      return std::ranges::count_if(broadcasts, [](const auto& one) { return one.result.has_value(); });
+    };
+    emitter_.facts().broadcasts = lessons_.broadcasts;
+    try {
+      import_all();
+    } catch (const RankSplit& split) {
+      if (!split.is_squeeze || !ir::uses_internal_symbol(graph_, split.condition))
+        refuse_changing_rank(graph_, split);
+      lessons_.squeezes_that_keep_rank.insert(split.node);
+      return std::nullopt;
+    } catch (const Error&) {
+      sizes_.require_bounds();  // a bound that was made up may be the cause
+      throw;
+    }
+    sizes_.require_bounds();
+    sizes_.require_patterns_used();
+    const auto before = settled(std::exchange(lessons_.broadcasts, emitter_.facts().broadcasts));
+    return settled(lessons_.broadcasts) == before ? std::optional(std::move(graph_)) : std::nullopt;
+  }
+
+ private:
+  void import_all() {
     check_support(model_, functions_, options_.plugins);
     if (model_.graph.outputs.empty()) invalid("the model has no outputs");
     const Frame frame;
@@ -83,20 +126,19 @@ class Importer {
         scope.names[input.name] =
             convert_at_edge(emitter_, place_of(input), found->second, data_type(input.element_type));
     }
+    for (const ValueId input : graph_.inputs) sizes_.add_input(input);
     const std::vector<ValueId> results = import_graph(model_.graph, scope);
     pinned_nodes_.check_all_used();
-    std::set<std::string_view> listed;
+    std::set<std::string_view> given;
     for (std::size_t k = 0; k < results.size(); ++k) {
-      if (listed.insert(model_.graph.outputs[k].name).second) add_output(model_.graph.outputs[k], results[k]);
+      if (given.insert(model_.graph.outputs[k].name).second) add_output(model_.graph.outputs[k], results[k]);
     }
     check_io_names(graph_, options_);
     std::erase_if(graph_.nodes, ir::is_blank);
     log(options_.logger, LogLevel::Debug, "imported {} nodes at opset {} as {} primitives",
         model_.graph.nodes.size(), opset_of(model_, nullptr), graph_.nodes.size());
-    return std::move(graph_);
   }
 
- private:
   void add_output(const ValueInfo& declared, ValueId value) {
     const std::string place = fmt::format("output '{}'", declared.name);
     with_context(place, [&] {
@@ -136,11 +178,10 @@ class Importer {
 
   std::vector<ValueId> import_graph(const Graph& graph, Scope& scope) {
     for (const EncodedTensor& tensor : graph.initializers) scope.names.try_emplace(tensor.name, &tensor);
-    import_nodes(graph.nodes, scope);
-    std::vector<ValueId> results;
+    Names results;
     results.reserve(graph.outputs.size());
-    for (const ValueInfo& output : graph.outputs) results.push_back(result_named(output.name, scope));
-    return results;
+    for (const ValueInfo& output : graph.outputs) results.push_back(output.name);
+    return import_nodes(listed(graph.nodes), results, scope);
   }
 
   void count_import() {
@@ -148,11 +189,47 @@ class Importer {
       fail(ErrorCode::LimitExceeded, "with its loops unrolled, the model has more than {} nodes", kMaxNodes);
   }
 
-  void import_nodes(const std::vector<Node>& nodes, Scope& scope) {
-    for (const Node& node : nodes) {
-      count_import();
+  // Returns the values of `results`.
+  std::vector<ValueId> import_nodes(std::vector<const Node*> nodes, const Names& results, Scope& scope) {
+    for (std::size_t next = 0; next < nodes.size();) {
+      const std::optional<RankSplit> split = try_node(*nodes[next], scope);
+      if (!split) {
+        ++next;
+        continue;
+      }
+      // Constants stay outside the branch.
+      const auto others = std::stable_partition(nodes.begin() + next, nodes.end(),
+                                                [](const Node* node) { return node->op_type == "Constant"; });
+      while (nodes.begin() + next != others) try_node(*nodes[next++], scope);
+      const JoinedStretch stretch =
+          import_both_ways(emitter_, known_, *split, std::span(nodes).subspan(next), results,
+                           [&](NodeList part, const Names& wanted) {
+                             Scope inner{scope.frame, &scope};
+                             return import_nodes({part.begin(), part.end()}, wanted, inner);
+                           });
+      for (std::size_t k = 0; k < stretch.names.size(); ++k)
+        scope.names[stretch.names[k]] = stretch.values[k];
+      next += stretch.nodes;
+    }
+    std::vector<ValueId> values;
+    values.reserve(results.size());
+    for (const std::string& name : results) values.push_back(result_named(name, scope));
+    return values;
+  }
+
+  std::optional<RankSplit> try_node(const Node& node, Scope& scope) {
+    count_import();
+    const std::size_t first_node = graph_.nodes.size(), first_symbol = graph_.symbols.size();
+    try {
       with_context(fmt::format("{} node '{}'", node.op_type, node.label()),
                    [&] { import_node(node, scope); });
+      return std::nullopt;
+    } catch (const RankSplit& split) {
+      if (!split.output) return split;
+      // It comes from one of the node's graphs, and what they read means nothing outside them.
+      if (std::cmp_greater_equal(symbols_in(split.condition).back()->id, first_symbol)) throw;
+      ir::discard_nodes(graph_, first_node);
+      return RankSplit{split.condition, split.node, split.is_squeeze};
     }
   }
 
@@ -163,6 +240,7 @@ class Importer {
       inputs.push_back(name.empty() ? ir::kNoValue : look_up(name, scope));
     const std::size_t first_node = graph_.nodes.size();
     const auto first_new = static_cast<ValueId>(graph_.values.size());
+    sizes_.add_node(scope.frame.prefix + node.label());
     const Function* function = functions_.find(node);
     const std::vector<ValueId> results = function != nullptr ? expand(*function, node, inputs, scope.frame)
                                                              : import_operator(node, inputs, scope);
@@ -193,11 +271,7 @@ class Importer {
     for (std::size_t k = 0; k < function.inputs.size(); ++k) {
       scope.names[function.inputs[k]] = k < inputs.size() ? inputs[k] : ir::kNoValue;
     }
-    import_nodes(function.nodes, scope);
-    std::vector<ValueId> results;
-    results.reserve(function.outputs.size());
-    for (const std::string& name : function.outputs) results.push_back(result_named(name, scope));
-    return results;
+    return import_nodes(listed(function.nodes), function.outputs, scope);
   }
 
   std::vector<ValueId> import_operator(const Node& node, const std::vector<ValueId>& inputs, Scope& scope) {
@@ -215,7 +289,8 @@ class Importer {
     };
     emitter_.set_origin(origin);
     Call call(node, opset_of(model_, scope.frame.function), inputs, attributes_of(node, scope.frame),
-              {emitter_, known_, external_, seeds_, import_subgraph});
+              {emitter_, known_, external_, seeds_, sizes_, lessons_.squeezes_that_keep_rank.contains(origin),
+               import_subgraph});
     if (is_stock_plugin(node.op_type)) call.ignore("plugin_version"), call.ignore("plugin_namespace");
     const TarePlugin* plugin = options_.plugins.newest(node.domain, node.op_type);
     std::vector<ValueId> results = plugin != nullptr
@@ -235,26 +310,31 @@ class Importer {
     const std::vector<Symbolic>* elements = known_.symbolic(value);
     if (elements == nullptr || is_float(emitter_.type(value))) return value;
     Dims dims;
-    for (const Symbolic& element : *elements) dims.push_back(to_dim(element));
+    for (const Symbolic& element : *elements) dims.push_back(simplest(to_dim(element)));
     return emitter_.from_dims(emitter_.type(value), emitter_.shape(value), dims);
   }
 
   const Model& model_;
   const ImportOptions& options_;
+  Lessons& lessons_;
   FunctionIndex functions_;
   ExternalData& external_;
-  RandomSeeds seeds_{options_.random_seed};
   ir::Graph graph_;
   Emitter emitter_{graph_};
   KnownValues known_{graph_};
-  NodePatterns pinned_nodes_{options_.keep_fp32};
+  DataSizes sizes_{emitter_, known_, options_.bounds};
+  RandomSeeds seeds_{emitter_, options_.random_seed.value_or(0)};
+  NodePatterns pinned_nodes_{"--keep-fp32", {options_.keep_fp32.begin(), options_.keep_fp32.end()}};
   std::int64_t imports_ = 0;  // of nodes and subgraphs
 };
 
 }  // namespace
 
 ir::Graph import_model(const Bytes& model, const ImportOptions& options) {
-  return Importer(read_model(model), options).run();
+  const Model parsed = read_model(model);
+  for (Lessons lessons;;) {
+    if (std::optional<ir::Graph> graph = Importer(parsed, options, lessons).run()) return *std::move(graph);
+  }
 }
 
 }  // namespace tare::onnx

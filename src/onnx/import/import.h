@@ -3,12 +3,14 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/bytes.h"
 #include "ir/core/graph.h"
+#include "ir/core/size_facts.h"
 #include "onnx/proto/external_data.h"
 #include "plugin/catalog.h"
 #include "tare/builder.h"
@@ -32,7 +34,9 @@ struct ImportOptions {
   std::vector<Assumption> assumptions;     // none, or one for each symbol that the inputs have without them
   plugin::Catalog plugins;
   std::optional<std::uint64_t> random_seed;
-  std::map<std::string, DataType> io_types;  // as BuildOptions::io_types
+  std::map<std::string, DataType> io_types;    // as BuildOptions::io_types
+  std::map<std::string, std::int64_t> bounds;  // as BuildOptions::bounds
+  std::set<std::string> shape_tensors;         // as BuildOptions::shape_tensors
 };
 
 // Lowers an ONNX model to primitives. The graph's constants share `model`'s storage.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
 #include <set>
 
 #include "base/text.h"
@@ -64,9 +65,23 @@ DataType type_of(const ValueInfo& input) {
   return data_type(input.element_type);
 }
 
+// The input that stands for a shape tensor, with an open size for each of its values.
+ValueInfo as_open_shape(ValueInfo list, const ShapeRange* range) {
+  const std::int64_t length = !list.shape || list.shape->size() > 1 ? 0
+                              : list.shape->empty()                 ? 1
+                                                                    : list.shape->front().size.value_or(0);
+  if (!is_integer(type_of(list)) || length < 1)
+    fail(ErrorCode::InvalidArgument,
+         "it is given values as a shape tensor, but is no integer list of a fixed length");
+  if (range == nullptr || std::ssize(range->opt) != length)
+    fail(ErrorCode::InvalidArgument, "as a shape tensor it needs {} values in every profile", length);
+  list.shape.emplace(length);
+  return list;
+}
+
 }  // namespace
 
-std::map<std::string, ir::ValueId> add_inputs(ir::GraphBuilder& builder, const Graph& model,
+std::map<std::string, ir::ValueId> add_inputs(Emitter& builder, const Graph& model,
                                               const ImportOptions& options) {
   std::set<std::string_view> initialized;
   for (const EncodedTensor& tensor : model.initializers) initialized.insert(tensor.name);
@@ -87,7 +102,18 @@ std::map<std::string, ir::ValueId> add_inputs(ir::GraphBuilder& builder, const G
   auto ranges = by_input_name<ShapeRange>(options.shapes, names);
   for (const auto& [name, constant] : constants) ranges[name] = ShapeRange::fixed(constant->shape);
 
-  const std::map<std::string, Dims> shapes = settle_shapes(builder, inputs, ranges, options);
+  std::list<ValueInfo> stand_ins;
+  std::vector<const ValueInfo*> shaped = inputs;
+  for (const std::string& name : options.shape_tensors) {
+    const std::size_t place = std::ranges::find(names, name) - names.begin();
+    if (place == names.size())
+      fail(ErrorCode::InvalidArgument, "the model has no input '{}'; {}", name, suggest(name, names));
+    with_context(place_of(*inputs[place]), [&] {
+      shaped[place] = &stand_ins.emplace_back(
+          as_open_shape(*inputs[place], ranges.contains(name) ? &ranges[name] : nullptr));
+    });
+  }
+  const std::map<std::string, Dims> shapes = settle_shapes(builder, shaped, ranges, options);
   std::map<std::string, ir::ValueId> values;
   for (const ValueInfo* input : inputs) {
     with_context(place_of(*input), [&] {
@@ -99,6 +125,10 @@ std::map<std::string, ir::ValueId> add_inputs(ir::GraphBuilder& builder, const G
           fixed == constants.end()
               ? builder.input(input->name, outer_type(input->name, type, options), shape)
               : builder.constant(input->name, type, shape, contents_as(type, *fixed->second));
+      if (!options.shape_tensors.contains(input->name)) return;
+      const auto rank = static_cast<int>(input->shape->size());
+      builder.graph().values[values[input->name]].list_rank = rank;
+      values[input->name] = builder.from_dims(type, Dims(rank, std::ssize(shape)), shape);
     });
   }
   return values;

@@ -20,7 +20,8 @@ const KnownValues::Entry& KnownValues::entry(ir::ValueId value) {
 
 void KnownValues::follow(int node_index) {
   const ir::Node& node = graph_.nodes[node_index];
-  bool is_constant = ir::is_static(node) && ir::can_fold(node), is_known = node.is_map_or_reduce();
+  bool is_constant = ir::is_static(node) && ir::can_fold(node),
+       is_known = node.is_map_or_reduce() && !node.body.stores.empty();
   for (const ir::ValueId input : node.inputs()) {
     is_constant = is_constant && entries_[input].is_constant;
     is_known = is_known && (entries_[input].is_constant || entries_[input].symbolic);
@@ -74,7 +75,43 @@ const std::vector<Symbolic>* KnownValues::symbolic(ir::ValueId value) {
   return elements ? &*elements : nullptr;
 }
 
-std::vector<std::string> KnownValues::inputs_behind(ir::ValueId value) {
+const ir::Node* KnownValues::writer(ir::ValueId value) {
+  const int place = entry(value).writer;
+  return place >= 0 && !graph_.nodes[place].outputs().empty() ? &graph_.nodes[place] : nullptr;
+}
+
+KnownValues::Traced KnownValues::trace(const Element& element) {
+  std::map<Element, Traced> seen;
+  return trace(element, seen, 0);
+}
+
+KnownValues::Traced KnownValues::trace(const Element& element, std::map<Element, Traced>& seen, int depth) {
+  constexpr int kDeepest = 48;
+  const auto [value, offset] = element;
+  if (const auto* elements = symbolic(value)) return {elements->at(offset), element};
+  if (const DataType type = graph_[value].type; is_constant(value))
+    return {ir::read_scalar(compute(value).slice(offset * size_of(type), size_of(type)).data(), type),
+            element};
+  // A read that has moved into its region leaves a blank.
+  if (const auto read = reads_.find(element);
+      read != reads_.end() && graph_.nodes[read->second.second].routine() != nullptr)
+    return {Ratio{read->second.first}, element};
+  const auto [place, is_new] = seen.try_emplace(element, Traced{.origin = element});
+  const ir::Node* node = writer(value);
+  if (!is_new || depth > kDeepest || node == nullptr || node->as<ir::Map>() == nullptr) return place->second;
+  const auto found = trace_element(graph_, *node, offset, [&](ir::ValueId source, std::int64_t at) {
+    return trace({source, at}, seen, depth + 1).value;
+  });
+  if (const auto* known = std::get_if<Symbolic>(&found)) place->second.value = *known;
+  if (const auto* source = std::get_if<Element>(&found)) place->second = trace(*source, seen, depth + 1);
+  return place->second;
+}
+
+void KnownValues::note_read(const Element& origin, const Dim& size) {
+  reads_.insert_or_assign(origin, std::pair(size, graph_.nodes.size() - 1));
+}
+
+std::vector<ir::ValueId> KnownValues::inputs_behind(ir::ValueId value) {
   std::set<ir::ValueId> reached;
   for (std::vector<ir::ValueId> pending{value}; !pending.empty();) {
     const ir::ValueId next = pending.back();
@@ -82,11 +119,9 @@ std::vector<std::string> KnownValues::inputs_behind(ir::ValueId value) {
     if (!reached.insert(next).second || entry(next).writer < 0) continue;
     for (const ir::ValueId input : graph_.nodes[entry(next).writer].inputs()) pending.push_back(input);
   }
-  std::vector<std::string> names;
-  for (const ir::ValueId input : graph_.inputs) {
-    if (reached.contains(input)) names.push_back(graph_[input].name);
-  }
-  return names;
+  std::vector<ir::ValueId> inputs = graph_.inputs;
+  std::erase_if(inputs, [&](ir::ValueId input) { return !reached.contains(input); });
+  return inputs;
 }
 
 }  // namespace tare::onnx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,8 +22,19 @@ class KnownValues {
   // The elements of a small value that is computed from the sizes of inputs and from constants; else null.
   const std::vector<Symbolic>* symbolic(ir::ValueId value);
 
-  // The names of the graph's inputs whose data reaches this value.
-  std::vector<std::string> inputs_behind(ir::ValueId value);
+  // The graph's inputs whose data reaches this value.
+  std::vector<ir::ValueId> inputs_behind(ir::ValueId value);
+  // Null for an input, a constant, a loop's state, and what has moved into a region.
+  const ir::Node* writer(ir::ValueId value);
+
+  // One element of a tensor whose others may come from data.
+  struct Traced {
+    std::optional<Symbolic> value;
+    Element origin;  // the first of the copies that lead to it
+  };
+  Traced trace(const Element& element);
+  // The graph's last node has read that element as this size.
+  void note_read(const Element& origin, const Dim& size);
 
  private:
   struct Entry {
@@ -35,10 +47,12 @@ class KnownValues {
   const Entry& entry(ir::ValueId value);
   void follow(int node_index);
   Bytes compute(ir::ValueId value);
+  Traced trace(const Element& element, std::map<Element, Traced>& seen, int depth);
 
   const ir::Graph& graph_;
   std::vector<Entry> entries_;
   int nodes_seen_ = 0;
+  std::map<Element, std::pair<Dim, std::size_t>> reads_;  // with the place of the node
 };
 
 }  // namespace tare::onnx

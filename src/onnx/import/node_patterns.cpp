@@ -23,7 +23,7 @@ void NodePatterns::check_all_used() const {
   for (std::size_t i = 0; i < patterns_.size(); ++i) {
     if (is_used_[i]) continue;
     fail(ErrorCode::InvalidArgument,
-         "--keep-fp32 '{}' matches no node; {}. A pattern covers a whole name, with * for any text",
+         "{} '{}' matches no node; {}. A pattern covers a whole name, with * for any text", flag_,
          patterns_[i],
          nodes_.empty() ? "the model has none"
                         : fmt::format("the nearest is '{}'", nearest(patterns_[i], nodes_)));

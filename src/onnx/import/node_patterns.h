@@ -6,12 +6,11 @@
 
 namespace tare::onnx {
 
-// The patterns of --keep-fp32. In one, * stands for any text and ? for any one character.
+// The patterns of a flag such as --keep-fp32. In one, * stands for any text and ? for any one character.
 class NodePatterns {
  public:
-  // The patterns must outlive this.
-  explicit NodePatterns(std::span<const std::string> patterns)
-      : patterns_(patterns), is_used_(patterns.size()) {}
+  NodePatterns(std::string flag, std::vector<std::string> patterns)
+      : flag_(std::move(flag)), patterns_(std::move(patterns)), is_used_(patterns_.size()) {}
 
   // To be called for every node of the model.
   bool match(const std::string& node);
@@ -19,7 +18,8 @@ class NodePatterns {
   void check_all_used() const;
 
  private:
-  std::span<const std::string> patterns_;
+  std::string flag_;
+  std::vector<std::string> patterns_;
   std::vector<bool> is_used_;
   std::vector<std::string> nodes_;
 };

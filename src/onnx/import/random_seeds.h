@@ -3,33 +3,37 @@
 #include <bit>
 #include <cstdint>
 #include <optional>
-#include <utility>
 
-#include "onnx/proto/errors.h"
+#include "ir/core/graph_builder.h"
 
 namespace tare::onnx {
 
 // Gives each random node a stream of its own, unless two state the same seed.
 class RandomSeeds {
  public:
-  explicit RandomSeeds(std::optional<std::uint64_t> build_seed) : build_seed_(build_seed) {}
+  // The context's seed comes in parts, so that a kernel that takes it can still count in 32 bits.
+  static constexpr int kPartBits = 22;
 
-  // The build's seed, and the node's.
-  std::pair<std::uint64_t, std::uint64_t> take(std::optional<float> stated) {
-    if (!build_seed_) {
-      unsupported(
-          "fresh random numbers are not supported, since every run of an engine gives the same result; make "
-          "them an input of the model, or accept one fixed draw with --random-seed N");
+  RandomSeeds(ir::GraphBuilder& builder, std::uint64_t default_seed)
+      : builder_(builder), default_seed_(default_seed) {}
+
+  // The lowest bits first.
+  const Dims& context_seed() {
+    constexpr std::int64_t kMask = (1 << kPartBits) - 1;
+    for (auto shift = static_cast<int>(parts_.size()) * kPartBits; shift < 64; shift += kPartBits) {
+      const auto usual = static_cast<std::int64_t>(default_seed_ >> shift) & kMask;
+      parts_.push_back(builder_.add_symbol({"the random seed", 0, usual, kMask, false, shift}));
     }
-    ++taken_;
-    return {*build_seed_, stated ? std::bit_cast<std::uint32_t>(*stated) : next_unstated_++};
+    return parts_;
+  }
+  std::uint64_t node_seed(std::optional<float> stated) {
+    return stated ? std::bit_cast<std::uint32_t>(*stated) : next_unstated_++;
   }
 
-  std::int64_t taken() const { return taken_; }
-
  private:
-  std::optional<std::uint64_t> build_seed_;
-  std::int64_t taken_ = 0;
+  ir::GraphBuilder& builder_;
+  std::uint64_t default_seed_;
+  Dims parts_;
   std::uint64_t next_unstated_ = std::uint64_t{1} << 32;
 };
 

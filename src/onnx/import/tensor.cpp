@@ -98,6 +98,8 @@ void check_shape(std::span<const Dim> shape) {
   std::int64_t count = 1;
   for (const Dim& size : shape) {
     if (size.highest() < 0) invalid("the shape {} has a negative size", shape_text(shape));
+    // Sizes that share out a tensor's elements are held to its count.
+    if (size.as_atom() != nullptr && size.as_atom()->group >= 0) continue;
     // An empty axis does not excuse the others, whose product is still a stride.
     if (__builtin_mul_overflow(count, std::max<std::int64_t>(size.highest(), 1), &count) ||
         count > kMaxElements) {

@@ -62,16 +62,31 @@ Outputs variadic(Emitter& g, Call& c) {
   const std::vector<ValueId> inputs = c.all_inputs();
   Dims shape;
   for (std::size_t k = 0; k < inputs.size(); ++k) shape = g.broadcast(shape, g.shape(c.input_of(k, type)));
-  return g.compute(type, shape, [&](const At& at) {
-    Expr total = at(inputs.front());
-    for (std::size_t k = 1; k < inputs.size(); ++k) total = apply(op, total, at(inputs[k]));
-    return averages ? total / inputs.size() : total;
-  });
+  // A kernel's compile time grows faster than its operands, so many are taken a few at a time.
+  constexpr std::size_t kMostOperands = 15;
+  ValueId so_far = inputs.front();
+  for (std::size_t first = 1; first == 1 || first < inputs.size(); first += kMostOperands) {
+    const std::size_t end = std::min(first + kMostOperands, inputs.size());
+    so_far = g.compute(end == inputs.size() ? type : compute_type(type), shape, [&](const At& at) {
+      Expr total = at(so_far);
+      for (std::size_t k = first; k < end; ++k) total = apply(op, total, at(inputs[k]));
+      return averages && end == inputs.size() ? total / inputs.size() : total;
+    });
+  }
+  return so_far;
 }
 
 Outputs modulo(Emitter& g, Call& c) {
   const ValueId a = c.numeric_input(0);
   if (c.flag("fmod")) return with_second(g, c, a, Op::Rem);
+  // The algebra of sizes has this very operation.
+  if (const ValueId b = c.input_of(1, g.type(a)); is_integer(g.type(a)) && !c.is_constant(0) &&
+                                                  c.is_known(0) && c.is_known(1) &&
+                                                  product(g.shape(b)) == 1 && c.known_dim(1).lowest() > 0) {
+    Dims rests = c.known_dims(0);
+    for (Dim& rest : rests) rest = floor_mod(rest, c.known_dim(1));
+    return g.from_dims(g.type(a), g.broadcast(g.shape(a), g.shape(b)), rests);
+  }
   // The result takes the divisor's sign.
   return pairwise(g, g.type(a), a, c.input_of(1, g.type(a)), [&](Expr x, Expr y) {
     const Expr rest = apply(Op::Rem, x, checked_divisor(c, y));

@@ -21,7 +21,7 @@ ValueId split_heads(Emitter& g, Call& c, ValueId x, std::string_view heads_attri
     return x;
   }
   const std::int64_t heads = c.positive(heads_attribute);
-  return g.transpose(g.reshaped(x, {shape[0], shape[1], heads, divide_evenly(shape[2], heads)}),
+  return g.transpose(g.reshaped(x, {shape[0], shape[1], heads, g.divide_evenly(shape[2], heads)}),
                      kSwapHeadsAndTokens);
 }
 
@@ -118,7 +118,7 @@ Outputs attention(Emitter& g, Call& c) {
   // Heads that share keys get an axis of their own, over which the keys broadcast.
   const auto grouped = [&](ValueId x) {
     const Dims shape = g.shape(x);
-    return g.reshaped(x, {shape[0], keys[1], divide_evenly(shape[1], keys[1]), shape[2], shape[3]});
+    return g.reshaped(x, {shape[0], keys[1], g.divide_evenly(shape[1], keys[1]), shape[2], shape[3]});
   };
   const auto ungrouped = [&](ValueId x) {
     return g.reshaped(x, joined(part(queries, 0, 3), {g.shape(x)[4]}));
@@ -146,7 +146,7 @@ Outputs rotary_embedding(Emitter& g, Call& c) {
   const Dims shape = g.shape(x), tokens{shape[0], shape[2]};
   const Dim rotated =
       c.integer("rotary_embedding_dim", 0) != 0 ? c.positive("rotary_embedding_dim") : shape[3];
-  const Dim pairs = divide_evenly(rotated, 2);
+  const Dim pairs = g.divide_evenly(rotated, 2);
   const bool interleaves = c.flag("interleaved"), has_ids = c.has_input(3);
   if (always_less(shape[3], rotated)) invalid("rotary_embedding_dim is larger than a head");
   c.require_rank(cosines, has_ids ? 2 : 3, has_ids ? 2 : 3);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "onnx/import/checks.h"
 #include "onnx/import/operator_table.h"
 #include "onnx/import/tensor.h"
 #include "onnx/proto/model_limits.h"
@@ -35,7 +36,9 @@ Outputs constant_of_shape(Emitter& g, Call& c) {
   if (value && product(g.shape(*value)) != 1) invalid("attribute 'value' must have one element");
   const DataType type = value ? g.type(*value) : DataType::Float32;
   const ir::Scalar fill = value ? ir::read_scalar(g.graph()[*value].data->data(), type) : ir::Scalar{};
-  return g.compute(type, c.known_dims(0), [&](const At& at) { return at.constant(type, fill); });
+  Dims shape = c.sizes(0);
+  for (Dim& size : shape) size = g.at_least(size, 0);
+  return g.compute(type, shape, [&](const At& at) { return at.constant(type, fill); });
 }
 
 Outputs shape(Emitter& g, Call& c) {
@@ -53,21 +56,24 @@ Outputs size(Emitter& g, Call& c) { return g.from_dims(DataType::Int64, {}, {pro
 
 Outputs range(Emitter& g, Call& c) {
   const DataType type = g.type(c.numeric_input(0));
-  c.input_of(1, type);
-  c.input_of(2, type);
+  const ValueId start = g.reshaped(c.input(0), {}), limit = g.reshaped(c.input_of(1, type), {}),
+                step = g.reshaped(c.input_of(2, type), {});
   c.ignore("stash_type");  // halves are always computed as floats
-  const double real_step = c.known_real(2);
-  if (real_step == 0) invalid("its step is 0");
-  if (is_integer(type)) {
-    const Dim start = c.known_dim(0), limit = c.known_dim(1), step = c.known_dim(2);
-    const Dim count = real_step > 0 ? ceil_div(limit - start, step) : ceil_div(start - limit, -step);
-    return g.compute(type, {max(count, 0)}, [&](const At& at) { return at.index(start + at[0] * step); });
+  if (c.is_constant(2) && c.known_real(2) == 0) invalid("its step is 0");
+  if (is_integer(type) && c.is_known(0) && c.is_known(1) && c.is_constant(2)) {
+    const Dim first = c.known_dim(0), end = c.known_dim(1), stride = c.known_dim(2);
+    const Dim count = stride.constant() > 0 ? ceil_div(end - first, stride) : ceil_div(first - end, -stride);
+    return g.compute(type, {max(count, 0)}, [&](const At& at) { return at.index(first + at[0] * stride); });
   }
-  const double start = c.known_real(0), count = std::ceil((c.known_real(1) - start) / real_step);
-  if (!(count <= kMaxElements))
-    fail(ErrorCode::LimitExceeded, "a range of {} elements is past the limit", count);
-  return g.compute(type, {static_cast<std::int64_t>(std::max(count, 0.0))},
-                   [&](const At& at) { return at.index(at[0]).to(type) * real_step + start; });
+  const ValueId count = g.compute(DataType::Int64, {}, [&](const At& at) {
+    const Expr first = at(start).to(DataType::Float64), stride = at(step).to(DataType::Float64);
+    check_range({CheckKind::Divisor, c.place()}, !equal(stride, 0.0), 1, 1);
+    return maximum(apply(Op::Ceil, (at(limit).to(DataType::Float64) - first) / stride), 0.0);
+  });
+  return g.compute(type, {c.data_sizes().read({count})}, [&](const At& at) {
+    const Expr first = at(start), stride = at(step);
+    return at.index(at[0]).to(type) * stride + first;
+  });
 }
 
 Outputs eye_like(Emitter& g, Call& c) {
@@ -81,10 +87,11 @@ Outputs eye_like(Emitter& g, Call& c) {
 
 // a0 - a1 cos(angle) + a2 cos(2 angle).
 ValueId cosine_window(Emitter& g, Call& c, double a0, double a1, double a2) {
-  const std::int64_t length = c.known_dim(0).constant();
-  const double period = static_cast<double>(length) - (c.flag("periodic", true) ? 0 : 1);
+  const Dim length = g.at_least(c.data_sizes().read({g.reshaped(c.integer_input(0), {})}), 0);
+  const Dim period = length - (c.flag("periodic", true) ? 0 : 1);
   return g.compute(data_type(c.integer("output_datatype", 1)), {length}, [&](const At& at) {
-    const Expr angle = at.index(at[0]).to(DataType::Float64) * (2 * std::numbers::pi / period);
+    const Expr turn = 2 * std::numbers::pi / at.index(period).to(DataType::Float64);
+    const Expr angle = at.index(at[0]).to(DataType::Float64) * turn;
     const Expr first = a0 - apply(Op::Cos, angle) * a1;
     return first + apply(Op::Cos, angle * 2) * a2;
   });
@@ -98,13 +105,13 @@ Outputs blackman_window(Emitter& g, Call& c) { return cosine_window(g, c, 0.42, 
 
 Operators constant_operators() {
   static constexpr Operator kOperators[] = {
-      {"BlackmanWindow", 17, blackman_window, "Known: size"},
+      {"BlackmanWindow", 17, blackman_window},
       {"Constant", 1, constant},
-      {"ConstantOfShape", 9, constant_of_shape, "Known: input"},
+      {"ConstantOfShape", 9, constant_of_shape},
       {"EyeLike", 9, eye_like},
-      {"HammingWindow", 17, hamming_window, "Known: size"},
-      {"HannWindow", 17, hann_window, "Known: size"},
-      {"Range", 11, range, "Known: start, limit, delta"},
+      {"HammingWindow", 17, hamming_window},
+      {"HannWindow", 17, hann_window},
+      {"Range", 11, range},
       {"Shape", 1, shape},
       {"Size", 1, size},
   };

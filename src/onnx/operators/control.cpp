@@ -1,6 +1,5 @@
 // Operators that pass values on, or choose between them.
-#include "ir/core/region_builder.h"
-#include "ir/routines/read_size.h"
+#include "onnx/import/branches.h"
 #include "onnx/import/operator_table.h"
 
 namespace tare::onnx {
@@ -25,17 +24,16 @@ Outputs branch(Emitter& g, Call& c) {
   c.ignore("then_branch");
   c.ignore("else_branch");
   const ValueId flag = g.reshaped(c.input_of(0, DataType::Bool), {});
-  const std::optional<Dim> known = c.known_element(flag);
-  const Dim condition = known ? *known : ir::read_size(g, flag, 1);
-  if (condition.is_constant()) return c.subgraph(condition != 0 ? "then_branch" : "else_branch");
-  const auto side = [&](std::string_view name) {
-    return [&g, &c, name] {
-      std::vector<ValueId> results = c.subgraph(name);
-      g.require_tensors(results, "the result of a branch that is chosen at run time");
-      return results;
-    };
-  };
-  return ir::add_branch(g, condition, side("then_branch"), side("else_branch"));
+  const Dim condition = c.data_sizes().read({flag}, {.high = 1});
+  if (const std::optional<bool> outcome = g.facts().holds(condition))
+    return c.subgraph(*outcome ? "then_branch" : "else_branch");
+  try {
+    return choose(
+        g, c.known(), condition, [&] { return c.subgraph("then_branch"); },
+        [&] { return c.subgraph("else_branch"); }, true);
+  } catch (const SidesDiffer&) {
+    throw RankSplit{condition, g.origin()};
+  }
 }
 
 // An optional is its element, or else an input that is left out.
@@ -55,7 +53,7 @@ Operators control_operators() {
   static constexpr Operator kOperators[] = {
       {"Dropout", 7, dropout, "Inference only"},
       {"Identity", 1, identity},
-      {"If", 1, branch, "Unless cond is known, both branches must give the same ranks"},
+      {"If", 1, branch},
       {"Optional", 15, optional},
       {"OptionalGetElement", 15, identity},
       {"OptionalHasElement", 15, has_element},

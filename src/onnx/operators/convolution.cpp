@@ -41,14 +41,15 @@ Outputs conv_transpose(Emitter& g, Call& c) {
   c.require_rank(x, 3);
   c.require_rank(weights, g.rank(x), g.rank(x));
   const Dims image = g.shape(x), filter = g.shape(weights);
-  if (filter[0] != image[1] || product(filter) == 0) {
+  if (!g.same_size(filter[0], image[1]) || product(filter) == 0) {
     invalid("weights of shape {} do not fit an input of shape {}", shape_text(filter), shape_text(image));
   }
-  const Window window = read_transposed_window(c, kernel_of(c, filter), part(image, 2));
+  Window window = read_transposed_window(c, kernel_of(c, filter), part(image, 2));
+  for (Dim& size : window.output) size = g.at_least(size, 1);
   const std::size_t rank = window.kernel.size();
   const Dims strides(window.strides.begin(), window.strides.end());
   ir::ConvGeometry geometry{c.positive("group", 1), Integers(rank, 1)};
-  const Dim inputs = divide_evenly(filter[0], geometry.groups);
+  const Dim inputs = g.divide_evenly(filter[0], geometry.groups);
   const Dim& outputs = filter[1];
 
   Dims taps, skipped;  // of the convolution: its window, and its leading outputs that the padding crops
@@ -95,10 +96,10 @@ Outputs conv_transpose(Emitter& g, Call& c) {
 Outputs col2im(Emitter& g, Call& c) {
   const ValueId x = c.numeric_input(0);
   c.require_rank(x, 3, 3);
-  const Dims image = c.known_dims(1), block = c.known_dims(2);
+  const Dims image = c.sizes(1), block = c.known_dims(2);
   if (block.size() != image.size() || image.empty()) invalid("image_shape and block_shape differ in length");
   const Window window = read_window(c, kernel_of(c, joined({1, 1}, block)), image);
-  const Dim channels = divide_evenly(g.shape(x)[1], product(block));
+  const Dim channels = g.divide_evenly(g.shape(x)[1], product(block));
   c.require_shape(x, {g.shape(x)[0], g.shape(x)[1], product(window.output)});
   return g.combine(
       Op::ReduceSum, g.type(x), joined({g.shape(x)[0], channels}, image), block, [&](const At& at) {
@@ -141,7 +142,7 @@ Outputs causal_conv_with_state(Emitter& g, Call& c) {
 Operators convolution_operators() {
   static constexpr Operator kOperators[] = {
       {"CausalConvWithState", 27, causal_conv_with_state},
-      {"Col2Im", 18, col2im, "Known: image_shape, block_shape"},
+      {"Col2Im", 18, col2im, "Known: block_shape"},
       {"Conv", 1, conv},
       {"ConvTranspose", 1, conv_transpose},
   };

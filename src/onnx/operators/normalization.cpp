@@ -131,7 +131,7 @@ Outputs group_normalization(Emitter& g, Call& c) {
   c.ignore("stash_type");
   const Dims shape = g.shape(x);
   const std::int64_t groups = c.positive("num_groups");
-  const Dim size = divide_evenly(shape[1], groups);
+  const Dim size = g.divide_evenly(shape[1], groups);
   const ValueId grouped = g.reshaped(x, {shape[0], groups, size, product(part(shape, 2))});
   // Before opset 21 the parameters were for each group, not for each channel.
   const ValueId y = c.opset() < 21 ? normalize_groups(g, c, grouped, {groups}, {groups})

@@ -15,6 +15,8 @@ class Pool {
     c.required<Integers>("kernel_shape");
     if (product(input_) == 0) invalid("it pools an input with no positions");
     window_ = read_window(c, read_list(c, "kernel_shape", input_.size(), 1), input_, c.flag("ceil_mode"));
+    for (Dim& size : window_.output) size = g.at_least(size, 0);
+    for (const Dim& size : input_) g.at_least(size, 1);
     shape_ = joined(part(g.shape(x), 0, 2), window_.output);
   }
 

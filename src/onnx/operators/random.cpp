@@ -1,9 +1,10 @@
-// Random numbers. Each is a hash of a seed and its position, so every run and every target draws the same.
+// Random numbers. Each is a hash of a seed and its position, so every target draws the same.
 #include <cmath>
 #include <numbers>
 
 #include "ir/core/indexing.h"
 #include "onnx/import/operator_table.h"
+#include "onnx/import/random_seeds.h"
 #include "onnx/import/tensor.h"
 
 namespace tare::onnx {
@@ -26,19 +27,28 @@ Expr hash(const At& at, Expr start, Expr counter) {
 
 class Draws {
  public:
-  Draws(Call& c, Dims shape) : seeds_(c.random_seeds()), shape_(std::move(shape)) {}
+  Draws(Emitter& g, Call& c, Dims shape)
+      : context_seed_(c.seeds().context_seed()),
+        node_seed_(c.seeds().node_seed(c.attribute<float>("seed"))),
+        rounds_(g.facts().rounds()),
+        shape_(std::move(shape)) {}
 
   // In (0, 1), as a Float32 or a Float64. `draw` is 0 or 1: an element has two.
   Expr uniform(const At& at, DataType type, int draw = 0) const {
     const int precision = type == DataType::Float64 ? 52 : 23;
-    const Expr start = hash(at, hash(at, bits(at, seeds_.first), bits(at, 1)), bits(at, seeds_.second));
+    Expr seed = bits(at, 0);
+    for (std::size_t k = 0; k < context_seed_.size(); ++k)
+      seed = seed + at.index(context_seed_[k]) * bits(at, std::uint64_t{1} << k * RandomSeeds::kPartBits);
+    Expr start = hash(at, hash(at, seed, bits(at, 1)), bits(at, node_seed_));
+    for (const Dim& round : rounds_) start = hash(at, start, at.index(round));
     const Expr drawn = hash(at, start, at.index(ir::flatten(at.position(), shape_) * 2 + draw));
     return (apply(Op::ShiftRight, drawn, 64.0 - precision).to(type) + 0.5) * std::ldexp(1.0, -precision);
   }
 
  private:
-  std::pair<std::uint64_t, std::uint64_t> seeds_;
-  Dims shape_;
+  Dims context_seed_;
+  std::uint64_t node_seed_;
+  Dims rounds_, shape_;
 };
 
 template <bool is_like>
@@ -54,7 +64,7 @@ template <bool is_like>
 Outputs random_uniform(Emitter& g, Call& c) {
   const ir::ResultType result = result_of<is_like>(g, c);
   const double low = c.real("low", 0), high = c.real("high", 1);
-  const Draws draws(c, result.shape);
+  const Draws draws(g, c, result.shape);
   return g.compute(result.type, result.shape, [&](const At& at) {
     return draws.uniform(at, compute_type(result.type)) * (high - low) + low;
   });
@@ -65,7 +75,7 @@ template <bool is_like>
 Outputs random_normal(Emitter& g, Call& c) {
   const ir::ResultType result = result_of<is_like>(g, c);
   const double mean = c.real("mean", 0), scale = c.real("scale", 1);
-  const Draws draws(c, result.shape);
+  const Draws draws(g, c, result.shape);
   return g.compute(result.type, result.shape, [&](const At& at) {
     const DataType working = compute_type(result.type);
     const Expr radius = apply(Op::Sqrt, apply(Op::Log, draws.uniform(at, working)) * -2);
@@ -76,7 +86,7 @@ Outputs random_normal(Emitter& g, Call& c) {
 Outputs bernoulli(Emitter& g, Call& c) {
   const ValueId chances = c.float_input(0);
   const DataType type = data_type(c.integer("dtype", static_cast<int>(g.type(chances))));
-  const Draws draws(c, g.shape(chances));
+  const Draws draws(g, c, g.shape(chances));
   return g.compute(type, g.shape(chances), [&](const At& at) {
     const Expr chance = at(chances);
     return draws.uniform(at, chance.type()) < chance;
@@ -91,7 +101,7 @@ Outputs multinomial(Emitter& g, Call& c) {
   if (!is_integer(type)) invalid("its result is {}, but must be an integer", name_of(type));
   const Dims shape{g.shape(logits)[0], c.positive("sample_size", 1), g.shape(logits)[1]};
   if (shape[2] == 0) invalid("it has no classes");
-  const Draws draws(c, shape);
+  const Draws draws(g, c, shape);
   const ValueId scores = g.compute(DataType::Float64, shape, [&](const At& at) {
     const Expr noise = apply(Op::Log, -apply(Op::Log, draws.uniform(at, DataType::Float64)));
     return at.load(logits, {at[0], at[2]}).to(DataType::Float64) - noise;
@@ -99,17 +109,16 @@ Outputs multinomial(Emitter& g, Call& c) {
   return g.cast(g.reshaped(g.arg_extreme(Op::ReduceMax, scores, 2, false), part(shape, 0, 2)), type);
 }
 
-constexpr std::string_view kNote = "Needs `--random-seed`";
 }  // namespace
 
 Operators random_operators() {
   static constexpr Operator kOperators[] = {
-      {"Bernoulli", 15, bernoulli, kNote},
-      {"Multinomial", 7, multinomial, kNote},
-      {"RandomNormal", 1, random_normal<false>, kNote},
-      {"RandomNormalLike", 1, random_normal<true>, kNote},
-      {"RandomUniform", 1, random_uniform<false>, kNote},
-      {"RandomUniformLike", 1, random_uniform<true>, kNote},
+      {"Bernoulli", 15, bernoulli},
+      {"Multinomial", 7, multinomial},
+      {"RandomNormal", 1, random_normal<false>},
+      {"RandomNormalLike", 1, random_normal<true>},
+      {"RandomUniform", 1, random_uniform<false>},
+      {"RandomUniformLike", 1, random_uniform<true>},
   };
   return kOperators;
 }

@@ -154,7 +154,7 @@ class Recurrence {
       next[k] = each_unit(
           [&](const At& at) { return unless_ended(at, at[1], round_, at(next[k]), at(loop.states()[k])); });
     }
-    const Values results = loop.finish(next, c_.wants_output(0) ? Values{next[0]} : Values{});
+    const Values results = loop.finish({next, c_.wants_output(0) ? Values{next[0]} : Values{}});
 
     Outputs outputs{c_.wants_output(0) ? in_time_order(results.back()) : ir::kNoValue};
     for (std::size_t k = 0; k < next.size(); ++k) {

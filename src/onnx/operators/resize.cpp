@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/dim_table.h"
 #include "onnx/import/operator_table.h"
 #include "onnx/operators/common/interpolation.h"
 #include "onnx/shapes/fraction.h"
@@ -19,9 +20,15 @@ struct ResizedAxis {
   Dim from, to;
   Fraction scale = 1;
   Fraction start = 0, end = 1;  // of the region of interest
+  // Float32 scalars, in their place, for an axis of which one is not a constant.
+  struct Floats {
+    ValueId scale, start, end;
+  };
+  std::optional<Floats> floats;
 };
 
-// The input's coordinate for an index of the output.
+// The input's coordinate for an index of the output. Where a scale gives a fractional size, PyTorch,
+// onnxruntime and ONNX's text align the corners of the whole one, though ONNX's reference code does not.
 Fraction source_of(const Method& method, const ResizedAxis& axis, const Dim& index) {
   const Fraction half(1, 2), here = index, last = axis.from - 1;
   const Dim steps = max(axis.to - 1, 1), has_several = min(axis.to - 1, 1);
@@ -38,7 +45,40 @@ Fraction source_of(const Method& method, const ResizedAxis& axis, const Dim& ind
   return centered + (Fraction(axis.from) - Fraction(axis.to) / axis.scale) * half;
 }
 
-Dim nearest_index(const Method& method, const ResizedAxis& axis, const Dim& index) {
+// The same in floats, as onnxruntime computes it.
+Expr float_source_of(const At& at, const Method& method, const ResizedAxis& axis, const Dim& index) {
+  const auto real = [&](const Dim& size) { return at.index(size).to(DataType::Float32); };
+  const Expr here = real(index), last = real(axis.from - 1), steps = real(max(axis.to - 1, 1));
+  const Expr scale = at.load(axis.floats->scale, {}), has_several = at.less(1, axis.to);
+  if (method.transform == "asymmetric") return here / scale;
+  if (method.transform == "align_corners") return here * last / steps;
+  if (method.transform == "tf_half_pixel_for_nn") return (here + 0.5) / scale;
+  if (method.transform == "tf_crop_and_resize") {
+    const Expr start = at.load(axis.floats->start, {}), end = at.load(axis.floats->end, {});
+    const Expr first = start * last, spread = first + here * (end - start) * last / steps;
+    return select(has_several, spread, (start + end) * 0.5 * last);
+  }
+  const Expr centered = (here + 0.5) / scale - 0.5;
+  if (method.transform == "pytorch_half_pixel") return select(has_several, centered, 0.0);
+  if (method.transform == "half_pixel") return centered;
+  const Expr whole = real(axis.from), to = real(axis.to), unused = 1 - to / (scale * whole);
+  return centered + whole * 0.5 * unused;
+}
+
+Dim nearest_float_index(const At& at, const Method& method, const ResizedAxis& axis, const Dim& index) {
+  const Expr source = float_source_of(at, method, axis, index);
+  const bool prefers_floor = method.rounding == "round_prefer_floor",
+             prefers_ceil = method.rounding == "round_prefer_ceil";
+  const Expr up = apply(Op::Ceil, source - (prefers_floor ? 0.5 : 0)),
+             down = apply(Op::Floor, source + (prefers_ceil ? 0.5 : 0));
+  const Expr goes_up = method.rounding.empty()
+                           ? at.load(axis.floats->scale, {}) < 1
+                           : at.number(DataType::Bool, prefers_floor || method.rounding == "ceil" ? 1 : 0);
+  return select(goes_up, up, down).to(DataType::Int64).as_index(axis.from);
+}
+
+Dim nearest_index(const At& at, const Method& method, const ResizedAxis& axis, const Dim& index) {
+  if (axis.floats) return nearest_float_index(at, method, axis, index);
   const Fraction source = source_of(method, axis, index), half(1, 2);
   if (method.rounding == "round_prefer_floor") return (source - half).ceil();
   if (method.rounding == "round_prefer_ceil") return (source + half).floor();
@@ -60,19 +100,31 @@ ValueId interpolate(Emitter& g, const Method& method, const ResizedAxis& axis, V
                                                        axis.scale.numerator())
                                             : 1;
   const std::int64_t reach = (width * (is_cubic ? 2 : 1)).ceil().highest(), taps = 2 * reach;
-  const auto tap_index = [&](const Dim& index, const Dim& tap) {
+  const auto float_tap = [&](const At& at, const Dim& index, const Dim& tap) {
+    const Expr below = apply(Op::Floor, float_source_of(at, method, axis, index)).to(DataType::Int64);
+    return below + at.index(tap + 1 - reach);
+  };
+  const auto exact_tap = [&](const Dim& index, const Dim& tap) {
     return source_of(method, axis, index).floor() + tap + 1 - reach;
+  };
+  const auto offset_of = [&](const At& at) {
+    if (axis.floats) {
+      const Expr tap = float_tap(at, at[0], at[1]).to(DataType::Float32);
+      return (tap - float_source_of(at, method, axis, at[0])).to(working);
+    }
+    const Fraction source = source_of(method, axis, at[0]);
+    const Fraction past_floor(floor_mod(source.numerator(), source.denominator()), source.denominator());
+    return to_float(at, (Fraction(at[1] + 1 - reach) - past_floor) / width, working);
   };
 
   ValueId weights = g.compute(working, {axis.to, taps}, [&](const At& at) {
-    const Fraction source = source_of(method, axis, at[0]);
-    const Fraction past_floor(floor_mod(source.numerator(), source.denominator()), source.denominator());
-    const Expr distance =
-        apply(Op::Abs, to_float(at, (Fraction(at[1] + 1 - reach) - past_floor) / width, working));
+    const Expr distance = apply(Op::Abs, offset_of(at));
     const Expr weight =
         is_cubic ? cubic_weight(distance, method.cubic_coefficient) : maximum(1 - distance, 0.0);
     if (!method.excludes_outside) return weight;
-    return select(at.inside(Dims{tap_index(at[0], at[1])}, Dims{axis.from}), weight, 0.0);
+    if (!axis.floats) return select(at.inside(Dims{exact_tap(at[0], at[1])}, Dims{axis.from}), weight, 0.0);
+    const Expr tap = float_tap(at, at[0], at[1]), is_past_start = tap >= 0;
+    return select(is_past_start & (tap < at.index(axis.from)), weight, 0.0);
   });
   if (method.excludes_outside || method.antialiases) {
     const ValueId sums = g.reduce_over(Op::ReduceSum, weights, {1});
@@ -86,7 +138,8 @@ ValueId interpolate(Emitter& g, const Method& method, const ResizedAxis& axis, V
   Dims shape = g.shape(x);
   shape[axis.number] = axis.to;
   const auto term = [&](const At& at, const Dim& tap) {
-    const Dim index = min(max(tap_index(at[axis.number], tap), 0), axis.from - 1);
+    const Dim index = axis.floats ? float_tap(at, at[axis.number], tap).as_index(axis.from)
+                                  : clamped({exact_tap(at[axis.number], tap)}, {axis.from})[0];
     const Expr element = at.load(x, part(at.with(axis.number, index), 0, shape.size()));
     return element * at.load(weights, {at[axis.number], tap});
   };
@@ -117,18 +170,25 @@ ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<ResizedA
   Dims shape = from;
   for (const ResizedAxis& axis : axes) shape[axis.number] = axis.to;
   if (product(shape) == 0) return g.compute(type, shape, {});
-  if (product(from) == 0) invalid("it cannot enlarge an empty tensor");
+  for (const ResizedAxis& axis : axes) {
+    if (!g.require(SizeRule::AtLeast, axis.from, min(axis.to, 1)))
+      invalid("it cannot enlarge an empty tensor");
+    if (axis.floats && method.antialiases)
+      unsupported(
+          "antialias is not supported with scales or a roi that are not constants; export it with sizes");
+  }
   std::erase_if(axes, [](const ResizedAxis& axis) {
     const auto is = [](const Fraction& value, int whole) {
       return value.numerator() == value.denominator() * whole;
     };
-    return axis.from == axis.to && is(axis.scale, 1) && is(axis.start, 0) && is(axis.end, 1);
+    return !axis.floats && axis.from == axis.to && is(axis.scale, 1) && is(axis.start, 0) && is(axis.end, 1);
   });
 
   if (method.mode == "nearest") {
     x = g.rearrange(x, shape, [&](const At& at) {
       Dims source = at.position();
-      for (const ResizedAxis& axis : axes) source[axis.number] = nearest_index(method, axis, at[axis.number]);
+      for (const ResizedAxis& axis : axes)
+        source[axis.number] = nearest_index(at, method, axis, at[axis.number]);
       return clamped(source, from);
     });
   } else if (is_float(type)) {
@@ -144,12 +204,19 @@ ValueId resample(Emitter& g, Call& c, const Method& method, std::vector<ResizedA
   if (method.transform != "tf_crop_and_resize") return x;
   return g.compute(type, shape, [&](const At& at) {
     Dims numerators, limits;
+    Expr is_inside = at.number(DataType::Bool, 1);
     for (const ResizedAxis& axis : axes) {
+      if (axis.floats) {
+        const Expr source = float_source_of(at, method, axis, at[axis.number]);
+        is_inside = is_inside & (source >= 0);
+        is_inside = is_inside & (source <= at.index(axis.from - 1).to(DataType::Float32));
+        continue;
+      }
       const Fraction source = source_of(method, axis, at[axis.number]);
       numerators.push_back(source.numerator());
       limits.push_back((axis.from - 1) * source.denominator() + 1);
     }
-    const Expr is_inside = at.inside(numerators, limits);
+    is_inside = is_inside & at.inside(numerators, limits);
     return select(is_inside, at(x), method.outside_value);
   });
 }
@@ -161,29 +228,102 @@ std::vector<ResizedAxis> unscaled(const Dims& shape, const std::vector<int>& num
   return axes;
 }
 
-void apply_scales(std::vector<ResizedAxis>& axes, const std::vector<double>& scales) {
-  if (scales.size() != axes.size()) invalid("it has {} scales for {} axes", scales.size(), axes.size());
+ValueId as_scalar(Emitter& g, const Fraction& value) {
+  return g.compute(DataType::Float32, {},
+                   [&](const At& at) { return to_float(at, value, DataType::Float32); });
+}
+
+ResizedAxis::Floats& floats_of(Emitter& g, ResizedAxis& axis) {
+  if (!axis.floats)
+    axis.floats = {as_scalar(g, axis.scale), as_scalar(g, axis.start), as_scalar(g, axis.end)};
+  return *axis.floats;
+}
+
+// Element k of a list of floats: a constant, or else a Float32 scalar.
+std::variant<float, ValueId> element_of(Emitter& g, Call& c, ValueId list, std::size_t k) {
+  const auto offset = static_cast<std::int64_t>(k);
+  const std::optional<Symbolic> known = c.known().trace({list, offset}).value;
+  if (const auto* constant = known ? std::get_if<ir::Scalar>(&*known) : nullptr)
+    return static_cast<float>(constant->real);
+  return g.compute(DataType::Float32, {}, [&](const At& at) { return at.load_flat(list, offset); });
+}
+
+// scale * size + addend, rounded as floats are, and then down.
+Dim scaled_size(Emitter& g, Call& c, ValueId scale, const Dim& size, double addend = 0) {
+  const ValueId scaled = g.compute(DataType::Int64, {}, [&](const At& at) {
+    const Expr factor = at(scale);
+    return factor * at.index(size).to(DataType::Float32) + addend;
+  });
+  return g.at_least(c.data_sizes().read({scaled}), 0);
+}
+
+void apply_scales(Emitter& g, Call& c, std::vector<ResizedAxis>& axes, ValueId scales) {
+  if (!g.same_size(product(g.shape(scales)), std::ssize(axes)))
+    invalid("it has {} scales for {} axes", product(g.shape(scales)).text(), axes.size());
   for (std::size_t k = 0; k < axes.size(); ++k) {
-    axes[k].scale = Fraction::of(static_cast<float>(scales[k]));
-    if (axes[k].scale.numerator().constant() <= 0) invalid("the scale {} is not positive", scales[k]);
-    axes[k].to = (axes[k].scale * axes[k].from).floor();
+    ResizedAxis& axis = axes[k];
+    const auto scale = element_of(g, c, scales, k);
+    if (const ValueId* varying = std::get_if<ValueId>(&scale)) {
+      axis.to = scaled_size(g, c, floats_of(g, axis).scale = *varying, axis.from);
+      continue;
+    }
+    const float constant = std::get<float>(scale);
+    axis.scale = Fraction::of(constant);
+    if (axis.scale.numerator().constant() <= 0) invalid("the scale {} is not positive", constant);
+    axis.to = (axis.scale * axis.from).floor();
+    if (axis.scale.denominator() == 1) continue;
+    // A product of floats may fall just short of a whole number.
+    const Dim rounded =
+        scaled_size(g, c, g.from_reals(DataType::Float32, {}, std::vector<double>{constant}), axis.from);
+    if (!is_always_zero(rounded - axis.to)) axis.to = rounded;
   }
 }
 
-void apply_sizes(std::vector<ResizedAxis>& axes, const Dims& sizes, std::string_view policy) {
+void apply_sizes(Emitter& g, Call& c, std::vector<ResizedAxis>& axes, const Dims& sizes,
+                 std::string_view policy) {
   if (sizes.size() != axes.size()) invalid("it has {} sizes for {} axes", sizes.size(), axes.size());
   for (std::size_t k = 0; k < axes.size(); ++k) {
-    if (sizes[k].lowest() < 0) invalid("the size {} is negative", sizes[k].text());
-    axes[k].to = sizes[k];
-    axes[k].scale = {sizes[k], max(axes[k].from, 1)};
+    axes[k].to = g.at_least(sizes[k], 0);
+    axes[k].scale = axes[k].to == axes[k].from ? 1 : Fraction(max(axes[k].to, 1), max(axes[k].from, 1));
   }
   if (policy == "stretch" || axes.empty()) return;
-  const auto [least, most] = std::ranges::minmax(axes, [](const ResizedAxis& a, const ResizedAxis& b) {
-    return (a.scale - b.scale).numerator().constant() < 0;
+  const bool takes_least = policy == "not_larger";
+  const auto is_fixed = [](const ResizedAxis& axis) {
+    return axis.from.is_constant() && axis.to.is_constant();
+  };
+  if (std::ranges::all_of(axes, is_fixed)) {
+    const auto [least, most] = std::ranges::minmax(axes, [](const ResizedAxis& a, const ResizedAxis& b) {
+      return (a.scale - b.scale).numerator().constant() < 0;
+    });
+    for (ResizedAxis& axis : axes) {
+      axis.scale = takes_least ? least.scale : most.scale;
+      axis.to = (axis.scale * axis.from + Fraction(1, 2)).floor();
+    }
+    return;
+  }
+  const ValueId scale = g.compute(DataType::Float32, {}, [&](const At& at) {
+    std::vector<Expr> scales;
+    scales.reserve(axes.size());
+    for (const ResizedAxis& axis : axes) scales.push_back(to_float(at, axis.scale, DataType::Float32));
+    return fold(takes_least ? Op::Min : Op::Max, scales);
   });
   for (ResizedAxis& axis : axes) {
-    axis.scale = policy == "not_larger" ? least.scale : most.scale;
-    axis.to = (axis.scale * axis.from + Fraction(1, 2)).floor();
+    const Dim rounded = scaled_size(g, c, floats_of(g, axis).scale = scale, axis.from, 0.5);
+    axis.to = takes_least ? min(rounded, axis.to) : rounded;
+  }
+}
+
+void apply_region(Emitter& g, Call& c, std::vector<ResizedAxis>& axes, ValueId region) {
+  if (!g.same_size(product(g.shape(region)), 2 * std::ssize(axes)))
+    invalid("its roi has {} entries for {} axes", product(g.shape(region)).text(), axes.size());
+  for (std::size_t k = 0; k < axes.size(); ++k) {
+    const auto start = element_of(g, c, region, k), end = element_of(g, c, region, k + axes.size());
+    if (start.index() == 0) axes[k].start = Fraction::of(std::get<float>(start));
+    if (end.index() == 0) axes[k].end = Fraction::of(std::get<float>(end));
+    if (!axes[k].floats && start.index() == 0 && end.index() == 0) continue;
+    ResizedAxis::Floats& floats = floats_of(g, axes[k]);
+    floats.start = start.index() == 0 ? as_scalar(g, axes[k].start) : std::get<ValueId>(start);
+    floats.end = end.index() == 0 ? as_scalar(g, axes[k].end) : std::get<ValueId>(end);
   }
 }
 
@@ -191,7 +331,10 @@ void apply_sizes(std::vector<ResizedAxis>& axes, const Dims& sizes, std::string_
 Outputs upsample(Emitter& g, Call& c) {
   std::vector<ResizedAxis> axes = unscaled(g.shape(c.input(0)), axis_range(0, g.rank(c.input(0))));
   const auto listed = c.opset() < 9 ? c.required<std::vector<float>>("scales") : std::vector<float>();
-  apply_scales(axes, c.opset() < 9 ? std::vector<double>(listed.begin(), listed.end()) : c.known_reals(1));
+  apply_scales(g, c, axes,
+               c.opset() < 9 ? g.from_reals(DataType::Float32, {std::ssize(listed)},
+                                            std::vector<double>(listed.begin(), listed.end()))
+                             : c.float_input(1));
   return resample(g, c, {c.choice("mode", {"nearest", "linear"})}, axes);
 }
 
@@ -218,31 +361,10 @@ Outputs resize(Emitter& g, Call& c) {
       c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (has_scales == has_sizes) invalid("it needs either scales or sizes");
   if (has_scales)
-    apply_scales(axes, c.known_reals(2));
+    apply_scales(g, c, axes, c.float_input(2));
   else
-    apply_sizes(axes, c.known_dims(3), policy);
-
-  const bool crops = method.transform == "tf_crop_and_resize";
-  if (crops && has_region) {
-    const std::vector<double> region = c.known_reals(1);
-    if (region.size() != 2 * axes.size())
-      invalid("its roi has {} entries for {} axes", region.size(), axes.size());
-    for (std::size_t k = 0; k < axes.size(); ++k) {
-      axes[k].start = Fraction::of(static_cast<float>(region[k]));
-      axes[k].end = Fraction::of(static_cast<float>(region[k + axes.size()]));
-    }
-  }
-  for (const ResizedAxis& axis : axes) {
-    // PyTorch, onnxruntime and ONNX's text space the samples by the whole size. Opset 19 brings in the
-    // fractional one, which ONNX's own cases for it use instead.
-    const bool is_ambiguous = crops || (method.transform == "align_corners" && c.opset() >= 19);
-    if (is_ambiguous && (axis.scale * axis.from).denominator() != 1) {
-      unsupported(
-          "'{}' is ambiguous where a scale gives axis {} a fractional size; export it with sizes, not "
-          "scales{}",
-          method.transform, axis.number, crops ? "" : ", or at opset 18 or earlier");
-    }
-  }
+    apply_sizes(g, c, axes, c.sizes(3), policy);
+  if (method.transform == "tf_crop_and_resize" && has_region) apply_region(g, c, axes, c.float_input(1));
   return resample(g, c, method, axes);
 }
 
@@ -250,9 +372,8 @@ Outputs resize(Emitter& g, Call& c) {
 
 Operators resize_operators() {
   static constexpr Operator kOperators[] = {
-      {"Resize", 10, resize,
-       "Known: roi, scales, sizes. With align_corners from opset 19, scales must give whole sizes"},
-      {"Upsample", 7, upsample, "Known: scales"},
+      {"Resize", 10, resize, "With antialias, known: roi, scales"},
+      {"Upsample", 7, upsample},
   };
   return kOperators;
 }

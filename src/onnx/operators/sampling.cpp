@@ -62,7 +62,7 @@ Outputs grid_sampler(Emitter& g, Call& c) {
 
 Outputs affine_grid(Emitter& g, Call& c) {
   const ValueId theta = c.float_input(0);
-  const Dims image = c.known_dims(1), sizes = part(image, 2);
+  const Dims image = c.sizes(1), sizes = part(image, 2);
   const std::int64_t rank = std::ssize(sizes);
   if (rank != 2 && rank != 3) invalid("its size has {} entries, but needs 4 or 5", image.size());
   c.require_shape(theta, {image[0], rank, rank + 1});
@@ -89,7 +89,7 @@ Outputs deform_conv(Emitter& g, Call& c) {
   const Window window = read_window(c, kernel_of(c, filter), sizes);
   const std::int64_t rank = std::ssize(sizes), offset_groups = c.positive("offset_group", 1);
   const Dim batch = g.shape(x)[0], channels = g.shape(x)[1], taps = product(kernel);
-  const Dim sharing = divide_evenly(channels, offset_groups);
+  const Dim sharing = g.divide_evenly(channels, offset_groups);
   c.require_shape(offsets, joined({batch, taps * offset_groups * rank}, window.output));
   if (c.has_input(4))
     c.require_shape(c.input_of(4, type), joined({batch, taps * offset_groups}, window.output));

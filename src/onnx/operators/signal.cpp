@@ -50,7 +50,7 @@ ValueId transform_rows(Emitter& g, ValueId x, const Transform& transform) {
   const Dim parts = g.shape(x).back();
   if (parts != 1 && parts != 2) invalid("its input's last size is {}, but must be 1 or 2", parts.text());
   if (transform.is_one_sided && !transform.is_inverse && parts != 1) invalid("onesided needs a real input");
-  if (!always_less(0, transform.length)) invalid("its length, {}, must be positive", transform.length.text());
+  g.at_least(transform.length, 1);
 
   const Dim used = min(g.shape(x)[axis], transform.is_inverse ? transform.bins() : transform.length);
   const Dims result = transform.gives_real() ? Dims{transform.length, 1} : Dims{transform.bins(), 2};
@@ -92,11 +92,11 @@ Outputs stft(Emitter& g, Call& c) {
   if (c.has_input(2)) c.require_rank(c.input_of(2, g.type(x)), 1, 1);
   const Dim length = c.has_input(3) ? c.known_dim(3) : (c.has_input(2) ? g.shape(c.input(2))[0] : shape[1]);
   if (c.has_input(2)) c.require_shape(c.input(2), {length});
-  if (!always_less(0, step)) invalid("its frame_step, {}, must be positive", step.text());
-  if (!always_at_most(length, shape[1]))
-    invalid("a frame of {} may be longer than the signal, which has {}", length.text(), shape[1].text());
+  if (!g.require(SizeRule::AtLeast, step, 1)) invalid("its frame_step, {}, must be positive", step.text());
+  if (!g.require(SizeRule::AtLeast, shape[1], length))
+    invalid("a frame of {} is longer than the signal, which has {}", length.text(), shape[1].text());
 
-  const Dim count = floor_div(shape[1] - length, step) + 1;
+  const Dim count = max(floor_div(shape[1] - length, step) + 1, 1);
   const ValueId frames = g.compute(g.type(x), {shape[0], count, length, shape[2]}, [&](const At& at) {
     const Expr sample = at.load(signal, {at[0], at[1] * step + at[2], at[3]});
     return c.has_input(2) ? sample * at.load(c.input(2), {at[2]}) : sample;

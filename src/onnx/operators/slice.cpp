@@ -1,7 +1,7 @@
 // Operators that cut tensors, join them, and pad them.
 #include <algorithm>
 
-#include "ir/routines/read_size.h"
+#include "base/dim_table.h"
 #include "onnx/import/operator_table.h"
 #include "onnx/proto/model_limits.h"
 
@@ -34,7 +34,7 @@ Dims steps_of(Call& c, std::size_t axes) {
 }
 
 // One axis of a Slice whose element `k` of `starts` and `ends` comes from data.
-ValueId slice_by_data(Emitter& g, ValueId x, int axis, ValueId starts, ValueId ends, const Dim& k,
+ValueId slice_by_data(Emitter& g, Call& c, ValueId x, int axis, ValueId starts, ValueId ends, const Dim& k,
                       std::int64_t step) {
   Dims shape = g.shape(x);
   const Dim size = shape[axis];
@@ -46,46 +46,73 @@ ValueId slice_by_data(Emitter& g, ValueId x, int axis, ValueId starts, ValueId e
     const Expr first = bound(at, starts, 0), end = bound(at, ends, step > 0 ? 0 : -1);
     return maximum(((step > 0 ? end - first : first - end) + (std::abs(step) - 1)) / std::abs(step), 0.0);
   });
-  shape[axis] = ir::read_size(g, length, ceil_div(size, std::abs(step)));
+  shape[axis] = c.data_sizes().read({length}, {.high = ceil_div(size, std::abs(step)).highest()});
   return g.rearrange(x, shape, [&](const At& at) {
     const Expr first = bound(at, starts, 0);
     return at.with(axis, (first + at.index(at[axis] * step)).as_index(size));
   });
 }
 
-Outputs slice_by_data(Emitter& g, Call& c) {
-  ValueId x = c.input(0);
-  const ValueId starts = c.integer_input(1), ends = c.integer_input(2);
-  c.require_rank(starts, 1, 1);
-  c.require_shape(ends, g.shape(starts));
-  const std::vector<int> axes =
-      axes_or_first(c.attribute_or_input("axes", 3, 10), g.shape(starts)[0].constant(), g.rank(x));
-  const Dims steps = steps_of(c, axes.size());
-  for (std::int64_t k = 0; k < std::ssize(axes); ++k)
-    x = slice_by_data(g, x, axes[k], starts, ends, k, tamed(steps[k]).constant());
-  return x;
+// How many elements lie from `start` up to `end`, by steps of 1. Where their signs are known, this names the
+// size only once, so that a chain of slices stays short.
+std::optional<Dim> length_between(const Dim& start, const Dim& end, const Dim& size) {
+  if (!start.is_constant() || !end.is_constant()) return std::nullopt;
+  if (end.constant() < 0)
+    return max(start.constant() < 0 ? min(size + end, end - start) : size + end - start, 0);
+  if (start.constant() >= 0) return max(min(size, end) - start, 0);
+  return always_at_most(size, end) ? std::optional(min(size, -start)) : std::nullopt;
+}
+
+struct Cut {
+  Dim first, size;
+};
+
+Cut cut_of(const Dim& given_start, const Dim& given_end, std::int64_t step, const Dim& size) {
+  const Dim start = from_start(given_start, size), end = from_start(given_end, size);
+  const Dim last = step > 0 ? size : size - 1, first = min(max(start, 0), last);
+  std::optional<Dim> distance =
+      step > 0 ? length_between(tamed(given_start), tamed(given_end), size) : std::nullopt;
+  if (!distance) distance = step > 0 ? min(max(end, 0), last) - first : first - min(max(end, -1), last);
+  return {first, simplest(max(ceil_div(*distance, std::abs(step)), 0))};
+}
+
+// Unset for those that come from data.
+std::vector<std::optional<Dim>> bounds_of(Emitter& g, Call& c, std::string_view name, std::size_t k) {
+  std::vector<std::optional<Dim>> bounds;
+  if (c.opset() < 10 || c.is_known(k)) {
+    const std::optional<Dims> known = c.attribute_or_input(name, k, 10);
+    if (!known) invalid("its {} are missing", name);
+    return {known->begin(), known->end()};
+  }
+  const ValueId list = c.integer_input(k);
+  c.require_rank(list, 1, 1);
+  if (g.shape(list)[0].highest() > kMaxRank) invalid("it has bounds for too many axes");
+  while (std::ssize(bounds) < g.shape(list)[0].constant()) {
+    const std::optional<Symbolic> known = c.known().trace({list, std::ssize(bounds)}).value;
+    bounds.push_back(known ? std::optional(to_dim(*known)) : std::nullopt);
+  }
+  return bounds;
 }
 
 Outputs slice(Emitter& g, Call& c) {
-  if (c.opset() >= 10 && !(c.is_known(1) && c.is_known(2))) return slice_by_data(g, c);
-  const ValueId x = c.input(0);
-  const auto starts = c.attribute_or_input("starts", 1, 10), ends = c.attribute_or_input("ends", 2, 10);
-  if (!starts || !ends) invalid("its starts or ends are missing");
-  const std::vector<int> axes = axes_or_first(c.attribute_or_input("axes", 3, 10), starts->size(), g.rank(x));
+  ValueId x = c.input(0);
+  const auto starts = bounds_of(g, c, "starts", 1), ends = bounds_of(g, c, "ends", 2);
+  const std::vector<int> axes = axes_or_first(c.attribute_or_input("axes", 3, 10), starts.size(), g.rank(x));
   const Dims steps = steps_of(c, axes.size());
-  if (ends->size() != axes.size()) invalid("its starts and ends differ in length");
+  if (ends.size() != axes.size()) invalid("its starts and ends differ in length");
+  for (std::int64_t k = 0; k < std::ssize(axes); ++k) {
+    if (!starts[k] || !ends[k])
+      x = slice_by_data(g, c, x, axes[k], c.input(1), c.input(2), k, tamed(steps[k]).constant());
+  }
 
   Dims shape = g.shape(x), first(shape.size(), 0), stride(shape.size(), 1);
   for (std::size_t k = 0; k < axes.size(); ++k) {
-    const int axis = axes[k];
-    const Dim size = shape[axis], start = from_start((*starts)[k], size), end = from_start((*ends)[k], size);
+    if (!starts[k] || !ends[k]) continue;
     const std::int64_t step = tamed(steps[k]).constant();
-    const Dim last = step > 0 ? size : size - 1;
-    first[axis] = min(max(start, 0), last);
-    const Dim distance =
-        step > 0 ? min(max(end, 0), last) - first[axis] : first[axis] - min(max(end, -1), last);
-    shape[axis] = max(ceil_div(distance, std::abs(step)), 0);
-    stride[axis] = shape[axis] == 1 ? 1 : step;
+    const Cut cut = cut_of(*starts[k], *ends[k], step, shape[axes[k]]);
+    first[axes[k]] = cut.first;
+    shape[axes[k]] = cut.size;
+    stride[axes[k]] = cut.size == 1 ? 1 : step;
   }
   return g.rearrange(x, shape, [&](const At& at) {
     Dims source;
@@ -102,7 +129,8 @@ Outputs split(Emitter& g, Call& c) {
   const auto count = static_cast<std::int64_t>(c.output_count());
   if (count == 0 || c.integer("num_outputs", count) != count)
     invalid("num_outputs differs from its {} outputs", count);
-  Dims sizes = c.attribute_or_input("split", 1, 13).value_or(Dims());
+  Dims sizes = c.opset() >= 13 && c.has_input(1) ? c.sizes(1, {.high = whole.highest()})
+                                                 : c.attribute_or_input("split", 1, 13).value_or(Dims());
   if (sizes.empty()) {
     const Dim share = ceil_div(whole, count);
     for (std::int64_t k = 0; k < count; ++k)
@@ -110,13 +138,14 @@ Outputs split(Emitter& g, Call& c) {
   }
   Dim total = 0;
   for (const Dim& size : sizes) total += size;
-  if (total != whole || std::ssize(sizes) != count ||
+  if (std::ssize(sizes) != count || !g.same_size(total, whole) ||
       std::ranges::any_of(sizes, [](auto& size) { return size.highest() < 0; })) {
     invalid("cannot split a size of {} into [{}] for {} outputs", whole.text(), shape_text(sizes), count);
   }
   Outputs outputs;
   Dim start = 0;
-  for (const Dim& size : sizes) outputs.push_back(g.slice(x, axis, std::exchange(start, start + size), size));
+  for (const Dim& size : sizes)
+    outputs.push_back(g.slice(x, axis, std::exchange(start, start + size), g.at_least(size, 0)));
   return outputs;
 }
 
@@ -145,7 +174,11 @@ Outputs pad(Emitter& g, Call& c) {
   ValueId x = c.input(0);
   const DataType type = g.type(x);
   const std::string_view mode = c.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  const Dims pads = c.attribute_or_input("pads", 1, 11).value_or(Dims());
+  std::int64_t longest = kMaxInferredBound;  // that a negative pad may crop
+  for (const Dim& size : g.shape(x)) longest = std::max(longest, size.highest());
+  const bool has_data = c.opset() >= 11 && c.has_input(1) && !c.is_known(1);
+  const Dims pads =
+      has_data ? c.sizes(1, {.low = -longest}) : c.attribute_or_input("pads", 1, 11).value_or(Dims());
   const std::vector<int> axes =
       c.has_input(3) ? resolve_axes(c.known_dims(3), g.rank(x)) : axis_range(0, g.rank(x));
   if (pads.size() != 2 * axes.size()) invalid("it has {} pads for {} axes", pads.size(), axes.size());
@@ -156,15 +189,18 @@ Outputs pad(Emitter& g, Call& c) {
   for (std::size_t k = 0; k < axes.size(); ++k) {
     const Dim &front = pads[k], &back = pads[k + axes.size()], size = shape[axes[k]];
     before[axes[k]] = front;
-    shape[axes[k]] = size + front + back;
+    shape[axes[k]] = g.at_least(simplest(size + front + back), 0);
+    if (has_data && ir::uses_internal_symbol(g.graph(), front + back))
+      shape[axes[k]] = c.data_sizes().within_bound(shape[axes[k]]);
     if (mode == "constant") continue;
     // Negative pads crop first, and only what is left is repeated.
-    x = g.slice(x, axes[k], max(-front, 0), size + min(front, 0) + min(back, 0));
+    x = g.slice(x, axes[k], max(-front, 0), g.at_least(size + min(front, 0) + min(back, 0), 0));
     before[axes[k]] = max(front, 0);
   }
   if (mode == "constant") return g.pad(x, before, shape, fill);
   const Dims from = g.shape(x);
-  if (product(from) == 0 && product(shape) != 0) invalid("mode '{}' cannot pad an empty tensor", mode);
+  if (!g.require(SizeRule::AtLeast, product(from), min(product(shape), 1)))
+    invalid("mode '{}' cannot pad an empty tensor", mode);
   return g.rearrange(x, shape, [&](const At& at) {
     Dims source;
     for (std::size_t axis = 0; axis < from.size(); ++axis) {
@@ -176,7 +212,7 @@ Outputs pad(Emitter& g, Call& c) {
 
 Outputs center_crop_pad(Emitter& g, Call& c) {
   const ValueId x = c.input(0);
-  const Dims sizes = c.known_dims(1);
+  const Dims sizes = c.sizes(1);
   const std::vector<int> axes = c.axes(g.rank(x)).value_or(axis_range(0, g.rank(x)));
   if (sizes.size() != axes.size()) invalid("it has {} sizes for {} axes", sizes.size(), axes.size());
   Dims shape = g.shape(x), before(shape.size(), 0);
@@ -204,12 +240,8 @@ Outputs trilu(Emitter& g, Call& c) {
 
 Operators slice_operators() {
   static constexpr Operator kOperators[] = {
-      {"CenterCropPad", 18, center_crop_pad, "Known: shape"},
-      {"Concat", 4, concat},
-      {"Pad", 2, pad, "Known: pads, axes"},
-      {"Slice", 1, slice, "Known: axes, steps"},
-      {"Split", 2, split, "Known: split"},
-      {"Trilu", 14, trilu},
+      {"CenterCropPad", 18, center_crop_pad},    {"Concat", 4, concat}, {"Pad", 2, pad, "Known: axes"},
+      {"Slice", 1, slice, "Known: axes, steps"}, {"Split", 2, split},   {"Trilu", 14, trilu},
   };
   return kOperators;
 }

@@ -16,6 +16,8 @@ constexpr int kMaxNesting = 32;
 constexpr std::int64_t kMaxNodes = 2'000'000;
 // Of the tensors that SplitToSequence gives.
 constexpr std::int64_t kMaxSequence = 1 << 16;
+// Of a size from data. A larger bound that the builder finds is of no use, so it asks for one.
+constexpr std::int64_t kMaxInferredBound = 1 << 22;
 // The work, in elements, of computing a constant that an operator needs, such as a shape.
 constexpr std::int64_t kMaxEvaluatedElements = std::int64_t{1} << 26;
 

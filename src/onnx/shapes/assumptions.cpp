@@ -1,161 +1,133 @@
 #include "onnx/shapes/assumptions.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "onnx/import/inputs.h"
+#include "ir/eval/evaluate.h"
 
 namespace tare::onnx {
 namespace {
 
-// The inputs and their symbols, with no assumption.
-ir::Graph inputs_alone(const Bytes& model, const ImportOptions& options) {
-  ir::Graph graph;
-  ir::GraphBuilder builder(graph);
-  add_inputs(builder, read_model(model).graph, options);
-  return graph;
+bool passes(const ir::SizeCheck& check, std::span<const std::int64_t> sizes) {
+  return obeys(check.rule, ir::evaluate_size(check.size, sizes), ir::evaluate_size(check.limit, sizes));
 }
 
-// The first input that uses the symbol, and the axis.
-std::pair<std::size_t, std::size_t> place_of(const ir::Graph& graph, std::size_t symbol) {
-  for (std::size_t input = 0; input < graph.inputs.size(); ++input) {
-    const Dims& shape = graph[graph.inputs[input]].shape;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis].any_atom([&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; }))
-        return {input, axis};
-    }
-  }
-  return {graph.inputs.size(), 0};
+Shape usual_sizes(const ir::Graph& graph) {
+  Shape sizes;
+  for (const ir::Symbol& symbol : graph.symbols) sizes.push_back(symbol.opt);
+  return sizes;
 }
 
-// An earlier symbol of another input with the same range; if there are several, one on the same axis.
+// An earlier symbol with the same range, which a check holds equal to this one.
 std::optional<std::size_t> find_twin(const ir::Graph& graph, std::size_t symbol) {
   const ir::Symbol& own = graph.symbols[symbol];
-  const auto [input, axis] = place_of(graph, symbol);
-  std::optional<std::size_t> twin;
-  for (std::size_t earlier = 0; earlier < symbol; ++earlier) {
-    const ir::Symbol& other = graph.symbols[earlier];
-    const auto [other_input, other_axis] = place_of(graph, earlier);
-    if (other_input == input || other.min != own.min || other.opt != own.opt || other.max != own.max)
+  for (const ir::SizeCheck& check : graph.size_checks) {
+    const Atom *a = check.size.as_atom(), *b = check.limit.as_atom();
+    if (check.rule != SizeRule::Equal || a == nullptr || b == nullptr || !a->is_leaf() || !b->is_leaf() ||
+        std::max(a->id, b->id) != symbol)
       continue;
-    if (other_axis == axis) return earlier;
-    if (!twin) twin = earlier;
+    const ir::Symbol& other = graph.symbols[std::min(a->id, b->id)];
+    if (other.min == own.min && other.opt == own.opt && other.max == own.max) return std::min(a->id, b->id);
   }
-  return twin;
+  return std::nullopt;
 }
 
-std::vector<std::int64_t> prime_factors(std::int64_t number) {
-  std::vector<std::int64_t> primes;
-  for (std::int64_t prime = 2; prime * prime <= number; ++prime) {
-    if (number % prime == 0) primes.push_back(prime);
-    while (number % prime == 0) number /= prime;
-  }
-  if (number > 1) primes.push_back(number);
-  return primes;
-}
-
-bool is_about_the_model(const Error& error) {
-  return error.code() == ErrorCode::Unsupported || error.code() == ErrorCode::InvalidModel;
-}
-
-// Relaxes each assumption as far as the model still imports.
-void relax(const Bytes& model, ImportOptions& options) {
-  const auto try_instead = [&](Assumption& assumption, const Assumption& weaker) {
-    const Assumption before = std::exchange(assumption, weaker);
-    try {
-      import_model(model, options);
-      return true;
-    } catch (const Error& error) {
-      if (!is_about_the_model(error)) throw;
-      assumption = before;
-      return false;
-    }
-  };
-  // Later ones first, since they may lean on earlier ones.
-  for (auto entry = options.assumptions.rbegin(); entry != options.assumptions.rend(); ++entry) {
-    if (entry->same_as && !try_instead(*entry, {entry->step})) continue;
-    if (entry->step == 1 || try_instead(*entry, {})) continue;
-    for (const std::int64_t prime : prime_factors(entry->step)) {
-      while (entry->step % prime == 0 && try_instead(*entry, {entry->step / prime})) continue;
+// The step between the symbol's values that pass the checks, if MIN, OPT and MAX lie on it. It is found from
+// the first few hundred values, each beside many values of the other symbols.
+std::int64_t find_step(const ir::Graph& graph, std::size_t symbol) {
+  constexpr std::int64_t kMostValues = 512, kMostOthers = 64;
+  const ir::Symbol& own = graph.symbols[symbol];
+  std::vector<ir::SizeCheck> checks = graph.size_checks;
+  std::erase_if(checks, [&](const ir::SizeCheck& check) {
+    const auto is_own = [&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; };
+    return !check.size.any_atom(is_own) && !check.limit.any_atom(is_own);
+  });
+  std::int64_t step = std::gcd(own.opt - own.min, own.max - own.min);
+  for (std::int64_t offset = 1; offset <= std::min(kMostValues, own.max - own.min) && step > 1; ++offset) {
+    // The others at OPT, at MAX, as far from MIN as this one, and then just above MIN.
+    for (std::int64_t other = -3; other < kMostOthers && offset % step != 0; ++other) {
+      Shape sizes;
+      for (const ir::Symbol& each : graph.symbols)
+        sizes.push_back(other == -3   ? each.opt
+                        : other == -2 ? each.max
+                                      : std::min(each.min + (other < 0 ? offset : other), each.max));
+      sizes[symbol] = own.min + offset;
+      if (std::ranges::all_of(checks, [&](const auto& check) { return passes(check, sizes); }))
+        step = std::gcd(step, offset);
     }
   }
+  return step;
 }
 
-void warn(const std::vector<ir::Symbol>& symbols, const ImportOptions& options) {
-  for (std::size_t number = 0; number < symbols.size(); ++number) {
-    const auto [step, same_as] = options.assumptions[number];
-    const ir::Symbol& symbol = symbols[number];
-    if (same_as) {
-      log(options.logger, LogLevel::Warning, "the model needs '{}' to equal '{}', so the engine does too",
-          symbol.name, symbols[*same_as].name);
-    } else if (step > 1) {
-      log(options.logger, LogLevel::Warning,
-          "the model's shapes do not agree at every '{}', so the engine takes it from {} to {} in steps of "
-          "{}",
-          symbol.name, symbol.min, symbol.max, step);
+// Whether each check is of one symbol, or the product of several: a tie such as total = past + new has few
+// solutions, which the samples may miss, and no step.
+bool has_only_remainders(const ir::Graph& graph, std::size_t symbol) {
+  return std::ranges::all_of(graph.size_checks, [&](const ir::SizeCheck& check) {
+    const auto has_it = [&](const Dim& size) {
+      return size.any_atom([&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; });
+    };
+    const auto ids = [](const Dim& size) {
+      std::vector<int> numbers;
+      for (const AtomPtr& one : symbols_in(size)) numbers.push_back(one->id);
+      return numbers;
+    };
+    return !(has_it(check.size) || has_it(check.limit)) || ids(check.size) == ids(check.limit) ||
+           check.limit.is_constant();
+  });
+}
+
+// Returns whether it found any.
+bool add_assumptions(const ir::Graph& graph, bool as_steps, ImportOptions& options) {
+  bool has_found = false;
+  std::vector<std::size_t> places;  // of each symbol in the assumptions
+  for (std::size_t place = 0;
+       places.size() < graph.symbols.size() && graph.symbols[places.size()].is_from_inputs(); ++place) {
+    if (place == options.assumptions.size()) options.assumptions.emplace_back();
+    if (!options.assumptions[place].same_as) places.push_back(place);
+  }
+  for (std::size_t number = 0; number < places.size(); ++number) {
+    const ir::Symbol& symbol = graph.symbols[number];
+    Assumption& assumption = options.assumptions[places[number]];
+    if (const auto twin = as_steps ? std::nullopt : find_twin(graph, number)) {
+      assumption.same_as = places[*twin];
+      log(options.logger, LogLevel::Info, "the model needs '{}' to equal '{}', so the engine does too",
+          symbol.name, graph.symbols[*twin].name);
+    } else if (as_steps && has_only_remainders(graph, number) &&
+               (assumption.step = find_step(graph, number)) > 1) {
+      log(options.logger, LogLevel::Info,
+          "the model takes '{}' only in steps of {}, so the engine does too, from {} to {}", symbol.name,
+          assumption.step, symbol.min, symbol.max);
+    } else {
+      continue;
     }
+    has_found = true;
   }
+  return has_found;
 }
 
-bool has_ranges(const ImportOptions& options) {
-  const auto varies = [](const auto& entry) { return entry.second.min != entry.second.max; };
-  return std::ranges::any_of(options.shapes, varies) || std::ranges::any_of(options.dims, varies);
-}
-
-bool has_word(std::string_view text, std::string_view word) {
-  // Shapes are written as "s0xs1".
-  const auto is_in_word = [&](std::size_t at) {
-    return at < text.size() && text[at] != 'x' && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
-  };
-  for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
-    if (!is_in_word(at - 1) && !is_in_word(at + word.size())) return true;
-  }
-  return false;
-}
-
-// Messages call the symbols s0, s1, and so on.
-ir::Graph import_or_explain(const Bytes& model, const ImportOptions& options) {
-  try {
-    return import_model(model, options);
-  } catch (const Error& error) {
-    const std::string_view message = error.what();
-    std::vector<std::string> meanings;
-    const ir::Graph inputs = inputs_alone(model, options);
-    for (int number = 0; const ir::Symbol& symbol : inputs.symbols) {
-      const std::string code = fmt::format("s{}", number++);
-      if (has_word(message, code)) meanings.push_back(fmt::format("{} is '{}'", code, symbol.name));
-    }
-    if (meanings.empty()) throw;
-    fail(error.code(),
-         "{}. Here {}. If the model takes only multiples of some number, give such multiples as MIN, OPT and "
-         "MAX",
-         message, join(meanings, ", "));
-  }
+void warn_of_usual_sizes(const ir::Graph& graph, const Logger& logger) {
+  const Shape sizes = usual_sizes(graph);
+  const auto failed =
+      std::ranges::find_if(graph.size_checks, [&](const auto& check) { return !passes(check, sizes); });
+  if (failed == graph.size_checks.end()) return;
+  log(logger, LogLevel::Warning,
+      "give OPT sizes that the model takes, since kernels are chosen for them. There, {}",
+      broken_rule_text(failed->rule, ir::evaluate_size(failed->size, sizes),
+                       ir::evaluate_size(failed->limit, sizes), failed->node, failed->reason));
 }
 
 }  // namespace
 
 ir::Graph import_with_assumptions(const Bytes& model, const ImportOptions& options) {
-  try {
-    return import_model(model, options);
-  } catch (const Error& error) {
-    if (!is_about_the_model(error) || !has_ranges(options)) throw;
-  }
-  const ir::Graph inputs = inputs_alone(model, options);
+  ir::Graph graph = import_model(model, options);
   ImportOptions narrowed = options;
-  narrowed.logger = [](LogLevel, std::string_view) {};
-  for (const ir::Symbol& symbol : inputs.symbols) {
-    narrowed.assumptions.push_back({std::gcd(symbol.opt - symbol.min, symbol.max - symbol.min),
-                                    find_twin(inputs, narrowed.assumptions.size())});
+  for (const bool as_steps : {false, true}) {
+    if (!graph.size_checks.empty() && add_assumptions(graph, as_steps, narrowed))
+      graph = import_model(model, narrowed);
   }
-  import_or_explain(model, narrowed);
-  relax(model, narrowed);
-  narrowed.logger = options.logger;
-  warn(inputs.symbols, narrowed);
-  return import_model(model, narrowed);
+  warn_of_usual_sizes(graph, options.logger);
+  return graph;
 }
 
 }  // namespace tare::onnx

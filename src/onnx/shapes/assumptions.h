@@ -4,10 +4,9 @@
 
 namespace tare::onnx {
 
-// As import_model(), but also for a model that holds over only part of its range: one that joins a picture to
-// its halved and doubled self needs an even height, and one that adds two inputs needs their sizes equal. It
-// narrows the range no more than it must, always keeping `min`, `opt` and `max`, and warns of it. The engine
-// refuses the other shapes.
+// As import_model(), and where the graph's checks amount to something that makes kernels simpler, it imports
+// the model again with that built in. One that joins a picture to its halved and doubled self takes only even
+// heights, and one that multiplies two inputs may need two of their sizes equal.
 ir::Graph import_with_assumptions(const Bytes& model, const ImportOptions& options);
 
 }  // namespace tare::onnx

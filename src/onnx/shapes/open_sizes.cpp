@@ -20,9 +20,8 @@ SizeRange range_of(const Dim& size) {
 }
 
 void check_range(const SizeRange& range, const std::string& what) {
-  if (range.min <= range.opt && range.opt <= range.max && range.min >= (range.min != range.max ? 1 : 0))
-    return;
-  fail(ErrorCode::InvalidArgument, "{} is given as {}:{}:{}, but a range needs 1 <= min <= opt <= max", what,
+  if (0 <= range.min && range.min <= range.opt && range.opt <= range.max) return;
+  fail(ErrorCode::InvalidArgument, "{} is given as {}:{}:{}, but a range needs 0 <= min <= opt <= max", what,
        range.min, range.opt, range.max);
 }
 

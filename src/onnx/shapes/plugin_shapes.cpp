@@ -125,8 +125,10 @@ class Description : TarePluginBuild {
       case TARE_SIZE_ADD: return handle_of(a + b);
       case TARE_SIZE_SUBTRACT: return handle_of(a - b);
       case TARE_SIZE_MULTIPLY: return handle_of(a * b);
-      case TARE_SIZE_FLOOR_DIVIDE: return handle_of(floor_div(a, b));
-      case TARE_SIZE_CEIL_DIVIDE: return handle_of(ceil_div(a, b));
+      case TARE_SIZE_FLOOR_DIVIDE:
+      case TARE_SIZE_CEIL_DIVIDE:
+        if (b.lowest() < 1) misused("a size is divided by {}, which may be 0 or less", b.text());
+        return handle_of(operation == TARE_SIZE_FLOOR_DIVIDE ? floor_div(a, b) : ceil_div(a, b));
       case TARE_SIZE_MIN: return handle_of(min(a, b));
       case TARE_SIZE_MAX: return handle_of(max(a, b));
       default: misused("{} is no operation on sizes", operation);

@@ -61,18 +61,13 @@ class Twins {
 Dim read_shared_size(ir::GraphBuilder& builder, ir::ValueId count, const Dim& bound) {
   const ir::Graph& graph = builder.graph();
   Twins twins(graph);
-  std::map<int, bool> holds_count;  // by symbol, after its last read
   for (const ir::Node& node : graph.nodes) {
     const auto* read = node.routine<ir::ReadSize>();
     if (read == nullptr) continue;
     const ir::Node* copy = twins.writer(node.inputs().front());
-    holds_count[read->symbol] = copy != nullptr && copy->body.code.size() == 1 &&
-                                copy->body.code[0].op == ir::Op::Load &&
-                                twins.are_twins(copy->inputs()[0], count);
-  }
-  for (const auto& [number, holds] : holds_count) {
-    const ir::Symbol& symbol = graph.symbols[number];
-    if (holds) return Dim::symbol(number, symbol.min, symbol.opt, symbol.max);
+    if (copy != nullptr && copy->body.code.size() == 1 && copy->body.code[0].op == ir::Op::Load &&
+        twins.are_twins(copy->inputs()[0], count))
+      return read->symbol - read->offset;
   }
   return read_size(builder, count, bound);
 }

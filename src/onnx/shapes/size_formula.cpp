@@ -4,6 +4,8 @@
 #include <cctype>
 #include <utility>
 
+#include "onnx/proto/errors.h"
+
 namespace tare::onnx {
 namespace {
 
@@ -37,6 +39,8 @@ Dim apply(std::string_view op, const Dim& left, const Dim& right) {
   if (op == "+") return left + right;
   if (op == "-") return left - right;
   if (op == "*") return left * right;
+  if (right.lowest() < 1)
+    invalid("a dimension's formula divides by {}, which may be 0 or less", right.text());
   return op == "%" ? floor_mod(left, right) : floor_div(left, right);
 }
 

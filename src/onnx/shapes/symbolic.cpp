@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/dim_table.h"
 #include "ir/core/indexing.h"
 
 namespace tare::onnx {
@@ -10,6 +11,7 @@ namespace {
 using ir::Op;
 using ir::Scalar;
 using Maybe = std::optional<Symbolic>;
+using Load = std::function<Maybe(ir::ValueId, std::int64_t)>;
 
 constexpr std::int64_t kMaxPositions = 64;
 // Keeps a hostile chain of products from growing without bound.
@@ -23,6 +25,7 @@ bool lies_within(const Dim& value, std::int64_t bound) {
 
 std::optional<Ratio> to_ratio(const Symbolic& value, DataType type) {
   if (const Ratio* ratio = std::get_if<Ratio>(&value)) return *ratio;
+  if (std::holds_alternative<RealSize>(value)) return std::nullopt;
   if (!is_float(type)) return Ratio{to_dim(value)};
   constexpr std::int64_t kFinestFraction = 256;
   for (std::int64_t denominator = 1; denominator <= kFinestFraction; denominator *= 2) {
@@ -44,10 +47,24 @@ Maybe from_ratio(const std::optional<Ratio>& ratio, DataType type) {
   return ir::convert({.real = real}, DataType::Float64, type);
 }
 
-// 1 if a < b, else 0.
-Dim less(const Dim& a, const Dim& b) {
-  if (always_less(a, b)) return 1;
-  return always_at_most(b, a) ? 0 : min(max(b - a, 0), 1);
+// Any other fraction was rounded, which only Floor and Ceil forgive.
+bool is_exact(const Ratio& ratio) { return (ratio.denominator & (ratio.denominator - 1)) == 0; }
+
+std::optional<RealSize> to_real(const Symbolic& value, DataType type) {
+  if (const auto* real = std::get_if<RealSize>(&value)) return *real;
+  if (const auto* scalar = std::get_if<Scalar>(&value))
+    return rounded_to(DataType::Float64, RealSize::of(scalar->real));
+  const auto& [numerator, denominator] = std::get<Ratio>(value);
+  return onnx::apply(Op::Div, type, RealSize::of(numerator), RealSize::of(Dim(denominator)));
+}
+
+Maybe apply_to_reals(Op op, DataType type, const Symbolic& a, const Symbolic& b) {
+  const auto x = to_real(a, type), y = to_real(b, type);
+  if (!x || !y) return std::nullopt;
+  if (!ir::is_comparison(op)) return onnx::apply(op, type, *x, *y);
+  if (op == Op::Less) return from_ratio(Ratio{is_less(*x, *y)}, DataType::Bool);
+  const Dim at_most = 1 - is_less(*y, *x);
+  return from_ratio(Ratio{op == Op::Equal ? min(at_most, 1 - is_less(*x, *y)) : at_most}, DataType::Bool);
 }
 
 Dim truncated_quotient(const Dim& a, const Dim& b) {
@@ -65,9 +82,9 @@ std::optional<Ratio> apply_to_integers(Op op, DataType type, const Dim& a, const
     case Op::Mul: return Ratio{a * b};
     case Op::Min: return Ratio{min(a, b)};
     case Op::Max: return Ratio{max(a, b)};
-    case Op::Less: return Ratio{less(a, b)};
-    case Op::LessEqual: return Ratio{1 - less(b, a)};
-    case Op::Equal: return Ratio{1 - less(a, b) - less(b, a)};
+    case Op::Less: return Ratio{is_less(a, b)};
+    case Op::LessEqual: return Ratio{1 - is_less(b, a)};
+    case Op::Equal: return Ratio{is_equal(a, b)};
     case Op::Div:
     case Op::Rem: {
       if (is_float(type) || b.lowest() <= 0) return std::nullopt;
@@ -85,8 +102,6 @@ std::optional<Ratio> apply_to_integers(Op op, DataType type, const Dim& a, const
 std::optional<Ratio> apply_to_ratios(Op op, DataType type, const Ratio& a, const Ratio& b) {
   if (op == Op::Floor) return Ratio{floor_div(a.numerator, a.denominator)};
   if (op == Op::Ceil) return Ratio{ceil_div(a.numerator, a.denominator)};
-  // Any other fraction was rounded, which only Floor and Ceil forgive.
-  const auto is_exact = [](const Ratio& ratio) { return (ratio.denominator & (ratio.denominator - 1)) == 0; };
   if (!is_exact(a) || !is_exact(b)) return std::nullopt;
   if (op == Op::Mul) return Ratio{a.numerator * b.numerator, checked_mul(a.denominator, b.denominator)};
   if (op == Op::Div && is_float(type) && b.numerator.is_constant() && b.numerator.constant() > 0) {
@@ -102,15 +117,25 @@ std::optional<Ratio> apply_to_ratios(Op op, DataType type, const Ratio& a, const
 Maybe apply(Op op, DataType type, const Symbolic& a, const Symbolic& b) {
   if (a.index() == 0 && b.index() == 0) return ir::apply(op, type, std::get<Scalar>(a), std::get<Scalar>(b));
   const auto left = to_ratio(a, type), right = to_ratio(b, type);
-  if (!left || !right) return std::nullopt;
-  return from_ratio(apply_to_ratios(op, type, *left, *right), ir::is_comparison(op) ? DataType::Bool : type);
+  const DataType result = ir::is_comparison(op) ? DataType::Bool : type;
+  Maybe exact = left && right ? from_ratio(apply_to_ratios(op, type, *left, *right), result) : std::nullopt;
+  return exact || !is_float(type) ? exact : apply_to_reals(op, type, a, b);
 }
 
 Maybe convert(const Symbolic& value, DataType from, DataType to) {
   if (const Scalar* scalar = std::get_if<Scalar>(&value)) return ir::convert(*scalar, from, to);
+  if (const Ratio* ratio = std::get_if<Ratio>(&value); is_float(to)) {
+    if (Maybe exact = ratio != nullptr && is_exact(*ratio) ? from_ratio(*ratio, to) : std::nullopt)
+      return exact;
+    const auto real = to_real(value, is_float(from) ? from : DataType::Float64);
+    return real ? rounded_to(to, *real) : std::nullopt;
+  }
+  if (const auto* real = std::get_if<RealSize>(&value)) {
+    const std::optional<Dim> whole = to == DataType::Bool ? std::nullopt : truncated(*real);
+    return whole ? from_ratio(Ratio{*whole}, to) : std::nullopt;
+  }
   const auto& [numerator, denominator] = std::get<Ratio>(value);
-  if (to == DataType::Bool) return from_ratio(Ratio{less(0, numerator) + less(numerator, 0)}, to);
-  if (is_float(to)) return from_ratio(Ratio{numerator, denominator}, to);
+  if (to == DataType::Bool) return from_ratio(Ratio{1 - is_equal(numerator, 0)}, to);
   return from_ratio(Ratio{truncated_quotient(numerator, denominator)}, to);
 }
 
@@ -118,12 +143,12 @@ Maybe convert(const Symbolic& value, DataType from, DataType to) {
 Maybe narrow(const Symbolic& value, DataType stored) {
   if (const Scalar* scalar = std::get_if<Scalar>(&value)) return ir::narrow(*scalar, stored);
   if (compute_type(stored) == stored) return value;
+  if (!is_integer(stored)) return std::nullopt;
   const Dim& integer = std::get<Ratio>(value).numerator;
   const auto fits = [&](std::int64_t bound) {
     return ir::narrow({.integer = bound}, stored).integer == bound;
   };
-  return is_integer(stored) && fits(integer.lowest()) && fits(integer.highest()) ? Maybe(value)
-                                                                                 : std::nullopt;
+  return fits(integer.lowest()) && fits(integer.highest()) ? Maybe(value) : std::nullopt;
 }
 
 Maybe select(DataType type, const Maybe& condition, const Maybe& yes, const Maybe& no) {
@@ -131,14 +156,13 @@ Maybe select(DataType type, const Maybe& condition, const Maybe& yes, const Mayb
   const Dim chosen = to_dim(*condition);
   if (chosen.is_constant()) return chosen.constant() != 0 ? yes : no;
   if (!yes || !no || is_float(type)) return std::nullopt;
-  return from_ratio(Ratio{to_dim(*no) + chosen * (to_dim(*yes) - to_dim(*no))}, type);
+  return from_ratio(Ratio{either(chosen, to_dim(*yes), to_dim(*no))}, type);
 }
 
 // Runs a body at one position. A reduction passes its operand on, for the caller to combine.
 class Interpreter {
  public:
-  Interpreter(const ir::Body& body, const Dims& position,
-              const std::function<Symbolic(ir::ValueId, std::int64_t)>& load)
+  Interpreter(const ir::Body& body, const Dims& position, const Load& load)
       : body_(body), position_(position), load_(load) {
     for (const ir::Instr& instr : body.code) results_.push_back(run(instr));
   }
@@ -149,6 +173,16 @@ class Interpreter {
       if (body_.code[each].op == Op::Check && !results_[each]) return std::nullopt;
     }
     return results_[ref];
+  }
+
+  // The element that an instruction only passes on.
+  std::optional<Element> source_of(ir::Ref ref) const {
+    const ir::Instr& instr = body_.code[ref];
+    if (instr.op == Op::Select && results_[instr.args[0]] && to_dim(*results_[instr.args[0]]).is_constant())
+      return source_of(instr.args[to_dim(*results_[instr.args[0]]) != 0 ? 1 : 2]);
+    const std::optional<Dim> index = instr.op == Op::Load ? locate(instr.index) : std::nullopt;
+    return index && index->is_constant() ? std::optional(Element{instr.source, index->constant()})
+                                         : std::nullopt;
   }
 
  private:
@@ -173,7 +207,7 @@ class Interpreter {
     if (instr.op == Op::Index || instr.op == Op::Load) {
       const std::optional<Dim> index = locate(instr.index);
       if (index && instr.op == Op::Index) return from_ratio(Ratio{*index}, DataType::Int64);
-      return index && index->is_constant() ? Maybe(load_(instr.source, index->constant())) : std::nullopt;
+      return index && index->is_constant() ? load_(instr.source, index->constant()) : std::nullopt;
     }
     const auto [first, second, third] = instr.args;
     if (instr.op == Op::Select) return select(instr.type, results_[first], results_[second], results_[third]);
@@ -193,7 +227,7 @@ class Interpreter {
 
   const ir::Body& body_;
   const Dims& position_;
-  const std::function<Symbolic(ir::ValueId, std::int64_t)>& load_;
+  const Load& load_;
   std::vector<Maybe> results_;
 };
 
@@ -235,6 +269,24 @@ std::optional<std::vector<Symbolic>> evaluate_symbolically(
   // Arithmetic that overflows a Dim, on sentinels such as INT64_MAX, is left to the device.
   if (error.code() != ErrorCode::LimitExceeded) throw;
   return std::nullopt;
+}
+
+std::variant<std::monostate, Symbolic, Element> trace_element(const ir::Graph& graph, const ir::Node& node,
+                                                              std::int64_t offset, const Load& load) try {
+  const Dim positions = product(node.axes);
+  if (!positions.is_constant() || positions.constant() > kMaxPositions) return {};
+  const ir::Store& store = node.body.stores.front();
+  const DataType type = graph[store.target].type;
+  const Dims position = ir::unflatten(offset, node.axes);
+  const Interpreter results(node.body, position, load);
+  if (const Maybe value = results[store.value] ? narrow(*results[store.value], type) : std::nullopt)
+    return *value;
+  const std::optional<Element> source = results.source_of(store.value);
+  if (source && (graph[source->value].type == type || compute_type(type) == type)) return *source;
+  return {};
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::LimitExceeded) throw;
+  return {};
 }
 
 }  // namespace tare::onnx

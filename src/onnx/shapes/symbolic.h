@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/core/graph.h"
+#include "onnx/shapes/real_size.h"
 
 namespace tare::onnx {
 
@@ -17,7 +18,14 @@ struct Ratio {
 };
 
 // A constant, or an expression over the sizes of inputs.
-using Symbolic = std::variant<ir::Scalar, Ratio>;
+using Symbolic = std::variant<ir::Scalar, Ratio, RealSize>;
+
+struct Element {
+  ir::ValueId value = ir::kNoValue;
+  std::int64_t offset = 0;
+
+  auto operator<=>(const Element&) const = default;
+};
 
 // The value of an integer or a Bool.
 Dim to_dim(const Symbolic& value);
@@ -27,5 +35,11 @@ Dim to_dim(const Symbolic& value);
 std::optional<std::vector<Symbolic>> evaluate_symbolically(
     const ir::Graph& graph, const ir::Node& node,
     const std::function<Symbolic(ir::ValueId source, std::int64_t offset)>& load);
+
+// One element of a Map's result, where other elements may not be known: its value, or else an element that it
+// is a copy of, or else nothing.
+std::variant<std::monostate, Symbolic, Element> trace_element(
+    const ir::Graph& graph, const ir::Node& node, std::int64_t offset,
+    const std::function<std::optional<Symbolic>(ir::ValueId source, std::int64_t offset)>& load);
 
 }  // namespace tare::onnx

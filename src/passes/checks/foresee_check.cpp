@@ -61,7 +61,7 @@ class Rehearsal {
       nodes_.insert(nodes_.begin(), &*node);
     }
     return symbols_.size() <= kMostForeseenSymbols &&
-           std::ranges::none_of(symbols_, [&](int id) { return graph_.symbols[id].is_internal; });
+           std::ranges::all_of(symbols_, [&](int id) { return graph_.symbols[id].is_from_inputs(); });
   }
 
   bool is_static() const { return symbols_.empty(); }
@@ -73,7 +73,8 @@ class Rehearsal {
       const auto is_usable = [&](std::int64_t value) { return failure_at_corners(id, value).empty(); };
       for (const auto& [bad, good] : {std::pair{symbol.max, symbol.min}, {symbol.min, symbol.max}}) {
         const std::string failure = failure_at_corners(id, bad);
-        if (failure.empty() || !is_usable(good)) continue;
+        // A range may start at 0 for the sake of another part of the model.
+        if (failure.empty() || !is_usable(good) || (bad == 0 && is_usable(1))) continue;
         return fmt::format("{}, when '{}' is {}. The {} size that would do is {}; narrow the range to that",
                            failure, symbol.name, size_at(id, bad), bad > good ? "largest" : "smallest",
                            size_at(id, last_that_holds(good, bad, is_usable)));
@@ -103,6 +104,15 @@ class Rehearsal {
     return value;
   }
 
+  // No run gets as far as the check with sizes that the model does not take.
+  bool are_taken(const Shape& sizes) const {
+    return std::ranges::all_of(graph_.size_checks, [&](const SizeCheck& check) {
+      const auto is_other = [&](const Atom& atom) { return atom.is_leaf() && !symbols_.contains(atom.id); };
+      return check.size.any_atom(is_other) || check.limit.any_atom(is_other) ||
+             obeys(check.rule, evaluate_size(check.size, sizes), evaluate_size(check.limit, sizes));
+    });
+  }
+
   std::string failure_at(const Node& check, const Shape& sizes) const try {
     std::map<ValueId, Bytes> results;
     const auto contents = [&](ValueId id) { return graph_[id].data ? *graph_[id].data : results.at(id); };
@@ -124,7 +134,7 @@ class Rehearsal {
       Shape sizes = least_sizes();
       for (unsigned bit = 0; const int id : symbols_)
         sizes[id] = id == held ? value : (corner >> bit++ & 1) != 0 ? graph_.symbols[id].max : sizes[id];
-      failure = failure_at(check_, sizes);
+      failure = are_taken(sizes) ? failure_at(check_, sizes) : "";
       if (failure.empty()) break;
     }
     return failure;
@@ -162,7 +172,8 @@ class Rehearsal {
 
 bool foresee_check(const Graph& graph, const Node& check, Foresight foresight, const Logger& logger) {
   Rehearsal rehearsal(graph, check);
-  if (!rehearsal.collect()) return false;
+  // In a branch or a loop, other sizes may never get here.
+  if (!rehearsal.collect() || (foresight == Foresight::RefuseNone && !rehearsal.is_static())) return false;
   const std::string obstacle = rehearsal.find_obstacle();
   if (obstacle.empty()) return rehearsal.is_static();
   if (foresight == Foresight::RefuseNone) return false;

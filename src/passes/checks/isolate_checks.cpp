@@ -45,7 +45,7 @@ Node check_node(const Graph& graph, const Node& node, Ref check) {
     if (varies_along(node.body, axis, axis + 1)[check]) {
       position[axis] = Dim::variable(static_cast<int>(isolated.axes.size()), extent);
       isolated.axes.push_back(extent);
-    } else if (may_be_empty(graph, {extent})) {
+    } else if (may_be_empty({extent})) {
       isolated.axes.push_back(min(extent, 1));
     }
   }
@@ -64,7 +64,7 @@ void isolate_checks(Graph& graph, Foresight foresight, const Logger& logger) {
   if (std::ranges::none_of(graph.nodes, has_checks, &Node::body)) return;
   BoundsFinder finder(graph);
   // Earlier nodes are evaluated without their checks, each of which has had its own turn.
-  Graph isolated{graph.symbols, graph.values, {}, graph.inputs, graph.outputs};
+  Graph isolated{graph.symbols, graph.values, {}, graph.inputs, graph.outputs, graph.size_checks};
   for (Node node : graph.nodes) {
     if (has_checks(node.body)) {
       const std::vector<IntegerBounds> bounds = finder.of_body(node.body);

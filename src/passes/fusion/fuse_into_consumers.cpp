@@ -76,7 +76,7 @@ class ConsumerFusion {
 
   // `stored_at` is the offset at which the reader also stores the Map's result, if it does.
   std::optional<Node> with_inlined(Node reader, const Node& map, const std::optional<Dim>& stored_at) const {
-    if (!can_inline(graph_, map, reader)) return std::nullopt;
+    if (!can_inline(map, reader)) return std::nullopt;
     for (Body* part : reader.bodies()) {
       BodyBuilder body(graph_);
       body.append_with_stores(*part, axis_variables(reader.axes_of(*part)), [&](const Instr& instr, Ref) {

@@ -44,8 +44,7 @@ bool ViewInliner::remember(const Node& node) {
 
 void ViewInliner::inline_into(Node& node, Body& part) const {
   const auto reads_view = [&](const Instr& instr) {
-    return instr.op == Op::Load && views_.contains(instr.source) &&
-           can_inline(graph_, views_.at(instr.source), node);
+    return instr.op == Op::Load && views_.contains(instr.source) && can_inline(views_.at(instr.source), node);
   };
   if (std::none_of(part.code.begin(), part.code.end(), reads_view)) return;
   BodyBuilder body(graph_);

@@ -216,7 +216,7 @@ class RowProof {
     if (uses_batch(loop.count) || !round.holds()) return false;
     for (std::size_t k = 0; k < invoke.results.size(); ++k) {
       const auto stride =
-          round.stride_of(loop.body.outputs[k < loop.states ? k : loop.stacked[k - loop.states]]);
+          round.stride_of(loop.body.outputs[k < loop.states ? k : loop.stacks[k - loop.states].output]);
       if (k < loop.states && stride != stride_of(invoke.operands[k])) return false;
       if (stride) strides_[invoke.results[k]] = *stride;
     }
@@ -243,14 +243,19 @@ bool has_independent_rows(const Graph& graph) {
   if (graph.inputs.empty() || graph[graph.inputs.front()].shape.empty()) return false;
   const Dim batch = graph[graph.inputs.front()].shape.front();
   if (batch.is_constant()) return false;
+  // Joined requests might not pass a check that each one does.
+  const int symbol = batch.terms().front().factors.front()->id;
+  const auto uses_batch = [&](const Dim& size) {
+    return size.any_atom([&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; });
+  };
+  for (const SizeCheck& check : graph.size_checks) {
+    if (uses_batch(check.size) || uses_batch(check.limit)) return false;
+  }
   const auto row_size = [&](ValueId value) -> std::optional<Dim> {
     const Dims& shape = graph[value].shape;
     if (shape.empty() || shape.front() != batch) return std::nullopt;
     const Dim size = product(std::span(shape).subspan(1));
-    const int symbol = batch.terms().front().factors.front()->id;
-    const bool uses_batch =
-        size.any_atom([&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; });
-    return uses_batch ? std::nullopt : std::optional(size);
+    return uses_batch(size) ? std::nullopt : std::optional(size);
   };
   RowProof::Strides given;
   for (const ValueId input : graph.inputs) {

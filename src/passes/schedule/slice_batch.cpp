@@ -187,7 +187,7 @@ Graph slice_batch(const Graph& graph, const Slicing& slicing) {
     const std::vector<ValueId> values = node.as<Check>() != nullptr ? node.inputs() : node.outputs();
     return std::ranges::any_of(values, [&](ValueId id) { return run.is_sliced(id); });
   };
-  Graph sliced{graph.symbols, graph.values, {}, graph.inputs, graph.outputs};
+  Graph sliced{graph.symbols, graph.values, {}, graph.inputs, graph.outputs, graph.size_checks};
   std::remove_copy_if(head.begin(), head.end(), std::back_inserter(sliced.nodes), is_sliced);
   for (std::int64_t slice = 0; slice < slicing.slices; ++slice) {
     SliceWriter writer(sliced, is_private, slicing.slices, slice);

@@ -104,8 +104,8 @@ class RegionInliner {
   }
 
   void add_copy(std::vector<Node>& nodes, const Node& owner, ValueId from, ValueId to) const {
-    if (graph_[to].count() == 0) return;
-    nodes.push_back(copy_node(graph_, {from, {graph_[to].count()}, {1}}, to));
+    if (graph_[from].count() == 0 || graph_[to].count() == 0) return;
+    nodes.push_back(copy_node(graph_, {from, {graph_[from].count()}, {1}}, to));
     nodes.back().origins = owner.origins;
   }
 
@@ -113,28 +113,29 @@ class RegionInliner {
     const Invoke& invoke = *node.as<Invoke>();
     std::vector<ValueId> operands = invoke.operands;
     for (std::size_t k = 0; k < loop.states; ++k) {
-      if (graph_[operands[k]].count() == 0) continue;
+      if (graph_[invoke.results[k]].count() == 0) continue;
       add_copy(graph_.nodes, node, operands[k], invoke.results[k]);
       operands[k] = invoke.results[k];
     }
     Region region = adopt(loop.body, operands);
 
-    const Symbol& counter = graph_.symbols[loop.counter];
-    const Dim round = Dim::symbol(loop.counter, counter.min, counter.opt, counter.max);
-    for (std::size_t k = 0; k < loop.stacked.size(); ++k) {
-      const ValueId part = region.outputs[loop.stacked[k]];
-      store_into_stack(region.nodes, part, invoke.results[loop.states + k], round * graph_[part].count());
+    for (std::size_t k = 0; k < loop.stacks.size(); ++k) {
+      const Loop::Stack& stack = loop.stacks[k];
+      store_into_stack(region.nodes, region.outputs[stack.output], invoke.results[loop.states + k],
+                       stack.start);
     }
     for (std::size_t k = loop.states; k < region.outputs.size(); ++k)
       drop_unread_stores(region.nodes, region.outputs[k]);
     for (std::size_t k = 0; k < loop.states; ++k) {
       const ValueId state = invoke.results[k], next = region.outputs[k];
-      if (can_overwrite(region.nodes, state, next, in_place_)) {
+      if (graph_[next].count() == graph_[state].count() &&
+          can_overwrite(region.nodes, state, next, in_place_)) {
         replace_value(region.nodes, next, state);
       } else {
         add_copy(region.nodes, node, next, state);
       }
     }
+    for (const auto& update : loop.updates) region.nodes.push_back({Invoke{update}, {}, {}, node.origins});
     add_region(node, std::move(region), loop.count, loop.counter);
   }
 

@@ -68,7 +68,7 @@ std::optional<StoredAxis> stored_axis(const Graph& graph, const Node& node, cons
 // copies, and products of two computed values, stay whole.
 int axes_with_rows(const Graph& graph, const Node& node) {
   const int rank = static_cast<int>(node.axes.size());
-  if (may_be_empty(graph, node.axes)) return 0;
+  if (may_be_empty(node.axes)) return 0;
   if (node.is_map_or_reduce())
     return node.body.code.size() == 1 ? 0 : static_cast<int>(node.kept_axes().size());
   if (const auto* matmul = node.as<Matmul>()) return graph[matmul->b.value].data ? rank - 1 : 0;
@@ -115,7 +115,7 @@ class Narrowing {
   }
 
   bool redirect(Node& reader, ValueId value) {
-    if (reader.as<Invoke>() != nullptr || may_be_empty(graph_, reader.axes)) return false;
+    if (reader.as<Invoke>() != nullptr || may_be_empty(reader.axes)) return false;
     for (Body* body : reader.bodies()) {
       for (Instr& instr : body->code) {
         if (instr.source == value && !compact(instr.index, reader.axes_of(*body), stored_.back()))

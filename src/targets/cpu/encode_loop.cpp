@@ -62,10 +62,6 @@ class Encoder {
   }
 
  private:
-  struct DimOrder {
-    bool operator()(const Dim& a, const Dim& b) const { return std::is_lt(compare(a, b)); }
-  };
-
   std::uint32_t add(CpuInstrT instr) {
     loop_.code.push_back(std::make_unique<CpuInstrT>(std::move(instr)));
     return loop_.code.size() - 1;

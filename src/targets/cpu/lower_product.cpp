@@ -165,6 +165,37 @@ Slice make_dense(const ir::View& view, const ir::Node& owner, Lowering& lowering
   return {dense, 0};
 }
 
+// Unfolding takes memory for every tap of every position, and for each thread. Where wide padding alone calls
+// for that, and the input is as long as a waveform, a padded copy is far smaller.
+bool is_better_padded(const ir::Node& node) {
+  constexpr std::int64_t kMostPatchBytes = 64 << 20;
+  const auto* conv = node.as<ir::Conv>();
+  return conv != nullptr && conv->groups == 1 && conv->strides.size() == 1 &&
+         patch_bytes(*conv, node.axes).highest() > kMostPatchBytes;
+}
+
+ir::Node with_padded_input(ir::Node node, Lowering& lowering) {
+  ir::Conv& conv = *node.as<ir::Conv>();
+  Dims shape = conv.input.shape;
+  const Dim length = std::exchange(
+      shape[1], (node.axes[1] - 1) * conv.strides[0] + (conv.weights.shape[1] - 1) * conv.dilations[0] + 1);
+  const ir::ValueId padded =
+      lowering.add_temporary(lowering.graph()[conv.input.value].name + " (padded)", shape);
+  Dims position = ir::axis_variables(shape);
+  const Dim place = position[1] - conv.pads[0];
+  position[1] = max(min(place, length - 1), 0);
+  ir::BodyBuilder body(lowering.graph());
+  const ir::Ref element = body.load_flat(conv.input.value, conv.input.offset_at(position));
+  const ir::Ref is_past_start = body.index_less(-1, place);
+  const ir::Ref is_inside = body.apply(ir::Op::And, is_past_start, body.index_less(place, length));
+  body.store(padded, ir::dense_offset(shape),
+             body.select(is_inside, element, body.number(DataType::Float32, 0)));
+  lowering.add_loop(node, "pad", {.primitive = ir::Map{}, .axes = shape, .body = body.finish()});
+  conv.input = lowering.graph().view_of(padded);
+  conv.pads[0] = 0;
+  return node;
+}
+
 // The product goes straight into the node's result if it has the same layout, and the tail then works in
 // place.
 ir::ValueId place_for_product(const ir::Node& node, Lowering& lowering) {
@@ -204,6 +235,8 @@ bool is_library_product(const ir::Graph& graph, const ir::Node& node) {
   const auto* conv = node.as<ir::Conv>();
   if (conv == nullptr) return true;
   if (conv->strides.empty() || conv->strides.size() > format::kMaxCpuSpatialAxes) return false;
+  // For one waveform, oneDNN may have only its reference kernel.
+  if (conv->strides.size() == 1 && conv->weights.shape.front() == 1) return false;
   for (std::size_t axis = 0; axis < conv->strides.size(); ++axis) {
     // oneDNN pads, but does not crop: one more output position must not fit.
     const Dim next_end = node.axes[axis + 1] * conv->strides[axis] - conv->pads[axis] +
@@ -214,6 +247,7 @@ bool is_library_product(const ir::Graph& graph, const ir::Node& node) {
 }
 
 void lower_product(const ir::Node& node, Lowering& lowering) {
+  if (is_better_padded(node)) return lower_product(with_padded_input(node, lowering), lowering);
   Problem problem = node.as<ir::Conv>() != nullptr ? conv_problem(node, lowering)
                                                    : matmul_problem(node, *node.as<ir::Matmul>(), lowering);
   const EpilogueHead head = find_head(lowering.graph(), node);

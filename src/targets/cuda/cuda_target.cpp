@@ -199,7 +199,7 @@ class CudaTarget final : public Target {
     log(options_.logger, LogLevel::Debug, "{}: {}, {} registers", describe(node), kernel.tactic,
         cubin.registers);
     if (cubin.stack_bytes > 0 || cubin.is_strained()) {
-      log(options_.logger, LogLevel::Warning,
+      log(options_.logger, LogLevel::Debug,
           "{}: the kernel '{}' has a stack frame of {} bytes and spills {}{}", describe(node), kernel.tactic,
           cubin.stack_bytes, cubin.spill_bytes,
           cubin.serializes_wgmma ? ", and its multiplies do not overlap" : "");

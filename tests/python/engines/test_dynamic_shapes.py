@@ -84,7 +84,7 @@ def test_dim_gives_every_axis_of_that_name_its_range(target):
         ("--dim rowz=2", 1, "no dimension 'rowz'; did you mean 'rows'"),
         ("--dim rows=4:2:8 --dim width=1", 1, "'rows' is given as 4:2:8, but a range needs"),
         ("--dim rows=1:2:8 --shape a=2x5", 1, "its shape gives 'rows' as 2, but --dim gives it as 1:2:8"),
-        ("--dim rows=2 --dim width=5/0:1:2", 1, "profile 1: the dimension 'width'"),
+        ("--dim rows=2 --dim width=5/3:1:2", 1, "profile 1: the dimension 'width'"),
         ("--dim rows=2 --dim rows=3", 2, "already has a size"),
         ("--dim rows=2x3", 2, "cannot read"),
         ("--dim 2", 2, "cannot read"),
@@ -125,13 +125,18 @@ def test_a_name_with_a_range_of_its_own_is_a_label(any_target, name):
     compare(any_target, engine, model, {"a": noise(17), "b": noise(3)})
 
 
-def test_a_range_is_narrowed_to_the_steps_that_the_model_needs(target, tmp_path):
+def test_a_range_is_narrowed_to_the_steps_that_the_model_needs(target):
     model = halved_and_doubled(2)
     engine = target.build(model, "--dim", "height=24:48:96", "--dim", "width=24:48:96")
     assert "in steps of 1x1x4x1" in tare("inspect", engine, "--dim", "height=26", status=1).stderr
-    assert "multiples" in refusal(tmp_path, model, "--dim", "height=24:48:97", "--dim", "width=2")
     for height, width in [(24, 96), (28, 25), (92, 31)]:
         compare(target, engine, model, {"image": noise(1, 2, height, width)})
+
+    # The ends of this range are no multiples, so each shape is checked as it comes.
+    engine = target.build(model, "--dim", "height=23:48:97", "--dim", "width=2")
+    compare(target, engine, model, {"image": noise(1, 2, 28, 2)})
+    with pytest.raises(AssertionError, match="two sizes to be equal, but they are 24 and 26"):
+        target.run(engine, {"image": noise(1, 2, 26, 2)}, [])
 
 
 def test_unnamed_sizes_are_tied_only_where_the_model_needs_it(any_target):

@@ -149,12 +149,13 @@ def test_scan_axes_and_directions(target):
 
 
 def test_what_cannot_be_bounded_is_refused(tmp_path):
-    assert "state 0 changes shape from 1x3 to 2x3" in refusal(parse(GROWING % "given"), tmp_path)
+    assert "add --bound 'y=N'" in refusal(parse(GROWING % "given"), tmp_path)
     stacks = (", float[?] tops", ", tops", "%s", ", float top")
-    assert "without a trip count" in refusal(parse(WHILE % stacks % '""'), tmp_path)
-    assert "--constant most=" in refusal(parse(WHILE % stacks % "most"), tmp_path)
+    assert "add --bound" in refusal(parse(WHILE % stacks % '""'), tmp_path)
+    message = refusal(parse(WHILE % stacks % "most"), tmp_path)
+    assert "add --bound" in message and "--constant" not in message
     ranks = parse("""g (float[1,4] x, bool a) => (float[] y) {
         y = If(a) <then_branch = t () => (float[4] p) { p = Squeeze(x) },
             else_branch = e () => (float[1,4] q) { q = Neg(x) }>
     }""")
-    assert "shape 4 in one branch and 1x4 in the other" in refusal(ranks, tmp_path)
+    assert "rank 1 in some runs and rank 2 in others" in refusal(ranks, tmp_path)

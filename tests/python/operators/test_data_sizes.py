@@ -52,7 +52,7 @@ def test_sizes_that_must_agree_are_checked(target):
         np.save(target.folder / f"{name}.npy", array)
         flags += ["--input", f"{name}={target.folder / name}.npy"]
     message = tare("run", target.folder / "model.tare", *flags, status=1).stderr
-    assert "node 'Sub2_0' needs two sizes to be equal, but the data makes them 3 and 9" in message
+    assert "node 'Sub2_0' cannot broadcast a size of 3 to 9" in message
 
 
 def test_slices_between_computed_bounds(target):

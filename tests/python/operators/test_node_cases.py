@@ -11,15 +11,21 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from harness import BUILD
+from harness import BUILD, onnxruntime_outputs
 
 CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("test_*"))
 LEAST_PASSED = 1473
 RTOL, ATOL, BFLOAT16_RTOL = 1e-3, 1e-7, 2**-6  # those of onnx's own runner
+LEAST_BOUND = 16
 COMPILE_EVERY = 40  # without a GPU, so that the test stays short
 # Their files hold 1.9e-7 where the answer is 0, which is beyond ATOL. So they are compared with the exact
 # result, at the same tolerance, and are not counted as passed.
 INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
+# These align the corners of a fractional size, where PyTorch and onnxruntime align those of the output. They
+# are compared with onnxruntime, and are not counted as passed.
+FRACTIONAL = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ["linear", "cubic"]}
+# Their files hold one draw of another generator. test_rarer_operators.py tests the distribution.
+RANDOM = "test_bernoulli"
 REFUSAL = re.compile(r"unsupported operator|not supported|is ambiguous")
 
 
@@ -52,13 +58,15 @@ def exact_inverse_dft(x):
 
 
 def run_case(target, case):
-    """Returns "passed", "passed with constants", "exact" or "refused"."""
+    """Returns the kind of outcome."""
     folder = target.folder / case.name
     folder.mkdir()
     graph = onnx.load(case / "model.onnx").graph
     inputs, expected = load_tensors(case, "input", graph.input), load_tensors(case, "output", graph.output)
     if case.name in INEXACT:
         expected["y"] = exact_inverse_dft(inputs["x"])
+    if case.name in FRACTIONAL:
+        expected = onnxruntime_outputs(case / "model.onnx", inputs)
     paths = {name: folder / f"{index}.npy" for index, name in enumerate([*inputs, *expected])}
     # The builder names a type that .npy files lack.
     given = [
@@ -69,7 +77,7 @@ def run_case(target, case):
     for name in given:
         np.save(paths[name], savable(inputs[name]))
 
-    constants = set()
+    constants, bounds = set(), []
     while True:
         if target.can_run:
             command = ["run", "--target", target.name, "--threads", "1", "--no-tf32"]
@@ -80,20 +88,30 @@ def run_case(target, case):
             command += [f"--shape={name}={list(inputs[name].shape)}" for name in given]
         command += [f"--constant={name}={paths[name]}" for name in constants]
         done = subprocess.run(
-            [BUILD / "bin/tare", *command, case / "model.onnx"], capture_output=True, text=True, timeout=300
+            [BUILD / "bin/tare", *command, *bounds, case / "model.onnx"],
+            capture_output=True,
+            text=True,
+            timeout=300,
         )
         asked = set(re.findall(r"--constant (\S+)=FILE", done.stderr)) - constants
-        if not asked:
+        if "add --bound" in done.stderr and not bounds:
+            sizes = [size for array in [*inputs.values(), *expected.values()] for size in array.shape]
+            bounds = [f"--bound=*={max([LEAST_BOUND, *sizes])}"]
+        elif not asked:
             break
         constants |= asked
 
     if done.returncode == 1 and REFUSAL.search(done.stderr):
         return "refused"
     assert done.returncode == 0, f"exit status {done.returncode}: {done.stderr}"
+    if case.name.startswith(RANDOM):
+        return "random"
     if target.can_run:
         for name, array in expected.items():
             compare(np.load(paths[name]), array)
-    return "exact" if case.name in INEXACT else "passed with constants" if constants else "passed"
+    if case.name in INEXACT | FRACTIONAL:
+        return "other reference"
+    return "passed with constants" if constants else "passed with a bound" if bounds else "passed"
 
 
 def test_node_cases(target):
@@ -113,4 +131,4 @@ def test_node_cases(target):
     failures = [text for text in counts if text.startswith("FAILED")]
     assert not failures, "\n".join(failures)
     if target.can_run:
-        assert counts["passed"] + counts["passed with constants"] >= LEAST_PASSED
+        assert sum(count for kind, count in counts.items() if kind.startswith("passed")) >= LEAST_PASSED

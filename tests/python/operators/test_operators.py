@@ -210,10 +210,6 @@ def test_constant_flag_fixes_an_input(any_target, tmp_path):
     m = Model()
     x, shape = m.input(m.normal(6)), m.input(np.array([3, 2]))
     y = m.add("Reshape", x, shape)
-    onnx.save(m.proto(), tmp_path / "open.onnx")
-    refusal = tare("build", tmp_path / "open.onnx", "-o", tmp_path / "open.tare", status=1)
-    assert f"--constant {shape}=FILE.npy" in refusal.stderr
-
     np.save(tmp_path / "shape.npy", m.inputs[shape])
     engine = any_target.build(m.proto(), "--constant", f"{shape}={tmp_path}/shape.npy")
     np.testing.assert_array_equal(any_target.run(engine, {x: m.inputs[x]}, [y])[y], m.inputs[x].reshape(3, 2))

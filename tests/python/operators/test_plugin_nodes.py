@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import onnxruntime_outputs
-from operator_model import Model, floats, refusal
+from operator_model import Model, floats
 
 
 def check(target, m, *expected):
@@ -96,10 +96,33 @@ def test_roi_aligns(target, is_aligned):
     check(target, m, y, y)
 
 
-def test_the_maximum_of_mmdeploy_is_refused(tmp_path):
+def test_the_maximum_of_mmdeploy_is_over_samples(target):
     m = Model(domain="mmdeploy")
-    m.add("MMCVRoiAlign", m.input(m.normal(1, 1, 4, 4)), floats([0, 0, 0, 2, 2]), mode="max")
-    assert "'max'" in refusal(m, tmp_path)
+    x, regions = m.normal(1, 2, 9, 8), floats([0, 0.7, 1.2, 6, 7.5], [0, -3, 2, 4, 12])
+    how = {"output_height": 2, "output_width": 2, "sampling_ratio": 3}
+    m.add("MMCVRoiAlign", m.input(x), m.input(regions), mode="max", **how)
+    fine = {"output_height": 6, "output_width": 6, "sampling_ratio": 1}
+    samples = standard("RoiAlign", x, regions[:, 1:].copy(), np.array([0, 0]), **fine)
+    check(target, m, samples.reshape(2, 2, 2, 3, 2, 3).max((3, 5)))
+
+
+@pytest.mark.parametrize(("ratio", "growth"), [(0, 1.0), (2, 1.5)])
+def test_roi_align_over_a_pyramid(target, ratio, growth):
+    m = Model(domain="mmdeploy")
+    strides, levels, images = [2.0, 4.0, 8.0], [0, 1, 2, 2, 0], np.array([1, 0, 1, 0, 1])
+    maps = [m.normal(2, 3, 64 // int(stride), 80 // int(stride)) for stride in strides]
+    boxes = floats([3, 4, 12, 20], [10, 5, 30, 25], [20, 10, 60, 45], [1, 1, 78, 60], [5, 5, 6, 7])
+    how = {"output_height": 3, "output_width": 2, "sampling_ratio": ratio}
+    numbered = m.input(np.column_stack([images, boxes]).astype(np.float32))
+    own = {"featmap_strides": strides, "finest_scale": 8, "roi_scale_factor": growth, "pool_mode": 1}
+    m.add("MMCVMultiLevelRoiAlign", numbered, *map(m.input, maps), aligned=1, **own, **how)
+    middle, half = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2] + 1) * growth / 2 - 0.5
+    grown = np.hstack([middle - half, middle + half])
+    pooled = [
+        standard("RoiAlign", x, grown, images, spatial_scale=1 / stride, **how)
+        for x, stride in zip(maps, strides, strict=True)
+    ]
+    check(target, m, np.stack([pooled[level][row] for row, level in enumerate(levels)]))
 
 
 def test_deformable_convolutions(target):

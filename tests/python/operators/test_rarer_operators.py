@@ -128,7 +128,7 @@ def test_a_sequence_is_never_taken_for_a_tensor(tmp_path, reader):
     assert "sequence" in refusal(m, tmp_path)
 
 
-def test_random_numbers(target, tmp_path):
+def test_random_numbers(target):
     m, count = Model(), 20_000
     zeros = m.input(np.zeros(count, np.float32), ["count"])
     uniform = m.add("RandomUniformLike", zeros, low=2.0, high=5.0)
@@ -138,7 +138,6 @@ def test_random_numbers(target, tmp_path):
     coins = m.add("Bernoulli", m.add("Add", zeros, np.float32(0.2), keep=False))
     dice = m.add("Multinomial", m.input(np.log(floats([1, 2, 7]))), sample_size=count)
     shape = f"--shape={zeros}=1:{count}:{count}"
-    assert "--random-seed" in refusal(m, tmp_path, shape)
 
     names = [output.name for output in m.outputs]
     engines = (target.build(m.proto(), shape, f"--random-seed={seed}") for seed in [1, 2])
@@ -157,8 +156,9 @@ def test_random_numbers(target, tmp_path):
     np.testing.assert_array_equal(drawn[twins[0]], drawn[twins[1]])
 
 
-def test_resize_aligns_the_corners_of_a_fractional_size(target, tmp_path):
-    m = Model(opset=17)
+@pytest.mark.parametrize("opset", [17, 19])
+def test_resize_aligns_the_corners_of_a_fractional_size(target, opset):
+    m = Model(opset=opset)
     x = m.input(m.normal(1, 2, 11, 7), [1, 2, "height", "width"])
     for mode in ["nearest", "linear", "cubic"]:
         m.add(
@@ -168,8 +168,6 @@ def test_resize_aligns_the_corners_of_a_fractional_size(target, tmp_path):
     expected = onnxruntime_outputs(m.proto(), m.inputs)
     for name, actual in target.run(engine, m.inputs, expected).items():
         assert_matches(actual, expected[name], 1e-4, name)
-    m.opset = 19
-    assert "is ambiguous" in refusal(m, tmp_path, "--shape=1x2x11x7")
 
 
 def test_mmdeploy_grid_sampler(target):

@@ -58,12 +58,12 @@ def fields_of(header, struct):
 
 
 def test_the_package_keeps_up_with_the_headers():
-    # Only the TensorRT layers give zeros for a bad gather.
-    assert fields_of("builder.h", "BuildOptions") - {"tolerate_gathers"} == set(tare.build.__kwdefaults__)
+    for_tensorrt = {"tolerate_gathers", "shape_tensors"}
+    assert fields_of("builder.h", "BuildOptions") - for_tensorrt == set(tare.build.__kwdefaults__)
     assert fields_of("runtime.h", "LoadOptions") - {"allocator"} == set(tare.load.__kwdefaults__) - {"pool"}
     for struct in "EngineInfo", "ProfileInfo", "MemoryInfo", "StepInfo", "TensorInfo":
         names = {name.replace("dtype", "type") for name in getattr(tare, struct).__dataclass_fields__}
-        assert fields_of("engine_info.h", struct) == names
+        assert fields_of("engine_info.h", struct) - {"shape_tensor"} == names
     codes = re.findall(r"(\w+) = (\d+),", (harness.ROOT / "include/tare/error.h").read_text())
     assert {name.upper(): int(number) for name, number in codes} == {
         code.name.replace("_", ""): code.value for code in tare.ErrorCode
@@ -112,8 +112,6 @@ def test_options_reach_the_builder():
     with pytest.raises(tare.Error, match=r"missing\.so"):
         tare.build(net, target="cpu", plugins="missing.so")
     noise = model("() => (float[4] y)", "y = RandomNormal<shape = [4]>()")
-    with pytest.raises(tare.UnsupportedError):
-        tare.build(noise, target="cpu")
     first, second = (bytes(tare.build(noise, target="cpu", random_seed=seed)) for seed in (1, 2**64 - 1))
     assert first != second
 

@@ -57,6 +57,16 @@ std::string KernelWriter::atom_text(const Atom& atom, const VariableNamer& name_
     symbols_.try_emplace(atom.id, Dim::of(atom));
     return fmt::format("s{}", atom.id);
   }
+  if (atom.is_opaque) {
+    // The host computes it. No graph has as many symbols as the first number.
+    constexpr int kFirstOpaque = 1 << 30;
+    const Dim size = Dim::of(Term{1, {std::make_shared<Atom>(atom)}});
+    const auto known =
+        std::ranges::find_if(symbols_, [&](const auto& entry) { return entry.second == size; });
+    const int id = known != symbols_.end() ? known->first : kFirstOpaque + static_cast<int>(symbols_.size());
+    symbols_.try_emplace(id, size);
+    return fmt::format("s{}", id);
+  }
   const std::string left = index(atom.left, name_variable), right = index(atom.safe_right(), name_variable);
   if (atom.kind == Atom::Kind::Min || atom.kind == Atom::Kind::Max) {
     return fmt::format("{}<Index>({}, {})", atom.kind == Atom::Kind::Min ? "least" : "most", left, right);
@@ -134,7 +144,7 @@ Kernel KernelWriter::finish(std::string_view path, Kernel kernel, int occupancy)
     parameters_.push_back(
         fmt::format("{}{}* {}", is_written ? "" : "const ", stored_name(graph_[value].type), values.back()));
     fields += fmt::format("  {};\n", parameters_.back());
-    arguments_.push_back({value});
+    arguments_.push_back({value, advances_[value] * static_cast<std::int64_t>(size_of(graph_[value].type))});
   }
   for (std::size_t slot = 0; slot < faults_.size(); ++slot) {
     values.push_back(fmt::format("f{}", slot));

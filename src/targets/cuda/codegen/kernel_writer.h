@@ -25,6 +25,8 @@ class KernelWriter {
   std::string pointer(ir::ValueId value);
   std::string fault(const std::shared_ptr<const CheckSite>& site);
   std::string index(const Dim& dim, const VariableNamer& name_variable = {});
+  // The kernel gets this value's address so many elements further on.
+  void advance_pointer(ir::ValueId value, std::int64_t elements) { advances_[value] = elements; }
   // Widens the Index type if it must hold this.
   void note_size(const Dim& dim);
 
@@ -53,6 +55,7 @@ class KernelWriter {
   std::vector<ir::ValueId> written_, pointers_;
   std::vector<std::shared_ptr<const CheckSite>> faults_;
   std::map<int, Dim> symbols_;
+  std::map<ir::ValueId, std::int64_t> advances_;
   Dims divisors_;
   bool is_wide_ = false, has_direction_ = false;
   std::string config_, bodies_, call_;

@@ -236,7 +236,7 @@ std::optional<RowCut> choose_cut(const Workload& workload) {
   constexpr double kBlockRate = 70e3, kComponentRate = 4.4e3, kGpuRate = 3e6, kLaunch = 2;
   const std::size_t kept = node.kept_axes().size();
   const std::int64_t rows = product(node.kept_axes()).typical(), elements = product(node.axes).typical();
-  if (uses_internal_symbol(graph, product(node.axes)) || elements == 0 ||
+  if (uses_internal_symbol(graph, product(node.axes)) || may_be_empty(node.axes) || elements == 0 ||
       elements < 16 * kShortestChunk * rows) {
     return std::nullopt;
   }

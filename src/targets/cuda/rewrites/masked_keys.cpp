@@ -96,7 +96,7 @@ void MaskedKeys::skip_in(Node& attention, const Architecture& gpu) {
   // While every tile has a multiprocessor to itself, the longest sets the time.
   const std::int64_t keys = axes.back().typical(), scores = product(axes).typical();
   if (keys < kLeastKeys || scores <= keys * kQueriesInTile * gpu.multiprocessors ||
-      !is_product_and_mask(score) || uses_internal_symbol(graph_, product(axes)))
+      !is_product_and_mask(score) || uses_internal_symbol(graph_, product(axes)) || may_be_empty(axes))
     return;
   const auto count = count_masked_keys(graph_, attention);
   if (!count || product(count->axes).typical() * kLeastSharing > scores) return;

@@ -39,6 +39,26 @@ Dims transposed_position(const Dim& place, std::span<const Dim> axes, const Tran
   return position;
 }
 
+// Moves the fixed start of each slice into its pointer, as far as alignment allows. So the parts of a large
+// Split or Concat share their code.
+ir::Body with_starts_in_pointers(const ir::Graph& graph, ir::Body body, KernelWriter& writer) {
+  constexpr std::int64_t kAlignment = 16;
+  const auto move_start = [&](ir::ValueId value, Dim& offset) {
+    const auto uses = std::ranges::count(body.code, value, &ir::Instr::source) +
+                      std::ranges::count(body.stores, value, &ir::Store::target);
+    const std::int64_t unit = kAlignment / static_cast<std::int64_t>(size_of(graph[value].type));
+    const std::int64_t start = std::min(offset.constant_term(), offset.lowest()) / unit * unit;
+    if (uses != 1 || start <= 0) return;
+    writer.advance_pointer(value, start);
+    offset = offset - start;
+  };
+  for (ir::Instr& instr : body.code) {
+    if (instr.op == ir::Op::Load) move_start(instr.source, instr.index);
+  }
+  for (ir::Store& store : body.stores) move_start(store.target, store.offset);
+  return body;
+}
+
 Kernel map_kernel(const Workload& workload, int backoff) {
   const ir::Graph& graph = workload.graph;
   const ir::Node& node = workload.node();
@@ -59,7 +79,8 @@ Kernel map_kernel(const Workload& workload, int backoff) {
     const Dim place = vector * vector_size + component;
     return transpose ? transposed_position(place, node.axes, *transpose) : ir::unflatten(place, node.axes);
   };
-  add_tile_body(writer, "Body", node.body, {1, vectors, vector_size, position}, vector_size);
+  add_tile_body(writer, "Body", with_starts_in_pointers(graph, node.body, writer),
+                {1, vectors, vector_size, position}, vector_size);
   return writer.finish("pointwise/map", {.tactic = fmt::format("{} vector={}{}", ir::kind_name(node),
                                                                vector_size, transpose ? " transposed" : ""),
                                          .blocks = ceil_div(vectors, threads * repeats),
