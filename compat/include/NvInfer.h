@@ -22,7 +22,8 @@ class ITensor {
   virtual TensorFormats getAllowedFormats() const noexcept = 0;
   virtual bool isNetworkInput() const noexcept = 0;
   bool isNetworkOutput() const noexcept { return !isNetworkInput(); }
-  bool isShapeTensor() const noexcept { return false; }
+  // Whether it is an input whose values are sizes. Give their range with setShapeValues().
+  virtual bool isShapeTensor() const noexcept = 0;
   bool isExecutionTensor() const noexcept { return true; }
   // No effect: only kINT8 would use it.
   bool setDynamicRange(float, float) noexcept { return true; }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/file.h"
+#include "base/size_rule.h"
 #include "base/text.h"
 #include "plugins.h"
 
@@ -29,7 +30,7 @@ void NetworkTensor::add_to(BuildOptions& options) const {
     const std::optional<DataType> type = our_type(type_);
     if (!type) fail(ErrorCode::Unsupported, "Tare has no 8-bit floats or 4-bit types; give it another type");
     if (has_type_ && *type != declared_.type) options.io_types[declared_.name] = *type;
-    if (is_input_) add_shape_to(options);
+    if (is_input_ && !options.shape_tensors.contains(declared_.name)) add_shape_to(options);
   });
 }
 
@@ -97,11 +98,10 @@ std::vector<std::byte> Model::build(BuildOptions options) const {
         is_still_in_file() ? calls.build_file(*file_, options) : calls.build_bytes(onnx_.span(), options);
     return (built.*calls.bytes)();
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find("--bound") == std::string_view::npos) throw;
+    if (!asks_for_bound(error.what())) throw;
     fail(error.code(),
          "{}. If the size is an input's value, give its range with setShapeValues(). Otherwise, --bound is a "
-         "flag of "
-         "`tare build`, whose engines deserializeCudaEngine() takes",
+         "flag of `tare build`, whose engines deserializeCudaEngine() takes",
          error.what());
   }
 }

@@ -21,6 +21,7 @@ class NetworkTensor final : public nvinfer1::ITensor {
   void setAllowedFormats(nvinfer1::TensorFormats formats) noexcept override { formats_ = formats; }
   nvinfer1::TensorFormats getAllowedFormats() const noexcept override { return formats_; }
   bool isNetworkInput() const noexcept override { return is_input_; }
+  bool isShapeTensor() const noexcept override { return declared_.is_shape_tensor; }
 
   void add_to(BuildOptions& options) const;
 

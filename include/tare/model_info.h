@@ -19,6 +19,7 @@ struct ModelTensor {
   std::optional<Shape> shape;  // -1 for an open size; unset if the model does not say even the rank
   // The model's name for each dimension, or "". Empty if it names none.
   std::vector<std::string> dim_names;
+  bool is_shape_tensor = false;  // an input whose few integers are sizes: see BuildOptions::shape_tensors
 };
 
 struct ModelNode {
@@ -32,8 +33,8 @@ struct ModelInfo {
   // Worked out from the graph if every input's shape is fixed, and else as the model declares them.
   std::vector<ModelTensor> outputs;
   std::vector<ModelNode> nodes;  // of the main graph
-  // What build() would throw, given the plugins and no other option. Where an input's shape is open, only
-  // operators, opsets and input types have been checked.
+  // What build() would throw, given the plugins and any bounds that it needs. Where an input's shape is open,
+  // only operators, opsets and input types have been checked.
   std::optional<Error> obstacle;
 };
 

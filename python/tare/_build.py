@@ -93,7 +93,7 @@ def build(
         memory_limit: Bounds MemoryInfo.total, in bytes.
         scratch_limit: Bounds each step's scratch memory, in bytes.
         plugins: Libraries that serve custom nodes.
-        random_seed: What random operators draw from, until Context.set_seed() gives another. The default is 0.
+        random_seed: What random operators draw from in every run, until Context.set_seed(). The default is 0.
         tf32: Lets FP32 products on sm_80 and later round their operands to TF32: faster, with three digits.
         portable: One engine for sm_80 and every later GPU.
         tune: Times kernels on this machine's GPU for each layer that `timing_cache` lacks, and adds them.

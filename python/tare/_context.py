@@ -36,7 +36,7 @@ class Context:
         return _call.pack_results(self._info, inputs, results)
 
     def set_seed(self, seed: int) -> None:
-        """For the model's random operators, from the next run on. Give a new one for fresh noise."""
+        """From now on, random operators draw fresh numbers in each run. One seed gives one series of runs."""
         with self._lock:
             self._require_open().set_seed(_options.integer(seed, "the seed", bits=64))
 

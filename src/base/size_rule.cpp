@@ -47,6 +47,8 @@ void enforce(SizeRule rule, std::int64_t size, std::int64_t limit, std::string_v
        broken_rule_text(rule, size, limit, node, reason));
 }
 
+bool asks_for_bound(std::string_view message) { return message.find("--bound ") != std::string_view::npos; }
+
 std::string bound_flag(std::string_view node, std::string_view value) {
   return "--bound " + for_shell(fmt::format("{}={}", node, value));
 }

@@ -26,6 +26,8 @@ std::string broken_rule_text(SizeRule rule, std::int64_t size, std::int64_t limi
 void enforce(SizeRule rule, std::int64_t size, std::int64_t limit, std::string_view node,
              std::string_view reason = {});
 
+// Whether an error's remedy is that flag.
+bool asks_for_bound(std::string_view message);
 // "--bound 'NODE=VALUE'"
 std::string bound_flag(std::string_view node, std::string_view value);
 

@@ -1,10 +1,12 @@
 #include "tare/model_info.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/size_rule.h"
 #include "onnx/import/import.h"
 #include "onnx/import/support.h"
 #include "onnx/import/tensor.h"
@@ -40,6 +42,34 @@ void settle_outputs(std::vector<ModelTensor>& outputs, const ir::Graph& graph) {
   }
 }
 
+// The tensors from which integer arithmetic alone leads to a size that nothing else limits.
+std::set<std::string_view> sources_of_sizes(const onnx::Graph& graph) {
+  static const std::map<std::string_view, std::vector<std::size_t>> kSizes{
+      {"ConstantOfShape", {0}}, {"Expand", {1}}, {"Pad", {1}},   {"Range", {0, 1, 2}},
+      {"Reshape", {1}},         {"Resize", {3}}, {"Split", {1}}, {"Tile", {1}}};
+  static const std::set<std::string_view> kArithmetic{
+      "Add", "Cast", "Concat",  "Div",   "Equal", "Gather",  "Identity", "Max",       "Min",
+      "Mod", "Mul",  "Reshape", "Slice", "Split", "Squeeze", "Sub",      "Unsqueeze", "Where"};
+  std::set<std::string_view> sources;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const auto is_source = [&](const std::string& name) { return sources.contains(name); };
+    if (kArithmetic.contains(node->op_type) && std::ranges::any_of(node->outputs, is_source))
+      sources.insert(node->inputs.begin(), node->inputs.end());
+    const auto sizes = kSizes.find(node->op_type);
+    if (sizes == kSizes.end()) continue;
+    for (const std::size_t k : sizes->second) {
+      if (k < node->inputs.size()) sources.insert(node->inputs[k]);
+    }
+  }
+  return sources;
+}
+
+bool is_short_list(const ModelTensor& input) {
+  constexpr std::int64_t kMostValues = 8;
+  return (input.type == DataType::Int64 || input.type == DataType::Int32) && is_fixed(input) &&
+         (input.shape->empty() || (input.shape->size() == 1 && input.shape->front() <= kMostValues));
+}
+
 void check_input_type(const onnx::ValueInfo& input) {
   with_context(fmt::format("input '{}'", input.name), [&] {
     if (!input.is_tensor)
@@ -62,6 +92,9 @@ ModelInfo describe_model(const Bytes& bytes, const std::optional<std::filesystem
   for (const onnx::ValueInfo& input : model.graph.inputs) {
     if (!initialized.contains(input.name)) info.inputs.push_back(describe(input));
   }
+  const std::set<std::string_view> sources = sources_of_sizes(model.graph);
+  for (ModelTensor& input : info.inputs)
+    input.is_shape_tensor = is_short_list(input) && sources.contains(input.name);
   for (const onnx::ValueInfo& output : model.graph.outputs) {
     if (listed.insert(output.name).second) info.outputs.push_back(describe(output));
   }
@@ -78,7 +111,7 @@ ModelInfo describe_model(const Bytes& bytes, const std::optional<std::filesystem
     }
   } catch (Error& error) {
     error.add_context(place);
-    info.obstacle = error;
+    if (!asks_for_bound(error.what())) info.obstacle = error;
   }
   return info;
 }

@@ -106,10 +106,17 @@ std::vector<int> detection_axes(const Graph& graph) {
     const Dims& shape = graph[output].shape;
     const auto counted =
         std::ranges::find_if(shape, [&](const Dim& size) { return uses_internal_symbol(graph, size); });
-    // A fixed number of them follows the batch.
-    axes.push_back(!is_chosen[output] || shape.empty() ? -1
-                   : counted != shape.end()            ? static_cast<int>(counted - shape.begin())
-                                                       : std::min(static_cast<int>(shape.size()) - 1, 1));
+    // A fixed number of them follows the batch, if there is one.
+    const auto leads_with_it = [&](ValueId id) {
+      return graph[id].shape.size() > 1 && graph[id].shape[0] == shape[0];
+    };
+    if (!is_chosen[output] || shape.empty())
+      axes.push_back(-1);
+    else if (counted != shape.end())
+      axes.push_back(static_cast<int>(counted - shape.begin()));
+    else
+      axes.push_back(
+          shape.size() > 1 && (shape[0] == 1 || std::ranges::any_of(graph.inputs, leads_with_it)) ? 1 : 0);
   }
   return axes;
 }

@@ -88,6 +88,36 @@ TEST_F(Builder, ABadProfileIsRefused) {
   EXPECT_REFUSED(config->addOptimizationProfile(nullptr) != -1, "is null");
 }
 
+TEST_F(Builder, AShapeTensorIsReadFromHostMemory) {
+  ASSERT_TRUE(parse(samples::tile()));
+  EXPECT_FALSE(network->getInput(0)->isShapeTensor());
+  EXPECT_TRUE(network->getInput(1)->isShapeTensor());
+  EXPECT_REFUSED(build(), "setShapeValues");
+  IOptimizationProfile* profile = builder->createOptimizationProfile();
+  const int64_t least = 0, usual = 2, most = 3;
+  profile->setShapeValuesV2("repeats", OptProfileSelector::kMIN, &least, 1);
+  profile->setShapeValuesV2("repeats", OptProfileSelector::kOPT, &usual, 1);
+  profile->setShapeValuesV2("repeats", OptProfileSelector::kMAX, &most, 1);
+  ASSERT_EQ(config->addOptimizationProfile(profile), 0);
+  ASSERT_TRUE(build());
+  EXPECT_TRUE(engine->isShapeInferenceIO("repeats"));
+  EXPECT_FALSE(engine->isShapeInferenceIO("x"));
+  EXPECT_EQ(engine->getTensorLocation("repeats"), TensorLocation::kHOST);
+  EXPECT_EQ(sizes(engine->getTensorShape("repeats")), Sizes{1});
+  EXPECT_EQ(*engine->getProfileTensorValuesV2("repeats", 0, OptProfileSelector::kMAX), most);
+
+  int64_t repeats = 3;
+  void* y = device.zeros(12 * sizeof(float));
+  ASSERT_TRUE(context->setTensorAddress("x", device.put(ramp(4))) &&
+              context->setTensorAddress("repeats", &repeats) && context->setTensorAddress("y", y));
+  EXPECT_EQ(sizes(context->getTensorShape("y")), Sizes{12});
+  repeats = 2;
+  ASSERT_TRUE(context->enqueueV3(device.stream));
+  EXPECT_EQ(device.get(y, 12), (Floats{1, 2, 3, 4, 1, 2, 3, 4, 0, 0, 0, 0}));
+  repeats = 4;
+  EXPECT_REFUSED(context->enqueueV3(device.stream), "'repeats'");
+}
+
 TEST_F(Builder, ItsObjectsOutliveEachOther) {
   ASSERT_TRUE(parse(samples::quadruple()));
   IOptimizationProfile* profile = builder->createOptimizationProfile();

@@ -33,6 +33,11 @@ std::string tokens() {
 
 std::string non_zero() { return model(input("x", {6}) + node("NonZero", {"x"}, "y") + output("y")); }
 
+std::string tile() {
+  return model(input("x", {4}) + input("repeats", {1}, kInt64) + node("Tile", {"x", "repeats"}, "y") +
+               output("y"));
+}
+
 std::string one_node(const std::string& op_type, int type, bool is_fixed) {
   return model((is_fixed ? input("x", {4}, type) : input("x", {"length"}, type)) + node(op_type, {"x"}, "y") +
                output("y"));

@@ -11,6 +11,8 @@ std::string quadruple(int rows = 0);
 std::string tokens();
 // ONNX: y = NonZero(x), for an x of six floats.
 std::string non_zero();
+// ONNX: y = Tile(x, repeats), for an x of four floats and one int64.
+std::string tile();
 // ONNX: y = `op_type`(x), for a vector of that ONNX type, whose length is open unless `is_fixed`.
 std::string one_node(const std::string& op_type, int type = 1, bool is_fixed = true);
 

@@ -360,6 +360,7 @@ Outputs resize(Emitter& g, Call& c) {
   const std::string_view policy =
       c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (has_scales == has_sizes) invalid("it needs either scales or sizes");
+  if (has_scales && method.antialiases && !c.is_known(2)) c.known_reals(2);  // which shows how to fix them
   if (has_scales)
     apply_scales(g, c, axes, c.float_input(2));
   else

@@ -117,7 +117,7 @@ Outputs deform_conv(Emitter& g, Call& c) {
 
 Operators sampling_operators() {
   static constexpr Operator kOperators[] = {
-      {"AffineGrid", 20, affine_grid, "Known: size"},
+      {"AffineGrid", 20, affine_grid},
       {"DeformConv", 19, deform_conv, "Up to 3 spatial axes"},
       {"GridSample", 16, grid_sample, "Up to 3 spatial axes"},
       {"mmcv.grid_sampler", 0, grid_sampler, "As GridSample"},

@@ -4,6 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from harness import onnxruntime_outputs
+from operator_model import LAST, Model
 from small_models import Net
 
 
@@ -31,3 +32,15 @@ def test_half_weights_that_products_and_loops_share(target):
 
     expected = onnxruntime_outputs(*model(np.float32))
     target.check(*model(np.float16), expected=expected, tolerance=1e-4 if target.name == "cpu" else 1e-2)
+
+
+def test_long_chains_of_sizes(target):
+    m = Model()
+    x = y = m.input(m.normal(90), ["n"])
+    for step in range(60):
+        y = m.add("Slice", y, [step % 2], [-1 if step % 3 else LAST], keep=step == 59)
+    m.add("Sum", *[x] * 600)
+    m.add("Split", m.input(m.normal(1000)), num_outputs=1000, results=1000, keep=False)
+    m.add("Concat", *m.nodes[-1].output[::-1], axis=0)
+    runs = [m.inputs | {x: m.normal(n)} for n in (90, 71, 3)]
+    target.check_runs(m.proto(), runs, "--dim=n=1:50:100")

@@ -14,6 +14,7 @@ from onnx import TensorProto
 
 import small_models
 from harness import onnxruntime_outputs, tare
+from operator_model import Model
 from small_models import Net
 
 LOWEST = np.finfo(np.float32).min
@@ -302,3 +303,24 @@ def test_check_takes_random_inputs_and_a_tolerance(tmp_path):
     ]
     check(tmp_path, model, {}, *flags, "--tolerance", "-1", status=2)
     assert "needs the .onnx file" in tare("check", tmp_path / "model.tare", status=2).stderr
+
+
+def test_detections_are_compared_as_sets(tmp_path):
+    m = Model()
+    # In FP16 the scores tie, and so come in the other order.
+    weights = np.diag(1 + np.arange(16, dtype=np.float32) * 1e-5)
+    scores = m.add("MatMul", m.input(np.ones((1, 16), np.float32)), weights, keep=False)
+    m.add("TopK", m.add("Reshape", scores, [16], keep=False), [16], results=2, keep=False)
+    m.add("Gather", m.normal(16, 4), m.nodes[-1].output[1])
+    report = check(tmp_path, m.proto(), m.inputs, "--precision=fp16", "--target=sm_90")
+    assert "a set of 16 detections, of which 0 have no partner" in report
+
+
+def test_errors_that_add_up_are_not_blamed_on_every_node(tmp_path):
+    m = Model()
+    x = m.input(m.normal(16, 16))
+    for layer in range(80):
+        x = m.add("MatMul", x, np.linalg.qr(m.normal(16, 16))[0], keep=layer == 79)
+    flags = ["--precision=fp16", "--target=sm_90", "--tolerance=1e-5"]
+    report = check(tmp_path, m.proto(), m.inputs, *flags, status=1)
+    assert "--precision fp32" in report and "--keep-fp32" not in report

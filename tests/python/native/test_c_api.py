@@ -275,3 +275,16 @@ def test_the_example_in_c(target):
     target.skip_unless_runnable()
     done = subprocess.run([BUILD / "examples/run_from_c", engine], capture_output=True, text=True, check=True)
     assert done.stdout.endswith("y [3, 2] starts with 0.5\n")
+
+
+def test_a_seed_gives_fresh_noise(any_target):
+    noisy = parser.parse_model(PREAMBLE + "g (float[3, 2] x) => (float[3, 2] y) { y = RandomUniformLike(x) }")
+    engine = make("engine_load_file", bytes(any_target.build(noisy)), None)
+    context = make("context_create", engine, None)
+    draws = []
+    for _ in range(2):
+        call("context_set_seed", context, c_uint64(2**63 + 5))
+        draws += [run(context, tensor(X))[b"y"].tobytes() for _ in range(2)]
+    assert draws[0] == draws[2] != draws[1] == draws[3]
+    release("context", context)
+    release("engine", engine)

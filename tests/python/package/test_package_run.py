@@ -279,3 +279,28 @@ def test_a_model_set_evicts(target, tmp_path):
         )
     with pytest.raises(tare.InvalidArgumentError, match="no model named 'd'"):
         models.run("d", inputs)
+
+
+def test_a_seed_starts_a_series_of_fresh_noise(target):
+    engine = load(model("() => (float[64] y)", "y = RandomNormal<shape = [64]>()"), target, {})
+
+    def draw(seed):
+        with engine.create_context() as context:
+            if seed is not None:
+                context.set_seed(seed)
+            return [context.run({})["y"].tobytes() for _ in range(4)]
+
+    assert len(set(draw(None))) == 1
+    assert draw(1) == draw(1)
+    assert len({*draw(1), *draw(2), *draw(2**64 - 1)}) == 12
+
+
+def test_a_bound_reaches_the_builder():
+    ramp = model(
+        "(int64 n) => (int64[?] y)",
+        "a = Constant<value_int = 0>() b = Constant<value_int = 1>() y = Range(a, n, b)",
+    )
+    with tare.load(tare.build(ramp, target="cpu", bounds={"y": 5})).create_context() as context:
+        with pytest.raises(tare.LimitExceededError, match="'y'.* 6"):
+            context.run({"n": np.array(6)})
+        assert context.run({"n": np.array(5)})["y"].tolist() == [0, 1, 2, 3, 4]

@@ -11,6 +11,7 @@ import pytest
 
 import small_models
 from harness import FAKE_GPU, ROOT, assert_matches, onnxruntime_outputs, tare
+from operator_model import parse
 from trtexec_harness import INPUTS, MODEL, OPEN, PROGRAM, SCORES, built, outputs, read, trtexec, write_files
 
 
@@ -226,3 +227,13 @@ def test_the_table_in_the_docs_lists_every_flag():
         page.write_text(text[: table.start(1)] + rows + text[table.end(1) :])
     else:
         assert table[1] == rows
+
+
+def test_the_shape_flags_give_the_values_of_a_shape_tensor():
+    text = """g (int64[2] size) => (float[?,?] y) { y = ConstantOfShape<value = float[1] {7}>(size) }"""
+    onnx.save(parse(text), "filled.onnx")
+    assert "--minShapes" in trtexec("--onnx=filled.onnx", passes=False)
+    ranges = ["--minShapes=size:1x1", "--optShapes=size:2x3", "--maxShapes=size:4x5"]
+    assert outputs("--onnx=filled.onnx", *ranges, "--saveEngine=f.engine")["y"].tolist() == [[7] * 3] * 2
+    assert outputs("--loadEngine=f.engine", "--shapes=size:4x1")["y"].tolist() == [[7]] * 4
+    assert "'size'" in trtexec("--loadEngine=f.engine", "--shapes=size:5x1", passes=False)
