@@ -20,7 +20,7 @@ class _Net:
         self.constants: list[onnx.TensorProto] = []
 
     def weights(self, *shape: int) -> Array:
-        return (self.random.standard_normal(shape) / np.sqrt(shape[0])).astype(np.float32)
+        return np.asarray(self.random.standard_normal(shape) / np.sqrt(shape[0]), np.float32)
 
     def name(self, operand: Operand) -> str:
         if isinstance(operand, str):

@@ -99,7 +99,7 @@ def _gpt2(reference: Callable[[Tensors], Tensors]) -> Iterator[Tensors]:
         tokens = np.random.default_rng(prompt).integers(1000, 30000, (batch, prompt))
         cache = {f"past.{number}": np.zeros((batch, 12, 0, 64), np.float32) for number in range(24)}
         for step in range(3):
-            inputs = {
+            inputs: Tensors = {
                 "input_ids": tokens,
                 "attention_mask": np.ones((batch, prompt + step), np.int64),
                 **cache,

@@ -74,7 +74,7 @@ def _swin() -> nn.Module:
 
     module: Any = swin_t()
     module.outputs = ["logits"]
-    return module  # type: ignore[no-any-return]
+    return module
 
 
 def main() -> None:

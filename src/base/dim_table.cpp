@@ -77,7 +77,8 @@ std::optional<Dim> staircase(const Dim& symbol, const Column& values, std::int64
   for (std::int64_t k = 1; k < std::ssize(values) && stairs.size() < 2; ++k) {
     if (values[k] - values[k - 1] != slope) stairs.push_back(k);
   }
-  const Dim place = symbol - symbol.lowest(), line = place * slope + values[0];
+  const Dim place = symbol - symbol.lowest();
+  Dim line = place * slope + values[0];
   if (stairs.empty()) return line;
   const std::int64_t first = stairs[0], rise = values[first] - values[first - 1] - slope;
   const std::int64_t period =
@@ -139,7 +140,7 @@ bool never_falls(const Dim& size) {
 }
 
 Dim simplest(const Dim& given) {
-  const Dim size = without_remainders(given);
+  Dim size = without_remainders(given);
   const std::vector<AtomPtr> symbols = symbols_in(size);
   if (symbols.size() != 1 || size.weight() < 2 || size.highest() > INT32_MAX || size.lowest() < INT32_MIN)
     return size;

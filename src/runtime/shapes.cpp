@@ -32,7 +32,7 @@ std::vector<std::int64_t> symbol_values(const format::Profile& profile, std::spa
                                         std::optional<std::uint64_t> seed) {
   std::vector<std::int64_t> values;
   for (const format::Symbol* symbol : items(profile.symbols())) {
-    const int shift = symbol->seed_shift();
+    const std::int8_t shift = symbol->seed_shift();
     values.push_back(shift < 0 ? symbol->min()
                      : seed    ? static_cast<std::int64_t>(*seed >> shift) & symbol->max()
                                : symbol->opt());

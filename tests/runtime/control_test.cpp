@@ -41,12 +41,12 @@ TEST_F(ControlSteps, EachFailingCallLeavesNothingBehind) {
 }
 
 TEST_F(ControlSteps, BadRecordsAreRefused) {
-  const auto with_step = [](auto work) {
+  const auto with_step = [](const auto& work) {
     return [work] {
       format::Image image = sample_image();
       image.description.profiles[0]
           ->steps.emplace_back(std::make_unique<format::StepT>())
-          ->work.Set(decltype(work)(work));
+          ->work.Set(std::remove_cvref_t<decltype(work)>(work));
       format::serialize_engine(image);
     };
   };

@@ -93,8 +93,10 @@ bool add_assumptions(const ir::Graph& graph, bool as_steps, ImportOptions& optio
       assumption.same_as = places[*twin];
       log(options.logger, LogLevel::Info, "the model needs '{}' to equal '{}', so the engine does too",
           symbol.name, graph.symbols[*twin].name);
-    } else if (as_steps && has_only_remainders(graph, number) &&
-               (assumption.step = find_step(graph, number)) > 1) {
+    } else if (const auto step =
+                   as_steps && has_only_remainders(graph, number) ? find_step(graph, number) : 1;
+               step > 1) {
+      assumption.step = step;
       log(options.logger, LogLevel::Info,
           "the model takes '{}' only in steps of {}, so the engine does too, from {} to {}", symbol.name,
           assumption.step, symbol.min, symbol.max);

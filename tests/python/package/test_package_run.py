@@ -301,6 +301,6 @@ def test_a_bound_reaches_the_builder():
         "a = Constant<value_int = 0>() b = Constant<value_int = 1>() y = Range(a, n, b)",
     )
     with tare.load(tare.build(ramp, target="cpu", bounds={"y": 5})).create_context() as context:
-        with pytest.raises(tare.LimitExceededError, match="'y'.* 6"):
+        with pytest.raises(tare.LimitExceededError, match=r"'y'.* 6"):
             context.run({"n": np.array(6)})
         assert context.run({"n": np.array(5)})["y"].tolist() == [0, 1, 2, 3, 4]
