@@ -34,7 +34,7 @@ PORTABLE_COLUMNS = {"portable_ms": ".3f", "portable_over_own": ".2f"}
 def _parser() -> argparse.ArgumentParser:
     parser = report.common_parser(__doc__, SEEDED, [1, 32])
     parser.add_argument("--matmul", action="store_true", help=f"add a {MATMUL_SIZE}-cubed product")
-    parser.add_argument("--precision", choices=["fp16", "tf32"], default="fp16", help="of both sides")
+    parser.add_argument("--precision", choices=["fp16", "tf32", "fp32"], default="fp16", help="of both sides")
     parser.add_argument("--exporter", choices=EXPORTERS, default="dynamo", help="one of PyTorch's two")
     parser.add_argument("--runs", type=int, default=250, help="timed replays of each side")
     parser.add_argument("--no-peer", action="store_true", help="time only Tare; check it against onnxruntime")

@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("output", type=Path, help="for the model's first output")
     parser.add_argument("--batch", type=int, help="without it, the model is one of the whole models")
-    parser.add_argument("--precision", choices=["fp16", "tf32"], required=True)
+    parser.add_argument("--precision", choices=["fp16", "tf32", "fp32"], required=True)
     parser.add_argument("--runs", type=int, required=True)
     args = parser.parse_args()
     # Libraries print too, so the replies get the real standard output to themselves.
@@ -102,7 +102,7 @@ def main() -> None:
 
     torch.set_grad_enabled(False)
     module, inputs = prepare(args.model, args.batch, args.precision)
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = args.precision != "fp32"
     torch._inductor.config.freezing = True
     compiled_module = torch.compile(module)
     eager, compiled = Contender(lambda: module(*inputs)), Contender(lambda: compiled_module(*inputs))

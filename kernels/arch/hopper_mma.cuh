@@ -125,4 +125,20 @@ TARE_INLINE void multiply_held(float (&sums)[32], const unsigned (&a)[4], UInt64
   }
 }
 
+// sums = a b', or with kAdds += that, in TF32, where a is in registers.
+#define TARE_DEFINE_MULTIPLY_HELD(n, last_operands)                                           \
+  template <int kAdds>                                                                        \
+  TARE_INLINE void multiply_held_tf32(float(&sums)[n / 2], const unsigned(&a)[4], UInt64 b) { \
+    UInt64 unused = 0;                                                                        \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k8.f32.tf32.tf32 {" TARE_SUMS_##n    \
+                 "}, " last_operands ", 1, 1;"                                                \
+                 : "+l"(unused), "+l"(b), TARE_BIND_##n                                       \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "n"(kAdds));                   \
+  }
+
+TARE_DEFINE_MULTIPLY_HELD(32, "{%18, %19, %20, %21}, %1, %22")
+TARE_DEFINE_MULTIPLY_HELD(64, "{%34, %35, %36, %37}, %1, %38")
+TARE_DEFINE_MULTIPLY_HELD(96, "{%50, %51, %52, %53}, %1, %54")
+TARE_DEFINE_MULTIPLY_HELD(128, "{%66, %67, %68, %69}, %1, %70")
+
 }  // namespace tare

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "arch/common.cuh"
+#include "arch/split_tf32.cuh"
 
 namespace tare {
 
@@ -40,9 +41,9 @@ TARE_INLINE int lane_row_of_b() { return threadIdx.x % 8 + threadIdx.x / 16 % 2 
 TARE_INLINE int lane_vector_of_b() { return threadIdx.x / 8 % 2; }
 
 // Tensor cores would cut an FP32 operand short, and that bias would grow with every layer.
-template <class Stored, int kCount>
+template <class Config, int kCount>
 TARE_INLINE void round_operand(unsigned (&words)[kCount]) {
-  if constexpr (kSame<Stored, float>) {
+  if constexpr (kSame<typename Config::Stored, float> && !Config::kSplits) {
     TARE_UNROLL for (unsigned& word : words) {
       asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
     }
@@ -135,5 +136,21 @@ struct Turing {
     multiply_half(0, sums, a, b), multiply_half(1, sums, a, b);
   }
 };
+
+// sums += a b, as Config's Tier, Stored and kSplits say. The compiler splits each word only once.
+template <class Config>
+TARE_INLINE void multiply_in_warp(float* sums, const unsigned (&a)[4], const unsigned* b) {
+  if constexpr (Config::kSplits) {
+    const unsigned low_a[4] = {low_part(a[0]), low_part(a[1]), low_part(a[2]), low_part(a[3])},
+                   low_b[2] = {low_part(b[0]), low_part(b[1])};
+    float terms[4] = {};
+    Ampere::multiply<float>(terms, low_a, b);
+    Ampere::multiply<float>(terms, a, low_b);
+    Ampere::multiply<float>(terms, a, b);
+    TARE_UNROLL for (int i = 0; i < 4; ++i) sums[i] += terms[i];
+  } else {
+    Config::Tier::template multiply<typename Config::Stored>(sums, a, b);
+  }
+}
 
 }  // namespace tare

@@ -1,10 +1,9 @@
-// Attention on 16-bit floats or in TF32, for sm_75 and later. A block takes 16 queries for each of its warps
+// Attention on 16-bit floats or FP32, for sm_75 and later. A block takes 16 queries for each of its warps
 // through the keys, a block at a time. The next keys arrive while the values are in use, and the other way
 // round.
 //
-// Config: Tier; Stored; kWarps; kDepth; row_of_q(batch, row), row_of_k(batch, row), row_of_v(batch, row),
-// which
-//   give offsets; and what running_softmax.cuh needs.
+// Config: Tier; Stored; kSplits; kWarps; kDepth; row_of_q(batch, row), row_of_k(batch, row),
+//   row_of_v(batch, row), which give offsets; and what running_softmax.cuh needs.
 #pragma once
 
 #include "arch/warp_mma.cuh"
@@ -74,12 +73,12 @@ class AmpereAttention {
     TARE_UNROLL for (int chunk = 0; chunk < kChunks; ++chunk) {
       unsigned left[4], right[4];
       load_matrices(left, queries + 32 * chunk);
-      round_operand<Stored>(left);
+      round_operand<C>(left);
       TARE_UNROLL for (int i = 0; i < C::kKeyBlock / 16; ++i) {
         load_matrices(right, keys + i * 16 * kRowBytes + 32 * chunk);
-        round_operand<Stored>(right);
-        Tier::template multiply<Stored>(scores + 8 * i, left, right);
-        Tier::template multiply<Stored>(scores + 8 * i + 4, left, right + 2);
+        round_operand<C>(right);
+        multiply_in_warp<C>(scores + 8 * i, left, right);
+        multiply_in_warp<C>(scores + 8 * i + 4, left, right + 2);
       }
     }
   }
@@ -93,8 +92,8 @@ class AmpereAttention {
       }
       TARE_UNROLL for (int pair = 0; pair < kValuePairs; ++pair) {
         load_transposed_matrices(right, values + i * 16 * kValueRowBytes + 32 * pair);
-        Tier::template multiply<Stored>(sums[0] + 8 * pair, left, right);
-        Tier::template multiply<Stored>(sums[0] + 8 * pair + 4, left, right + 2);
+        multiply_in_warp<C>(sums[0] + 8 * pair, left, right);
+        multiply_in_warp<C>(sums[0] + 8 * pair + 4, left, right + 2);
       }
     }
   }
@@ -107,12 +106,12 @@ class AmpereAttention {
       TARE_UNROLL for (int word = 0; word < 4; ++word) {
         left[word] = __float_as_uint(weights[4 * i + word % 2 * 2 + word / 2]);
       }
-      round_operand<float>(left);
+      round_operand<C>(left);
       TARE_UNROLL for (int j = 0; j < ceil_div(C::kValueDepth, 8); ++j) {
         const unsigned first = values + i * 8 * kValueRowBytes + 32 * j;
         unsigned right[2] = {load_word(first), load_word(first + kValueRowBytes)};
-        round_operand<float>(right);
-        Tier::template multiply<float>(sums[0] + 4 * j, left, right);
+        round_operand<C>(right);
+        multiply_in_warp<C>(sums[0] + 4 * j, left, right);
       }
     }
   }

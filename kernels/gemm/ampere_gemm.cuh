@@ -1,10 +1,11 @@
-// A matrix product or an implicit-GEMM convolution of any rank, on 16-bit floats or in TF32, for sm_75 and
+// A matrix product or an implicit-GEMM convolution of any rank, on 16-bit floats or FP32, for sm_75 and
 // later. A block takes one tile, through a ring of stages in shared memory. The depth is counted in
 // vectors of 16 bytes: a window's taps in order, each with its channels rounded up to whole vectors.
 //
 // Config:
 //   Tier                        Ampere, or Turing, which has two stages
 //   Stored                      Half, BFloat or float
+//   kSplits                     floats are split, and not rounded: see split_tf32.cuh
 //   kWarpsM, kWarpsN            warps along the rows and the columns
 //   kRowBlocks, kColumnGroups   of 16 rows and 32 columns, in each warp
 //   kSlices                     copies of those warps, which each take a part of every stage's depth
@@ -173,13 +174,13 @@ class AmpereGemm {
   }
 
   static TARE_INLINE void multiply(Sums& sums, Fragments& fragments) {
-    TARE_UNROLL for (auto& words : fragments.a) round_operand<Stored>(words);
+    TARE_UNROLL for (auto& words : fragments.a) round_operand<C>(words);
     if constexpr (!C::kPackedB) {
-      TARE_UNROLL for (auto& words : fragments.b) round_operand<Stored>(words);
+      TARE_UNROLL for (auto& words : fragments.b) round_operand<C>(words);
     }
     TARE_UNROLL for (int i = 0; i < C::kRowBlocks; ++i) {
       TARE_UNROLL for (int j = 0; j < 4 * C::kColumnGroups; ++j) {
-        Tier::template multiply<Stored>(sums[i] + 4 * j, fragments.a[i], fragments.b[j / 2] + j % 2 * 2);
+        multiply_in_warp<C>(sums[i] + 4 * j, fragments.a[i], fragments.b[j / 2] + j % 2 * 2);
       }
     }
   }

@@ -1,9 +1,10 @@
-// A matrix product or an implicit-GEMM convolution on 16-bit floats or in TF32, for sm_90a. One producer
+// A matrix product or an implicit-GEMM convolution on 16-bit floats or FP32, for sm_90a. One producer
 // thread feeds a ring of shared-memory stages by TMA; consumer warpgroups multiply with wgmma. A block takes
 // tile after tile.
 //
 // Config:
-//   Stored                  Half, BFloat, or float, which TMA rounds to TF32
+//   Stored                  Half, BFloat, or float, which TMA rounds to TF32 unless
+//   kSplits                 floats are split: see hopper_split.cuh. The producer is then a whole warpgroup
 //   kConsumers, kRowBlocks  warpgroups, and the blocks of 64 rows that each multiplies
 //   kTileN, kTileK, kStages
 //   kBand                   see tile_order.cuh
@@ -22,6 +23,7 @@
 
 #include "arch/hopper_copy.cuh"
 #include "arch/hopper_mma.cuh"
+#include "gemm/hopper_split.cuh"
 #include "gemm/tile_epilogue.cuh"
 #include "gemm/tile_order.cuh"
 
@@ -35,7 +37,9 @@ class HopperGemm {
   static constexpr int kSharers = C::kPingPong ? 1 : C::kConsumers;  // warpgroups on one tile
   static constexpr int kTileM = kSharers * C::kRowBlocks * 64,
                        kRowBytes = sizeof(typename C::Stored) * C::kTileK;
-  static constexpr int kBytesA = kTileM * kRowBytes, kStageBytes = kBytesA + C::kTileN * kRowBytes;
+  static constexpr int kBytesA = kTileM * kRowBytes, kBytesB = C::kTileN * kRowBytes;
+  static constexpr int kLoadedBytes = kBytesA + kBytesB,
+                       kStageBytes = kLoadedBytes + (C::kSplits ? kBytesB : 0);
   static constexpr int kPair = C::kMulticasts ? 2 : 1, kCluster = kPair * C::kSplitK;
   static constexpr int kRowsEach = 2 * C::kRowBlocks, kUnits = C::kTileN / 32 * kRowsEach,
                        kOwnUnits = kUnits / C::kSplitK;
@@ -49,7 +53,7 @@ class HopperGemm {
   const TensorMap &a, &b;
   const unsigned ring = aligned_shared_memory(), partials = ring + C::kStages * kStageBytes;
   const Barrier full{partials + kPartialBytes}, empty = full[C::kStages], turn = empty[C::kStages],
-                                                summed = turn[2];
+                                                summed = turn[2], split = summed[1];
   const int rank = blockIdx.x % kCluster, first_tile = blockIdx.x / kCluster,
             tile_stride = gridDim.x / kCluster;
   const int first_step = C::kSplitK > 1 ? rank* C::kSteps / C::kSplitK : 0;
@@ -96,7 +100,7 @@ class HopperGemm {
   TARE_INLINE void fill_ring(const Tile& tile, int count) const {
     if constexpr (!C::kPackedB) wait_for_inputs();
     _Pragma("unroll 1") for (int i = 0; i < count; ++i) {
-      full[i].arrive_and_expect(kStageBytes);
+      full[i].arrive_and_expect(kLoadedBytes);
       load_b(i, tile, first_step + i);
     }
     if (C::kPackedB && !C::kMulticasts && config.batches() == 1 && tile.row == 0 && tiles <= tile_stride) {
@@ -116,7 +120,7 @@ class HopperGemm {
       const Tile tile = locate(number);
       _Pragma("unroll 1") for (; step < steps; ++step, position.advance()) {
         empty[position.stage].wait(position.parity ^ 1);
-        full[position.stage].arrive_and_expect(kStageBytes);
+        full[position.stage].arrive_and_expect(kLoadedBytes);
         load_a(position.stage, tile, first_step + step);
         load_b(position.stage, tile, first_step + step);
       }
@@ -157,6 +161,34 @@ class HopperGemm {
     wait_for_multiplies();
     TARE_UNROLL for (auto& block : sums) pin(block);
     release(previous);
+  }
+
+  TARE_INLINE void split_stages(int thread) const {
+    Position position;
+    for (int number = first_tile; number < tiles; number += tile_stride) {
+      _Pragma("unroll 1") for (int step = 0; step < steps; ++step, position.advance()) {
+        const unsigned right = ring + position.stage * kStageBytes + kBytesA;
+        full[position.stage].wait(position.parity);
+        split_tile<kBytesB>(right, right + kBytesB, thread);
+        if (thread % 32 == 0) split[position.stage].arrive();
+      }
+    }
+  }
+
+  // While one consumer adds its terms and splits its next rows, another multiplies.
+  TARE_INLINE void multiply_split_tile(float (&sums)[C::kTileN / 2], int consumer, Position& position) const {
+    static_assert(C::kRowBlocks == 1 && !C::kPingPong && !C::kMulticasts);
+    float terms[C::kTileN / 2] = {};
+    _Pragma("unroll 1") for (int step = 0; step < steps; ++step, position.advance()) {
+      const unsigned stage = ring + position.stage * kStageBytes;
+      full[position.stage].wait(position.parity);
+      const SplitRows<kRowBytes> rows(stage + consumer * 64 * kRowBytes);
+      split[position.stage].wait(position.parity);
+      rows.multiply(terms, describe_tile<kRowBytes>(stage + kBytesA),
+                    describe_tile<kRowBytes>(stage + kLoadedBytes));
+      release(position.stage);
+      TARE_UNROLL for (int i = 0; i < C::kTileN / 2; ++i) sums[i] += terms[i];
+    }
   }
 
   // Each block of the cluster finishes a share of the units. It adds their parts in order of rank.
@@ -200,7 +232,11 @@ class HopperGemm {
           config.columns());
       float sums[C::kRowBlocks][C::kTileN / 2] = {};
       if constexpr (C::kPingPong) turn[consumer].wait(turn_parity);
-      multiply_tile(sums, consumer, position);
+      if constexpr (C::kSplits) {
+        multiply_split_tile(sums[0], consumer, position);
+      } else {
+        multiply_tile(sums, consumer, position);
+      }
       if constexpr (C::kSplitK > 1) return finish_split(sums[0], finisher);
       TARE_UNROLL for (int unit = 0; unit < kOwnUnits; ++unit) {
         float values[8];
@@ -223,6 +259,7 @@ class HopperGemm {
     if (threadIdx.x < C::kStages) {
       full[threadIdx.x].init(1);
       empty[threadIdx.x].init(4 * kSharers * kPair);
+      if constexpr (C::kSplits) split[threadIdx.x].init(kSplitterWarps);
       if (C::kPingPong && threadIdx.x == 0) turn[0].init(4), turn[1].init(4);
       if (C::kSplitK > 1 && threadIdx.x == 0) summed.init(1), summed.arrive_and_expect(kPartialBytes);
       publish_barriers();
@@ -233,6 +270,9 @@ class HopperGemm {
     if (const int warp = uniform_warp_index(); warp >= kProducer / 32) {
       if constexpr (C::kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
       if (threadIdx.x == kProducer) produce();
+      if constexpr (C::kSplits) {
+        if (warp > kProducer / 32) split_stages(threadIdx.x - kProducer - 32);
+      }
     } else {
       if constexpr (C::kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
       consume(epilogue, warp);

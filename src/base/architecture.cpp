@@ -33,7 +33,7 @@ constexpr Architecture kArchitectures[] = {
     {121, Ampere, 100,   99,  1536,      8,   48,  24576, 1000,  128,   512,  512},        // GB10
 };
 constexpr Architecture kPortable =
-    {80,  Ampere, 100,   99,  1536,      1,  132,  51200, 4500,  128,  1024, 1024};
+    {80,  Ampere, 100,   99,  1536,      1,  132,  51200, 4500,  128,  1024, 1024, false, true};
 // clang-format on
 
 }  // namespace

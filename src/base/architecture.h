@@ -29,7 +29,8 @@ struct Architecture {
   // Multiply-adds in one multiprocessor and cycle: in FP32; at the tensor cores' peak, of 16-bit floats into
   // FP32 sums; and the same as mma.sync reaches on the usual card.
   int fp32_rate = 0, half_rate = 0, mma_rate = 0;
-  bool is_jetson = false;  // its machine code runs nowhere else, and it runs no other's
+  bool is_jetson = false;    // its machine code runs nowhere else, and it runs no other's
+  bool is_portable = false;  // it stands for many GPUs
 
   static constexpr int kRegisters = 65536;  // of a multiprocessor, on them all
 
@@ -38,6 +39,11 @@ struct Architecture {
   bool has_tma() const { return cluster > 1; }
   // Whether its kernels are compiled for it alone, as sm_90a.
   bool has_exclusive_code() const { return tensor_cores == TensorCores::Hopper; }
+
+  // Whether three TF32 products are surely quicker than one in FP32.
+  bool gains_by_3xtf32() const {
+    return tensor_cores >= TensorCores::Ampere && mma_rate >= 8 * fp32_rate && !is_portable;
+  }
 
   int shared_bytes() const { return shared_kib << 10; }
   // For each block, if this many share a multiprocessor. From sm_80 on, the driver keeps 1 KiB for each.

@@ -79,7 +79,8 @@ std::string body_text(const Graph& graph, const Body& body) {
 std::string_view type_text(const Graph& graph, const Node& node, const TargetOptions& options) {
   const DataType type =
       graph[node.views().empty() ? node.outputs().front() : node.views().front()->value].type;
-  if (type == DataType::Float32 && uses_tensor_cores(options.workload(graph, node))) return "tf32";
+  if (type == DataType::Float32 && uses_tensor_cores(options.workload(graph, node)))
+    return options.tf32 ? "tf32" : "3xtf32";
   return name_of(type);
 }
 

@@ -68,7 +68,7 @@ TEST(Families, EveryArchitectureHasATacticThatFits) {
 }
 
 TEST(Families, ASmallerGpuIsFilledByLargerTiles) {
-  Net net;
+  Net net(DataType::Int32);
   net.output(net.linear(net.input({256, 64}), 256));
   const auto kernel_on = [&](int architecture) {
     const targets::cuda::TargetOptions options{.gpu = architecture_of(architecture)};

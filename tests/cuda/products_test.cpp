@@ -142,6 +142,14 @@ TEST_F(Kernels, Depthwise) {
   }
 }
 
+TEST_F(Kernels, HopperSplitTf32Tactics) {
+  for (const auto& [rows, depth, columns] : {std::array{70, 1100, 136}, {2500, 200, 520}}) {
+    Net net;
+    net.output(net.relu(net.linear(net.input({rows, depth}), columns)));
+    check(net, {.kernel = "hopper_gemm 3xtf32", .tactics = varied_tactics(net)});
+  }
+}
+
 TEST_F(Kernels, PlainGemmOfEveryType) {
   for (const DataType type : {Float32, Float64, Float16, Int32, Int64}) {
     Net net(type);
@@ -156,7 +164,7 @@ TEST_F(Kernels, PlainConv) {
   for (const Layer& layer : {Layer{{2, 3, 37, 42}, 64, 7, 2, 3}, Layer{{2, 12, 9, 8}, 18, 3, 1, 2, 3, 2},
                              Layer{{1, 5, 6, 7, 8}, 9, 3, 2, 1}, Layer{{3, 4, 30}, 8, 4, 1, 0, 4}}) {
     Net net;
-    check(layer.add_to(net), {.kernel = "plain_gemm"});
+    check(layer.add_to(net), {.kernel = "plain_gemm", .tier = 70});
   }
 }
 
@@ -202,7 +210,8 @@ TEST_F(Kernels, TransformerLayerOverSymbolicSizes) {
   net.output(net.layer_norm(net.binary(Op::Add, net.linear(mixed, 128), x)));
   const std::vector<Symbols> sizes{{2, 64}, {1, 1}, {5, 200}, {3, 77}};
   check(net, {.kernel = "hopper_attention", .tolerance = 1e-2, .precision = Precision::Fp16, .sizes = sizes});
-  check(net, {.kernel = "plain_gemm", .sizes = sizes});
+  check(net, {.kernel = "3xtf32", .sizes = sizes});
+  check(net, {.kernel = "plain_gemm", .tier = 70, .sizes = sizes});
 }
 
 // The range alone makes every template use 64-bit offsets.
@@ -227,7 +236,8 @@ TEST_F(Kernels, ConvolutionsOverSymbolicSizes) {
   net.output(net.conv(net.conv(net.max_pool(stem), 32, 3, 1, 1, 32), 48, 3, 2, 1));
   const std::vector<Symbols> sizes{{2, 32}, {1, 8}, {4, 50}, {3, 21}};
   check(net, {.kernel = "hopper_conv", .tolerance = 1e-2, .precision = Precision::Fp16, .sizes = sizes});
-  check(net, {.kernel = "plain_gemm", .sizes = sizes});
+  check(net, {.kernel = "3xtf32", .sizes = sizes});
+  check(net, {.kernel = "plain_gemm", .tier = 70, .sizes = sizes});
 }
 
 }  // namespace

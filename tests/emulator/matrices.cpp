@@ -107,6 +107,11 @@ Action multiply_in_warpgroup(const Statement& s) {
     for (int row = 0; row < 16 && !a_is_held; ++row)
       rows[row] = line_in_tile(w, w.registers[s.at(1)][0], w.number % 4 * 16 + row, false, element);
     const std::vector<int>& sums = s.operands[0].registers;
+    if (w.get<int>(s.at(3), 0) == 0) {
+      for (const int sum : sums) {
+        for (int lane = 0; lane < 32; ++lane) w.set(sum, lane, 0.0F);
+      }
+    }
     for (std::size_t first = 0; first < sums.size(); first += 4) {
       std::array<Line, 8> columns{};
       for (int i = 0; i < 8; ++i)

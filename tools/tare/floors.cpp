@@ -7,6 +7,7 @@ namespace {
 double flops_for(std::string_view kernel, const GpuPeakRates& rates) {
   if (!kernel.starts_with("hopper_") && !kernel.starts_with("ampere_") && !kernel.starts_with("turing_"))
     return rates.fp32_flops;
+  if (kernel.find("3xtf32") != std::string_view::npos) return rates.tf32_flops / 3;
   return kernel.find("tf32") != std::string_view::npos ? rates.tf32_flops : rates.half_flops;
 }
 

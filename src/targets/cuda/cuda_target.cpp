@@ -25,7 +25,7 @@ std::unique_ptr<format::TensorMapT> write_map(ProgramWriter& program, DataType t
   record->swizzle_bytes = map.swizzle_bytes;
   record->lower_corner = map.lower_corner;
   record->upper_corner = map.upper_corner;
-  record->rounds_to_tf32 = type == DataType::Float32;
+  record->rounds_to_tf32 = map.rounds_to_tf32;
   return record;
 }
 
@@ -121,8 +121,8 @@ class CudaTarget final : public Target {
     return has_attention_kernel(node, type, options_.gpu, options_.tf32);
   }
   bool rounds_to_tf32(const ir::Graph& graph, const ir::Node& node) const override {
-    return uses_tensor_cores(options_.workload(graph, node)) &&
-           graph[node.views()[0]->value].type == DataType::Float32;
+    const Workload workload = options_.workload(graph, node);
+    return uses_tensor_cores(workload) && operand_form(workload) == OperandForm::Rounded;
   }
   void legalize(ir::Graph& graph) const override { cuda::legalize(graph, options_); }
 

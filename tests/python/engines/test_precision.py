@@ -324,3 +324,16 @@ def test_errors_that_add_up_are_not_blamed_on_every_node(tmp_path):
     flags = ["--precision=fp16", "--target=sm_90", "--tolerance=1e-5"]
     report = check(tmp_path, m.proto(), m.inputs, *flags, status=1)
     assert "--precision fp32" in report and "--keep-fp32" not in report
+
+
+def test_exact_products_keep_whole_numbers_and_infinities(target):
+    m = Model()
+    a, b = (m.random.integers(-3, 4, shape).astype(np.float32) for shape in [(70, 200), (200, 40)])
+    a[:, 5] *= 100_001
+    a[3, 7], a[4, 9], b[11, 2] = np.inf, -np.inf, np.inf
+    a[3:5, 11], b[7], b[9] = 0.3, 0.5 + np.arange(40) % 2, -2
+    m.add("MatMul", m.input(a), b)
+    m.add("MatMul", "x0", m.input(b))
+    with np.errstate(invalid="ignore"):
+        exact = (a[:, :, None].astype(np.float64) * b).sum(1).astype(np.float32)
+    target.check(m.proto(), m.inputs, expected={output.name: exact for output in m.outputs}, tolerance=0)

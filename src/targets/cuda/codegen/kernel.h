@@ -15,6 +15,7 @@ struct TensorMap {
   std::vector<std::uint32_t> box, element_strides;
   std::uint32_t swizzle_bytes = 0;
   std::vector<std::int32_t> lower_corner, upper_corner;
+  bool rounds_to_tf32 = false;
 };
 
 // Arena memory that the launches of one node share. The first to name a number gives its size.

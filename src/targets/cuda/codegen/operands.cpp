@@ -37,7 +37,7 @@ bool has_aligned_rows(const ir::Graph& graph, const ir::View& view) {
 }
 
 Bytes pack_weights(const ir::Graph& graph, const ir::View& weights, std::int64_t groups,
-                   std::int64_t padded_depth, int vector_size) {
+                   std::int64_t padded_depth, int vector_size, OperandForm form) {
   const DataType type = graph[weights.value].type;
   const Bytes dense = repack(graph, weights, type);
   const std::int64_t columns = weights.shape[0].constant() / groups, padded = round_up(columns, kColumnGroup);
@@ -54,12 +54,14 @@ Bytes pack_weights(const ir::Graph& graph, const ir::View& weights, std::int64_t
     }
   }
   dense.release_pages();
-  if (type == DataType::Float32) round_to_tf32(packed);
+  if (form == OperandForm::Rounded) round_to_tf32(packed);
   return Bytes(std::move(packed));
 }
 
-std::string template_text(std::string_view name, DataType operands) {
-  return std::string(name) + (operands == DataType::Float32 ? " tf32" : "");
+std::string template_text(std::string_view name, OperandForm form) {
+  return std::string(name) + (form == OperandForm::Rounded ? " tf32"
+                              : form == OperandForm::Split ? " 3xtf32"
+                                                           : "");
 }
 
 }  // namespace tare::targets::cuda

@@ -3,7 +3,7 @@
 #include "targets/cuda/codegen/kernel_writer.h"
 #include "targets/cuda/families/planar_conv.h"
 
-// TMA's views of tensors. It rounds FP32 to TF32.
+// TMA's views of tensors.
 namespace tare::targets::cuda {
 
 // Whether the last axis is contiguous, all else is aligned to 16 bytes, and there are few enough axes.

@@ -98,7 +98,7 @@ int epilogue_vector_size(const Graph& graph, const Node& node, const Dim& column
   return vector_size;
 }
 
-int add_product(KernelWriter& writer, const Node& node) {
+int add_product(KernelWriter& writer, const Node& node, OperandForm form) {
   // So many columns of B may not stay in L2 from one row of tiles to the next.
   constexpr std::int64_t kWide = 4096, kBand = 8;
   const Matrices result = Matrices::of_product(node);
@@ -109,8 +109,8 @@ int add_product(KernelWriter& writer, const Node& node) {
   writer.size("batches", result.batches);
   writer.size("rows", result.rows);
   writer.size("columns", result.columns);
-  const bool is_tf32 = writer.graph()[node.views()[0]->value].type == DataType::Float32;
-  add_tile_body(writer, "Epilogue", node.body, result, vector_size, is_tf32);
+  writer.flag("kSplits", form == OperandForm::Split);
+  add_tile_body(writer, "Epilogue", node.body, result, vector_size, form == OperandForm::Rounded);
   return vector_size;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/codegen/vector_code.h"
 
 namespace tare::targets::cuda {
@@ -37,7 +38,7 @@ int epilogue_vector_size(const ir::Graph& graph, const ir::Node& node, const Dim
 
 // For a Matmul or a Conv on tensor cores: its sizes, its order of tiles and its epilogue, whose components it
 // returns.
-int add_product(KernelWriter& writer, const ir::Node& node);
+int add_product(KernelWriter& writer, const ir::Node& node, OperandForm form);
 EpilogueCost epilogue_cost_of(const ir::Graph& graph, const ir::Node& node);
 
 }  // namespace tare::targets::cuda

@@ -8,7 +8,7 @@ namespace {
 bool suits_tensor_cores(DataType type, const Architecture& gpu, bool tf32) {
   if (type == DataType::Float16) return gpu.tensor_cores >= TensorCores::Turing;
   return gpu.tensor_cores >= TensorCores::Ampere &&
-         (type == DataType::BFloat16 || (type == DataType::Float32 && tf32));
+         (type == DataType::BFloat16 || (type == DataType::Float32 && (tf32 || gpu.gains_by_3xtf32())));
 }
 
 }  // namespace
@@ -36,6 +36,12 @@ bool uses_tensor_cores(const Workload& workload) {
   const Dim depth = node.as<ir::Conv>() != nullptr ? product(std::span(views[1]->shape).subspan(1))
                                                    : views[0]->shape.back();
   return depth.highest() >= kLeastTf32Depth && !(a.is_pinned && b.is_pinned);
+}
+
+OperandForm operand_form(const Workload& workload) {
+  if (workload.graph[workload.node().views()[0]->value].type != DataType::Float32)
+    return OperandForm::AsStored;
+  return workload.tf32 ? OperandForm::Rounded : OperandForm::Split;
 }
 
 bool has_attention_kernel(const ir::Node& node, DataType type, const Architecture& gpu, bool tf32) {

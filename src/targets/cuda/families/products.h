@@ -1,6 +1,7 @@
 // What kind of product a node is. The rewrites and the families agree by these.
 #pragma once
 
+#include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/families/family.h"
 
 namespace tare::targets::cuda {
@@ -10,6 +11,9 @@ bool is_depthwise(const ir::Graph& graph, const ir::Node& node);
 
 // Whether the node is a product whose types let it use tensor cores, once it is legalised.
 bool uses_tensor_cores(const Workload& workload);
+
+// For a node that does.
+OperandForm operand_form(const Workload& workload);
 
 // Whether the node is an Attention that some template takes on operands of `type`, once they are legalised.
 bool has_attention_kernel(const ir::Node& node, DataType type, const Architecture& gpu, bool tf32);

@@ -7,6 +7,7 @@
 #include "targets/cuda/families/attention/attention_tactics.h"
 #include "targets/cuda/families/families.h"
 #include "targets/cuda/families/mma_policy.h"
+#include "targets/cuda/families/products.h"
 #include "targets/cuda/rewrites/masked_keys.h"
 
 namespace tare::targets::cuda {
@@ -169,13 +170,15 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
   KernelWriter writer(graph, node);
   add_softmax(writer, node, sizes, key_block, false);
   writer.member(fmt::format("using Tier = {};", policy.in_kernels));
+  writer.flag("kSplits", operand_form(workload) == OperandForm::Split);
   writer.constant("kWarps", warps);
   add_rows(writer, "q", attention.q);
   add_rows(writer, "k", attention.k);
   add_rows(writer, "v", attention.v);
   return writer.finish(
       "attention/ampere_attention",
-      {.tactic = fmt::format("{} {}x{}", template_text(fmt::format("{}_attention", policy.name), type),
+      {.tactic = fmt::format("{} {}x{}",
+                             template_text(fmt::format("{}_attention", policy.name), operand_form(workload)),
                              16 * warps, key_block),
        .blocks = blocks(warps),
        .threads = 32 * warps,

@@ -23,7 +23,7 @@ double estimate_microseconds(const AmpereProblem& problem, const AmpereTactic& t
 
   // With one warp on each tensor core, nothing hides that warp's loads and barriers.
   const double multiply = m * n * tactic.row_bytes() / 2 / gpu.mma_rate * 4 / schedulers *
-                          (costs.multiply + costs.lone_warp / (warps * together));
+                          (problem.splits ? 3 : 1) * (costs.multiply + costs.lone_warp / (warps * together));
   const double issue = ((m + n) * costs.copy + m * problem.checked_axes * costs.checked_copy) *
                        tactic.row_bytes() / 512 / schedulers;
   const double shared =

@@ -133,6 +133,7 @@ Kernel ampere_gemm_kernel(const Workload& workload, const AmpereTactic& tactic) 
   const Operands operands = *find_operands(graph, node);
   const Matrices result = Matrices::of_product(node);
   const DataType type = graph[operands.a].type;
+  const OperandForm form = operand_form(workload);
   const bool loads_early = tactic.loads_early();
   KernelWriter writer(graph, node);
   writer.member(fmt::format("using Stored = {};", stored_name(type)));
@@ -149,13 +150,14 @@ Kernel ampere_gemm_kernel(const Workload& workload, const AmpereTactic& tactic) 
   writer.flag("kLoadsEarly", loads_early);
   writer.flag("kPackedB", operands.weights.has_value());
   add_addresses(writer, operands, static_cast<int>(size_of(type)));
-  const int vector_size = add_product(writer, node);
+  const int vector_size = add_product(writer, node, form);
 
   Argument b{operands.b};
   if (operands.weights) {
-    b.pack = [&graph, weights = *operands.weights, groups = operands.groups, type, vector_size] {
+    b.pack = [&graph, weights = *operands.weights, groups = operands.groups, type, vector_size, form] {
       return pack_weights(graph, weights, groups,
-                          round_up(weights.shape.back().constant(), vector_elements(type)), vector_size);
+                          round_up(weights.shape.back().constant(), vector_elements(type)), vector_size,
+                          form);
     };
   }
   const std::string pointer = fmt::format("const {}*", stored_name(type));
@@ -164,7 +166,7 @@ Kernel ampere_gemm_kernel(const Workload& workload, const AmpereTactic& tactic) 
   return writer.finish(
       "gemm/ampere_gemm",
       {.tactic = template_text(
-                     fmt::format("{}_{}", policy.name, node.as<Conv>() != nullptr ? "conv" : "gemm"), type) +
+                     fmt::format("{}_{}", policy.name, node.as<Conv>() != nullptr ? "conv" : "gemm"), form) +
                  " " + tactic.text(),
        .blocks = result.batches * ceil_div(result.rows, tactic.tile_m()) *
                  ceil_div(result.columns, tactic.tile_n()),
@@ -192,7 +194,8 @@ std::optional<AmpereProblem> as_ampere_gemm(const Workload& workload) {
                        .columns = max(result.columns, 1).typical(),
                        .depth_bytes = max(operands->vectors, 1).typical() * 16,
                        .checked_axes = static_cast<int>(operands->extents.at.size()),
-                       .epilogue = epilogue_cost_of(graph, node)};
+                       .epilogue = epilogue_cost_of(graph, node),
+                       .splits = operand_form(workload) == OperandForm::Split};
 }
 
 Family ampere_gemm_family(TensorCores tier) {

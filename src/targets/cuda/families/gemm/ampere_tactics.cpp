@@ -16,6 +16,8 @@ bool complete(const AmpereProblem& problem, const Architecture& gpu, AmpereTacti
   tactic.address_registers = static_cast<int>(
       ceil_div(tactic.tile_m(), rows_in_pass) * (2 + problem.checked_axes + policy.copy_registers) +
       ceil_div(tactic.tile_n(), rows_in_pass) * (2 + policy.copy_registers));
+  // The low parts of one chunk, and the terms of the multiplies that are under way.
+  tactic.split_registers = problem.splits ? 4 * (tactic.row_blocks + 2 * tactic.column_groups) + 16 : 0;
   const std::int64_t steps = ceil_div(problem.depth_bytes, tactic.row_bytes());
   const double saved = policy.fragment_saving * 4 * (tactic.row_blocks + 2 * tactic.column_groups);
   if (tactic.spare_registers() + saved < 0 || tactic.row_bytes() > 512 ||
@@ -42,11 +44,11 @@ int AmpereTactic::spare_registers() const {
   constexpr int kForLoop = 28;
   const int limit = std::min(255, registers_among(threads() / 32 * occupancy));
   const int fragments = 2 * 4 * (row_blocks + 2 * column_groups);
-  return limit - 16 * row_blocks * column_groups - fragments - address_registers - kForLoop;
+  return limit - 16 * row_blocks * column_groups - fragments - address_registers - split_registers - kForLoop;
 }
 
 int AmpereTactic::registers_for_epilogue() const {
-  return spare_registers() + 4 * (row_blocks + 2 * column_groups) + address_registers - 8;
+  return spare_registers() + 4 * (row_blocks + 2 * column_groups) + address_registers + split_registers - 8;
 }
 
 int AmpereTactic::shared_bytes() const {

@@ -15,6 +15,7 @@ struct AmpereProblem {
   std::int64_t depth_bytes = 16;
   int checked_axes = 0;
   EpilogueCost epilogue;
+  bool splits = false;  // 3xTF32
 
   auto operator<=>(const AmpereProblem&) const = default;
 };
@@ -24,7 +25,7 @@ struct AmpereTactic {
   int warps_m = 1, warps_n = 1, row_blocks = 1, column_groups = 1, slices = 1;
   int slice_bytes = 64, stages = 2;
   int occupancy = 1;  // blocks that are to fit on one multiprocessor
-  int address_registers = 0;
+  int address_registers = 0, split_registers = 0;
 
   int tile_m() const { return warps_m * row_blocks * 16; }
   int tile_n() const { return warps_n * column_groups * 32; }

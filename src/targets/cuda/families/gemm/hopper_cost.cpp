@@ -19,7 +19,13 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
   const double sharers = tactic.is_ping_pong ? 1 : tactic.consumers;
 
   // A narrow wgmma is bound by reading its operands from shared memory.
-  const double multiply = m / 64 * problem.tile_k / 16 * std::max(n / 2, (64 + n) / 4) * costs.multiply;
+  double multiply = m / 64 * problem.tile_k / 16 * std::max(n / 2, (64 + n) / 4) * costs.multiply;
+  if (problem.splits) {
+    // A consumer pauses after each stage, and only another can use the tensor cores meanwhile.
+    const double own = 3.0 * problem.tile_k / 16 * n / 2 * costs.multiply,
+                 pause = 150 + 2 * problem.tile_k + n;
+    multiply = overlap(overlap(own * sharers, (own + pause) / together), n * problem.tile_k / 10);
+  }
   const double rows =
       m * (problem.gathers ? costs.gather : 1) + n / (tactic.multicasts ? costs.multicast_saving : 1);
   const double load = rows * std::max(2.0 * problem.tile_k, costs.shortest_row) /

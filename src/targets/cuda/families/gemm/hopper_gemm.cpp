@@ -77,16 +77,17 @@ std::optional<TmaOperands> find_tma_operands(const Graph& graph, const Node& nod
   return operands.b_is_weights || tma_can_read(graph, operands.b) ? std::optional(operands) : std::nullopt;
 }
 
-Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic, int vector_size) {
+Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic, int vector_size,
+               OperandForm form) {
   const int rows = tactic.tile_n / (tactic.multicasts ? 2 : 1);
   if (!operands.b_is_weights) return tile_map(writer, "b", operands.b, rows, operands.tile_k());
   const Dims shape{operands.groups, round_up(operands.b.shape[0].constant() / operands.groups, kColumnGroup),
                    operands.taps * operands.chunks() * operands.tile_k()};
   Argument argument =
       tile_map(writer, "b", {operands.b.value, shape, dense_strides(shape)}, rows, operands.tile_k());
-  argument.pack = [&graph = writer.graph(), operands, vector_size] {
+  argument.pack = [&graph = writer.graph(), operands, vector_size, form] {
     return pack_weights(graph, operands.b, operands.groups, operands.chunks() * operands.tile_k(),
-                        vector_size);
+                        vector_size, form);
   };
   return argument;
 }
@@ -109,7 +110,10 @@ Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTact
   return *window_map(writer.graph(), conv, tactic.tile_m(), operands.tile_k());
 }
 
-Kernel hopper_gemm_kernel(const Graph& graph, const Node& node, const GemmTactic& tactic) {
+Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
+  const Graph& graph = workload.graph;
+  const Node& node = workload.node();
+  const OperandForm form = operand_form(workload);
   const TmaOperands operands = *find_tma_operands(graph, node);
   const Matrices result = Matrices::of_product(node);
   const DataType type = graph[operands.b.value].type;
@@ -127,15 +131,18 @@ Kernel hopper_gemm_kernel(const Graph& graph, const Node& node, const GemmTactic
   writer.flag("kMulticasts", tactic.multicasts);
   writer.flag("kMovesRegisters", tactic.moves_registers());
   writer.flag("kPackedB", operands.b_is_weights);
-  const int vector_size = add_product(writer, node);
-  writer.add_argument(kTensorMapParameter, a_map(writer, operands, tactic));
-  writer.add_argument(kTensorMapParameter, b_map(writer, operands, tactic, vector_size));
+  const int vector_size = add_product(writer, node, form);
+  for (Argument argument :
+       {a_map(writer, operands, tactic), b_map(writer, operands, tactic, vector_size, form)}) {
+    argument.map->rounds_to_tf32 = form == OperandForm::Rounded;
+    writer.add_argument(kTensorMapParameter, std::move(argument));
+  }
 
   const Dim clusters = result.batches * ceil_div(result.rows, tactic.tile_m() * (tactic.multicasts ? 2 : 1)) *
                        ceil_div(result.columns, tactic.tile_n);
   return writer.finish(
       "gemm/hopper_gemm",
-      {.tactic = template_text(operands.windows ? "hopper_conv" : "hopper_gemm", type) + " " + tactic.text(),
+      {.tactic = template_text(operands.windows ? "hopper_conv" : "hopper_gemm", form) + " " + tactic.text(),
        .blocks = clusters * tactic.cluster(),
        .threads = tactic.threads(),
        .cluster = tactic.cluster(),
@@ -165,15 +172,15 @@ std::optional<GemmProblem> as_hopper_gemm(const Workload& workload) {
                      .gathers = operands->windows.has_value(),
                      .has_packed_b = operands->b_is_weights,
                      .has_one_b = operands->b_is_weights && operands->groups == 1,
-                     .epilogue = epilogue_cost_of(graph, node)};
+                     .epilogue = epilogue_cost_of(graph, node),
+                     .splits = operand_form(workload) == OperandForm::Split};
 }
 
 Family hopper_gemm_family() {
   return {"hopper_gemm", [](const Workload& workload) { return as_hopper_gemm(workload).has_value(); },
           [](const Workload& workload) { return rank_tactics(*as_hopper_gemm(workload), workload.gpu); },
           [](const Workload& workload, const Tactic& tactic) {
-            return hopper_gemm_kernel(workload.graph, workload.node(),
-                                      std::any_cast<GemmTactic>(tactic.config));
+            return hopper_gemm_kernel(workload, std::any_cast<GemmTactic>(tactic.config));
           }};
 }
 

@@ -9,13 +9,15 @@
 namespace tare::targets::cuda {
 namespace {
 
-constexpr int kMostHopperStages = 12;
+constexpr int kMostHopperStages = 12, kMostSplitStages = 8;  // for which there are barriers
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
 bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& tactic) {
   const std::int64_t blocks = tactic.tiles(problem) * tactic.cluster();
-  if (tactic.sum_registers() > 128 || tactic.spare_registers() < 8 + 2 * problem.epilogue.load_bytes) {
-    if (tactic.sum_registers() > 16 || tactic.occupancy > 1) return false;
+  if (tactic.splits && (tactic.row_blocks > 1 || tactic.is_ping_pong || tactic.multicasts)) return false;
+  if (tactic.row_blocks * tactic.tile_n > (tactic.splits ? 128 : 256) ||
+      tactic.spare_registers() < 8 + 2 * problem.epilogue.load_bytes) {
+    if (tactic.row_blocks * tactic.tile_n > 32 || tactic.occupancy > 1) return false;
   }
   if (tactic.tile_n >= problem.columns + 32 || (tactic.tile_m() > 64 && tactic.tile_m() >= 2 * problem.rows))
     return false;
@@ -36,7 +38,8 @@ bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& t
   }
   const std::int64_t loads =
       ceil_div(problem.steps, tactic.split_k) * ceil_div(blocks, gpu.multiprocessors * tactic.occupancy);
-  tactic.stages = static_cast<int>(std::min<std::int64_t>(kMostHopperStages, loads));
+  tactic.stages =
+      static_cast<int>(std::min<std::int64_t>(tactic.splits ? kMostSplitStages : kMostHopperStages, loads));
   while (tactic.shared_bytes(problem.tile_k) > gpu.shared_budget(tactic.occupancy)) --tactic.stages;
   return tactic.stages >= std::min<std::int64_t>(loads, problem.steps == 1 ? 2 : 3);
 }
@@ -51,8 +54,8 @@ int GemmTactic::spare_registers() const {
 
 int GemmTactic::shared_bytes(int tile_k) const {
   constexpr int kAlignmentAndBarriers = 1024 + 256;
-  return stages * (tile_m() + tile_n) * tile_k * 2 + (split_k > 1 ? tile_m() * tile_n * 4 : 0) +
-         kAlignmentAndBarriers;
+  return stages * (tile_m() + (splits ? 2 : 1) * tile_n) * tile_k * 2 +
+         (split_k > 1 ? tile_m() * tile_n * 4 : 0) + kAlignmentAndBarriers;
 }
 
 std::int64_t GemmTactic::tiles(const GemmProblem& problem) const {
@@ -77,6 +80,7 @@ std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture&
   const std::pair<int, bool> clusters[] = {{1, false}, {1, true}, {2, false}, {4, false}, {8, false}};
   std::vector<GemmTactic> tactics;
   for (GemmTactic tactic : schedules) {
+    tactic.splits = problem.splits;
     for (const int tile_n : {32, 64, 96, 128, 160, 192, 256}) {
       for (const int occupancy : {1, 2, 3, 4}) {
         for (const auto& [split_k, multicasts] : clusters) {

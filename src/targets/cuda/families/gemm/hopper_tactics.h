@@ -17,6 +17,7 @@ struct GemmProblem {
   bool has_packed_b = false;   // B is weights
   bool has_one_b = false;      // the same for every batch
   EpilogueCost epilogue;
+  bool splits = false;  // 3xTF32
 
   auto operator<=>(const GemmProblem&) const = default;
 };
@@ -26,13 +27,14 @@ struct GemmTactic {
   int consumers = 1, row_blocks = 1, tile_n = 64, stages = 2;
   int split_k = 1;
   int occupancy = 1;  // blocks that are to fit on one multiprocessor
-  bool is_ping_pong = false, multicasts = false;
+  bool is_ping_pong = false, multicasts = false, splits = false;
 
   int tile_m() const { return (is_ping_pong ? 1 : consumers) * row_blocks * 64; }
   int cluster() const { return split_k * (multicasts ? 2 : 1); }
-  int sum_registers() const { return row_blocks * tile_n / 2; }
+  // A split product also holds one stage's terms, and both parts of its rows.
+  int sum_registers() const { return splits ? tile_n + 32 : row_blocks * tile_n / 2; }
   bool moves_registers() const { return consumers == 2 && occupancy == 1 && sum_registers() >= 96; }
-  int threads() const { return consumers * 128 + (moves_registers() ? 128 : 32); }
+  int threads() const { return consumers * 128 + (moves_registers() || splits ? 128 : 32); }
   // What a consumer has left for its epilogue's loads.
   int spare_registers() const;
   int shared_bytes(int tile_k) const;
