@@ -68,7 +68,7 @@ struct BuildOptions {
   std::vector<PluginSource> plugins;
   // What random operators draw from, until Context::set_seed() gives another. Unset, it is 0.
   std::optional<std::uint64_t> random_seed;
-  // Lets FP32 products on sm_80 and later round their operands to TF32, which is several times as fast,
+  // Lets FP32 products on sm_80 and later round their operands to TF32, which is two or more times as fast,
   // and has only three digits.
   bool tf32 = false;
   // One engine for sm_80 and every later GPU. It needs no GPU, and `target` must not be "cpu".

@@ -163,6 +163,8 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
     return static_cast<int>((16 * warps + key_block) * row_bytes + key_block * value_row_bytes);
   };
   std::int64_t largest = (sizes.value_depth > 64 ? 64 : 128) >> std::max(0, backoff - 1);
+  const bool splits = operand_form(workload) == OperandForm::Split;
+  if (splits) largest = 32;  // the low parts take the registers of more keys
   while (largest > 32 && shared_bytes(even_key_block(sizes.keys, largest)) > gpu.shared_budget(2))
     largest -= 16;
   const int key_block = even_key_block(sizes.keys, largest);
@@ -170,7 +172,7 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
   KernelWriter writer(graph, node);
   add_softmax(writer, node, sizes, key_block, false);
   writer.member(fmt::format("using Tier = {};", policy.in_kernels));
-  writer.flag("kSplits", operand_form(workload) == OperandForm::Split);
+  writer.flag("kSplits", splits);
   writer.constant("kWarps", warps);
   add_rows(writer, "q", attention.q);
   add_rows(writer, "k", attention.k);
