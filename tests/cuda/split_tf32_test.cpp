@@ -19,7 +19,7 @@ INSTANTIATE_TEST_SUITE_P(Kernels, SplitTf32, ::testing::Values("hopper_", "amper
 
 TEST_P(SplitTf32, Matmuls) {
   for (const auto& [rows, depth, columns] :
-       {std::array{3, 16, 10}, {130, 33, 1000}, {1, 2048, 300}, {9001, 72, 136}}) {
+       {std::array{3, 16, 18}, {130, 33, 1000}, {1, 2048, 300}, {9001, 72, 136}}) {
     Net net;
     check(net.output(net.relu(net.linear(net.input({rows, depth}), columns))), in_split_tier("gemm"));
   }

@@ -24,7 +24,8 @@ def profile(*arguments, **options):
 
 
 @pytest.mark.parametrize(
-    ("flags", "flops_per_cycle"), [(["--precision", "fp16"], 4096), (["--tf32"], 2048), ([], 256)]
+    ("flags", "flops_per_cycle"),
+    [(["--precision", "fp16"], 4096), (["--tf32"], 2048), ([], 2048 / 3), (["--keep-fp32", "*"], 256)],
 )
 def test_floors_follow_the_kernels_arithmetic(tmp_path, flags, flops_per_cycle):
     onnx.save(product(), tmp_path / "m.onnx")

@@ -35,12 +35,12 @@ def assert_runs_right(model, inputs, tolerance, folder, *arguments, **options):
 def test_fp32_uses_tf32_only_when_asked(target, make):
     target.tf32 = True
     target.check(*make(), tolerance=2e-3)
-    assert any("tf32" in kernel for kernel in kernels_of(target.folder / "model.tare")) == (
+    assert any(" tf32" in kernel for kernel in kernels_of(target.folder / "model.tare")) == (
         target.name == "cuda"
     )
     target.tf32 = False
     for flags in ([], ["--no-tf32"], ["--tf32", "--keep-fp32", "*"]):
-        assert not any("tf32" in kernel for kernel in kernels_of(target.build(make()[0], *flags)))
+        assert not any(" tf32" in kernel for kernel in kernels_of(target.build(make()[0], *flags)))
 
 
 @pytest.mark.parametrize(

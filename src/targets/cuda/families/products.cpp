@@ -35,6 +35,10 @@ bool uses_tensor_cores(const Workload& workload) {
   if (is_half(a.type) || node.as<ir::Attention>() != nullptr) return true;
   const Dim depth = node.as<ir::Conv>() != nullptr ? product(std::span(views[1]->shape).subspan(1))
                                                    : views[0]->shape.back();
+  // Three passes over a few columns gain nothing, and their weights would be padded to many times their size.
+  constexpr std::int64_t kLeastSplitColumns = 16;
+  if (!workload.tf32 && node.as<ir::Matmul>() != nullptr && node.axes.back().highest() < kLeastSplitColumns)
+    return false;
   return depth.highest() >= kLeastTf32Depth && !(a.is_pinned && b.is_pinned);
 }
 
