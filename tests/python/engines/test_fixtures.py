@@ -54,5 +54,20 @@ def test_format_2(target):
     assert "the index is 4" in tare("run", engine, "--input", target.folder / "bad.npy", status=1).stderr
 
 
+def test_format_2_with_sizes_from_data(target):
+    engine = FOLDER.with_name("format2") / f"sized-{ENGINES[target.name][0]}.tare"
+    target.skip_unless_runnable()
+    if target.name == "cuda":
+        skip_unless_gpu_matches()
+    x = np.arange(10, dtype=np.float32)
+    inputs = {"x": x, "z": np.ones(1, np.float32), "rounds": np.array(2)}
+    first = target.run(engine, inputs, ["grown", "part", "sum", "noise"])
+    assert [first[name].tolist() for name in ("grown", "part", "sum")] == [[*x] * 3, [*x[:7]], [*(x + 1)]]
+    assert (target.run(engine, inputs, ["noise"], "--random-seed=1")["noise"] != first["noise"]).all()
+    for change, message in [({"rounds": np.array(4)}, "--bound"), ({"z": x[:3]}, "broadcast")]:
+        with pytest.raises(AssertionError, match=message):
+            target.run(engine, inputs | change, [])
+
+
 def test_the_gpu_engine_launches_on_the_drivers_double():
     assert "loads and runs on Fake GPU" in tare("doctor", FOLDER / "sm_90.tare", env=FAKE_GPU).stdout
