@@ -21,6 +21,8 @@ using Pins = std::vector<std::string>;
 constexpr int kMostRounds = 12;
 constexpr std::int64_t kMostPrunings = 12;
 
+constexpr std::size_t kMostPins = 24;
+
 void ignore_message(LogLevel /*level*/, std::string_view /*text*/) {}
 
 // "" without a GPU.
@@ -71,6 +73,8 @@ class Checker {
     show("checking with every node in FP32", 0, 0);
     report_.matches_in_fp32 = is_mended_by({"*"});
     if (report_.matches_in_fp32) report_.keep_fp32 = pruned(find_pins(first.suspects({})));
+    // Overflow may recur in every layer. For rounding, a long list says no more than "all of them".
+    if (report_.keep_fp32.size() > kMostPins && first.all_that_overflow().empty()) report_.keep_fp32.clear();
     return std::move(report_);
   }
 

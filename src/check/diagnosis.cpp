@@ -43,8 +43,8 @@ void Diagnosis::describe(const Node& step, ValueId value) {
   } else if (std::isinf(reading.error)) {
     cause_ = "its result differs in a NaN, an infinity or its size";
   } else {
-    cause_ =
-        fmt::format("its result has an error of {:.1e}, and reaches {:.3g}", reading.error, reading.peak);
+    cause_ = fmt::format("its result has an error of {:.1e}", reading.error);
+    if (reading.peak > 0) cause_ += fmt::format(", and reaches {:.3g}", reading.peak);
   }
   constexpr std::size_t kMostListed = 6;
   std::vector<std::string> others = step.origins;

@@ -21,6 +21,7 @@ class Diagnosis {
   // The next nodes to pin: every one that overflows, and else ever more of what leads to the first that
   // differs. Empty when there are none left.
   std::vector<std::string> suspects(const std::vector<std::string>& pinned) const;
+  std::vector<std::string> all_that_overflow() const;
 
  private:
   void find_parting(double tolerance);
@@ -29,7 +30,6 @@ class Diagnosis {
   // The largest operand of a product, if that is beyond the type in which the product takes it; else 0.
   double overflowing_operand(const ir::Node& step) const;
   bool overflows(ir::ValueId value) const;
-  std::vector<std::string> all_that_overflow() const;
   std::vector<std::string> all_within(int steps) const;
 
   const Trial& trial_;

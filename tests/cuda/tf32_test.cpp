@@ -1,4 +1,4 @@
-// FP32 products on tensor cores, in both tiers.
+// FP32 products on tensor cores, in both tiers: rounded to TF32, or split and exact.
 #include "cuda/check.h"
 #include "cuda/layer.h"
 
@@ -15,6 +15,11 @@ class Tf32 : public Kernels, public ::testing::WithParamInterface<std::string> {
             .tier = GetParam() == "hopper_" ? 90 : 80,
             .tf32 = true};
   }
+  static Check split_in_tier(const std::string& kernel, double tolerance = 0) {
+    Check options = in_tier(kernel + " 3xtf32", tolerance);
+    options.tf32 = false;
+    return options;
+  }
 };
 
 INSTANTIATE_TEST_SUITE_P(Kernels, Tf32, ::testing::Values("hopper_", "ampere_"),
@@ -25,6 +30,7 @@ TEST_P(Tf32, Matmuls) {
        {std::array{3, 16, 10}, {130, 33, 1000}, {1, 2048, 300}, {9001, 72, 136}}) {
     Net net;
     check(net.output(net.relu(net.linear(net.input({rows, depth}), columns))), in_tier("gemm tf32"));
+    check(net, columns < 16 ? Check{.kernel = "plain_gemm"} : split_in_tier("gemm"));
   }
 }
 
@@ -34,17 +40,28 @@ TEST_P(Tf32, Convolutions) {
         Layer{{2, 72, 7, 9}, 72, 3, 1, 2, 3, 2}, Layer{{2, 128, 7, 6}, 128, 3, 1, 1, 32}}) {
     Net net;
     check(layer.add_to(net), in_tier("conv tf32"));
+    check(net, split_in_tier("conv"));
   }
 }
 
-// Over positive operands, rounding errors cancel to about 1e-5. Cutting one operand short would lose 3e-4.
+const Net& add_products_of_positives(Net& net, int depth) {
+  const auto positive = [&](ValueId value) { return net.unary(Op::Abs, value); };
+  const ValueId a = positive(net.input({40, depth}));
+  net.output(net.build.matmul(a, positive(net.input({depth, 24}))));
+  net.output(net.build.matmul(a, positive(net.weights({depth, 24}))));
+  return net;
+}
+
+// Rounding errors cancel to about 1e-5. Cutting one operand short would lose 3e-4.
 TEST_P(Tf32, OperandsAreRoundedToNearest) {
   Net net;
-  const auto positive = [&](ValueId value) { return net.unary(Op::Abs, value); };
-  const ValueId a = positive(net.input({40, 512}));
-  net.output(net.build.matmul(a, positive(net.input({512, 24}))));
-  net.output(net.build.matmul(a, positive(net.weights({512, 24}))));
-  check(net, in_tier("gemm tf32", 5e-5));
+  check(add_products_of_positives(net, 512), in_tier("gemm tf32", 5e-5));
+}
+
+// Tensor cores cut their sums short, and over positive terms that would add up.
+TEST_P(Tf32, LongSplitSumsHaveNoBias) {
+  Net net;
+  check(add_products_of_positives(net, 4096), split_in_tier("gemm", 3e-6));
 }
 
 TEST_P(Tf32, QuickFormsKeepWithinItsTolerance) {
@@ -70,6 +87,7 @@ TEST_F(Kernels, Tf32Attention) {
     const ValueId v = net.input({2, keys, 3 * value_depth});
     check(net.output(net.attention(q, k, v, 3, net.mask({2, 1, 1, keys}, -1e12))),
           {.kernel = "ampere_attention tf32", .tolerance = 3e-3, .tf32 = true});
+    check(net, {.kernel = "ampere_attention 3xtf32"});
   }
 }
 

@@ -316,12 +316,13 @@ def test_detections_are_compared_as_sets(tmp_path):
     assert "a set of 16 detections, of which 0 have no partner" in report
 
 
-def test_errors_that_add_up_are_not_blamed_on_every_node(tmp_path):
+@pytest.mark.parametrize("tolerance", ["1e-5", "2e-3"])
+def test_errors_that_add_up_are_not_blamed_on_every_node(tmp_path, tolerance):
     m = Model()
     x = m.input(m.normal(16, 16))
     for layer in range(80):
         x = m.add("MatMul", x, np.linalg.qr(m.normal(16, 16))[0], keep=layer == 79)
-    flags = ["--precision=fp16", "--target=sm_90", "--tolerance=1e-5"]
+    flags = ["--precision=fp16", "--target=sm_90", f"--tolerance={tolerance}"]
     report = check(tmp_path, m.proto(), m.inputs, *flags, status=1)
     assert "--precision fp32" in report and "--keep-fp32" not in report
 
