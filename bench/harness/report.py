@@ -62,7 +62,7 @@ def judge(row: Row, error: float, tolerance: float) -> Row:
     if error < float("inf"):
         row["relative_error"] = error
     if not error <= tolerance:
-        row["failure"] = f"relative error {error:.2e} is above {tolerance:.0e}"
+        row["failure"] = f"relative error {error:.2e} is above {tolerance:.1e}"
     return row
 
 

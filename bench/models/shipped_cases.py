@@ -156,7 +156,7 @@ MODELS = {
         _piper,
         ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     ),
-    # onnxruntime differs from itself by 0.1 once its STFT is replaced by the equal convolution.
+    # onnxruntime differs from itself by 0.07 once its STFT is replaced by the equal convolution.
     "kokoro": replace(_KOKORO, error=_spectral_error, tolerance=0.15),
     "kokoro_steady": replace(_KOKORO, edit=_steady_source),
     "faster_rcnn": ShippedModel(_PHOTO_FLAGS, _PHOTOS, error=_detection_error),
