@@ -55,9 +55,8 @@ std::uint64_t total_of(const format::Image& image) {
   }
   fail(ErrorCode::LimitExceeded,
        "the engine does not fit the memory limit of {}. The least that would do is {} bytes ({}): weights "
-       "{}, activations {}, "
-       "inputs and outputs {}, code {}. The largest tensors are {}. Raise the limit, or use a smaller shape "
-       "or precision",
+       "{}, activations {}, inputs and outputs {}, code {}. The largest tensors are {}. Raise the limit, "
+       "or use a smaller shape, bound or precision",
        size_text(limit), total_of(leanest), size_text(total_of(leanest)),
        size_text(leanest.description.weights_bytes), size_text(arena_of(leanest)), size_text(io_of(leanest)),
        size_text(leanest.description.code_bytes), join(largest, ", "));
