@@ -22,6 +22,10 @@ std::vector<Bytes> SetSize::evaluate(const RoutineCall& call) const {
   return {};
 }
 
+bool passes(const SizeCheck& check, std::span<const std::int64_t> symbols) {
+  return obeys(check.rule, evaluate_size(check.size, symbols), evaluate_size(check.limit, symbols));
+}
+
 void enforce(const SizeCheck& check, std::span<const std::int64_t> symbols) {
   enforce(check.rule, evaluate_size(check.size, symbols), evaluate_size(check.limit, symbols), check.node,
           check.reason);

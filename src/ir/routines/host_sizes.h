@@ -25,6 +25,7 @@ struct SetSize final : Routine {
   Dim symbol, value;
 };
 
+bool passes(const SizeCheck& check, std::span<const std::int64_t> symbols);
 void enforce(const SizeCheck& check, std::span<const std::int64_t> symbols);
 
 }  // namespace tare::ir

@@ -5,12 +5,14 @@
 
 #include "base/log.h"
 #include "ir/eval/evaluate.h"
+#include "ir/routines/host_sizes.h"
 
 namespace tare::onnx {
 namespace {
 
-bool passes(const ir::SizeCheck& check, std::span<const std::int64_t> sizes) {
-  return obeys(check.rule, ir::evaluate_size(check.size, sizes), ir::evaluate_size(check.limit, sizes));
+bool involves(const ir::SizeCheck& check, std::size_t symbol) {
+  const auto is_own = [&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; };
+  return check.size.any_atom(is_own) || check.limit.any_atom(is_own);
 }
 
 Shape usual_sizes(const ir::Graph& graph) {
@@ -39,10 +41,7 @@ std::int64_t find_step(const ir::Graph& graph, std::size_t symbol) {
   constexpr std::int64_t kMostValues = 512, kMostOthers = 64;
   const ir::Symbol& own = graph.symbols[symbol];
   std::vector<ir::SizeCheck> checks = graph.size_checks;
-  std::erase_if(checks, [&](const ir::SizeCheck& check) {
-    const auto is_own = [&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; };
-    return !check.size.any_atom(is_own) && !check.limit.any_atom(is_own);
-  });
+  std::erase_if(checks, [&](const ir::SizeCheck& check) { return !involves(check, symbol); });
   std::int64_t step = std::gcd(own.opt - own.min, own.max - own.min);
   for (std::int64_t offset = 1; offset <= std::min(kMostValues, own.max - own.min) && step > 1; ++offset) {
     // The others at OPT, at MAX, as far from MIN as this one, and then just above MIN.
@@ -64,16 +63,12 @@ std::int64_t find_step(const ir::Graph& graph, std::size_t symbol) {
 // solutions, which the samples may miss, and no step.
 bool has_only_remainders(const ir::Graph& graph, std::size_t symbol) {
   return std::ranges::all_of(graph.size_checks, [&](const ir::SizeCheck& check) {
-    const auto has_it = [&](const Dim& size) {
-      return size.any_atom([&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; });
-    };
     const auto ids = [](const Dim& size) {
       std::vector<int> numbers;
       for (const AtomPtr& one : symbols_in(size)) numbers.push_back(one->id);
       return numbers;
     };
-    return !(has_it(check.size) || has_it(check.limit)) || ids(check.size) == ids(check.limit) ||
-           check.limit.is_constant();
+    return !involves(check, symbol) || ids(check.size) == ids(check.limit) || check.limit.is_constant();
   });
 }
 

@@ -83,11 +83,12 @@ Dim DataSizes::read(const Element& element, const SizeLimits& limits) {
   return size;
 }
 
-Dim DataSizes::within_bound(const Dim& size, SizeRule rule) {
+Dim DataSizes::within_bound(const Dim& size) {
   const std::optional<std::int64_t> bound = given_bound();
   if (!bound) return size;
-  if (!builder_.require(rule, size, *bound))
-    fail(ErrorCode::InvalidArgument, "{}", broken_rule_text(rule, size.lowest(), *bound, builder_.origin()));
+  if (!builder_.require(SizeRule::Bound, size, *bound))
+    fail(ErrorCode::InvalidArgument, "{}",
+         broken_rule_text(SizeRule::Bound, size.lowest(), *bound, builder_.origin()));
   return min(size, *bound);
 }
 

@@ -37,7 +37,7 @@ class DataSizes {
   // Where the user gave none, this makes one up, so that one error can ask for all that are missing.
   std::int64_t needed_bound();
   // Holds a size that is computed from those of read() to the user's bound.
-  Dim within_bound(const Dim& size, SizeRule rule = SizeRule::Bound);
+  Dim within_bound(const Dim& size);
 
   // Each throws InvalidArgument.
   void require_bounds() const;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "ir/core/indexing.h"
 #include "ir/eval/evaluate.h"
+#include "ir/routines/host_sizes.h"
 #include "ir/routines/routine.h"
 #include "passes/editing.h"
 
@@ -108,8 +109,7 @@ class Rehearsal {
   bool are_taken(const Shape& sizes) const {
     return std::ranges::all_of(graph_.size_checks, [&](const SizeCheck& check) {
       const auto is_other = [&](const Atom& atom) { return atom.is_leaf() && !symbols_.contains(atom.id); };
-      return check.size.any_atom(is_other) || check.limit.any_atom(is_other) ||
-             obeys(check.rule, evaluate_size(check.size, sizes), evaluate_size(check.limit, sizes));
+      return check.size.any_atom(is_other) || check.limit.any_atom(is_other) || ir::passes(check, sizes);
     });
   }
 

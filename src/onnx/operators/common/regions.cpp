@@ -16,7 +16,7 @@ class RoiAlign {
         images_(images),
         sizes_(image_sizes(g, c, x_)),
         bins_(how.bins),
-        ratio_(std::max<std::int64_t>(how.ratio, 0)),
+        ratio_(how.ratio),
         scale_(how.scale),
         pooling_(how.pooling),
         is_centered_(how.is_centered) {

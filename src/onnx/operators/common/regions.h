@@ -16,7 +16,7 @@ enum class RoiPooling { Average, LargestCorner, LargestSample };
 
 struct RoiSampling {
   Integers bins;
-  std::int64_t ratio = 0;  // samples along each axis of a bin; if not positive, one for each pixel
+  std::int64_t ratio = 0;  // samples along each axis of a bin; if 0, one for each pixel
   double scale = 1;
   RoiPooling pooling{};
   bool is_centered = false;
