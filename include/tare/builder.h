@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tare/calibration.h"
 #include "tare/error.h"
 #include "tare/logger.h"
 #include "tare/plugin_source.h"
@@ -27,6 +28,17 @@ enum class Precision {
   Fp32,   // 16-bit floats inside the model are stored as FP32
   Fp16,   // weights and activations are stored as FP16; sums and fused expressions stay FP32
   Bf16,   // the same with BF16, which has FP32's range and fewer digits
+  // The layers that BuildOptions::calibration gives a range multiply 8-bit operands. The rest is as with
+  // Fp16.
+  Int8,
+  Fp8,
+};
+
+// How large weights are stored where their layer is not quantised as a whole. It needs no calibration.
+enum class WeightType {
+  Model,  // as the precision says
+  Int8,
+  Int4,
 };
 
 // The sizes that one dimension may take, as in ShapeRange.
@@ -91,6 +103,9 @@ struct BuildOptions {
   // Inputs that are lists of sizes, and that the host knows before a run, as TensorRT's shape tensors are.
   // Each becomes an input with no data, whose shape is that list. `shapes` gives its range.
   std::set<std::string> shape_tensors;
+  // From calibrate(), or from a cache. With Fp16 too, what it shows would overflow stays FP32.
+  std::optional<Calibration> calibration;
+  WeightType weights = WeightType::Model;
 };
 
 // An engine file in memory. Immutable, and cheap to copy.

@@ -12,7 +12,8 @@ namespace tare {
 
 struct CheckOptions {
   // The largest error that counts as a match. The default goes by the narrowest float that the engine stores:
-  // 1e-4 for FP32, or 2e-3 with TF32; 1e-2 for FP16 and 5e-2 for BF16.
+  // 1e-4 for FP32, or 2e-3 with TF32; 1e-2 for FP16, 5e-2 for BF16, and 0.1 if it quantises activations or
+  // weights.
   std::optional<double> tolerance;
   int threads = 0;  // as in LoadOptions
 };
@@ -31,6 +32,11 @@ struct CheckReport {
     std::optional<Detections> detections;
   };
 
+  struct Layer {
+    std::string name;  // of an ONNX node, or of those that share an input
+    double error = 0;
+  };
+
   std::string target;  // "sm_90"
   // If so no GPU ran. A CPU engine did, which has the GPU engine's steps and rounds what that would round.
   bool is_simulated = false;
@@ -43,6 +49,11 @@ struct CheckReport {
   // With these added to BuildOptions::keep_fp32, the engine was seen to match. Empty if no few nodes do that.
   std::vector<std::string> keep_fp32;
   bool matches_in_fp32 = false;  // with every node kept in FP32
+
+  // For a quantised engine, its layers by the error that each adds, the largest first. Where Tare quantises
+  // the model, that is the outputs' error with only that layer quantised. In a model that came quantised, it
+  // is how much further the layer's result is from the reference than its inputs were.
+  std::vector<Layer> layers;
 };
 
 // Compares the engine that `build` describes with an FP32 engine on the CPU, on these inputs. It is simulated

@@ -34,6 +34,9 @@ struct StepInfo {
   std::vector<std::string> nodes;  // the ONNX nodes that it computes
   std::uint64_t flops = 0;         // at the `opt` shapes
   std::uint64_t bytes = 0;         // read and written, at the `opt` shapes
+  // What it multiplies or reads, and what it stores, as "uint8 x int8 -> float16". Empty in engines of
+  // format 1.
+  std::string types;
 };
 
 // In bytes, on the engine's device, at the largest shapes.

@@ -30,7 +30,12 @@ enum {
   TARE_TYPE_FLOAT64 = 11,
   TARE_TYPE_UINT32 = 12,
   TARE_TYPE_UINT64 = 13,
-  TARE_TYPE_BFLOAT16 = 16
+  TARE_TYPE_BFLOAT16 = 16,
+  TARE_TYPE_FLOAT8_E4M3FN = 17,
+  TARE_TYPE_FLOAT8_E4M3FNUZ = 18,
+  TARE_TYPE_FLOAT8_E5M2 = 19,
+  TARE_TYPE_FLOAT8_E5M2FNUZ = 20,
+  TARE_TYPE_FLOAT8_E8M0 = 24
 };
 
 /* NULL for success. Else the cause, in text that lasts until this thread next calls the plugin. */

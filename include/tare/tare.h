@@ -80,6 +80,7 @@ typedef struct TareStepInfo {
   size_t node_count;
   const char* const* nodes;
   uint64_t flops, bytes;
+  const char* types;
 } TareStepInfo;
 
 typedef struct TareMemoryInfo {

@@ -23,6 +23,14 @@ enum class DataType : std::uint8_t {
   UInt32 = 12,
   UInt64 = 13,
   BFloat16 = 16,
+  Float8E4M3FN = 17,
+  Float8E4M3FNUZ = 18,
+  Float8E5M2 = 19,
+  Float8E5M2FNUZ = 20,
+  // Only inside a model. As an input or an output, a 4-bit integer becomes an 8-bit one.
+  UInt4 = 21,
+  Int4 = 22,
+  Float8E8M0 = 24,
 };
 
 // No part of the API.
@@ -39,14 +47,21 @@ struct TypeTraits {
 };
 
 inline constexpr TypeTraits kElementTypes[] = {
+    {DataType::Float8E4M3FN, "float8_e4m3fn", 8, TypeKind::Float, DataType::Float32},
+    {DataType::Float8E4M3FNUZ, "float8_e4m3fnuz", 8, TypeKind::Float, DataType::Float32},
+    {DataType::Float8E5M2, "float8_e5m2", 8, TypeKind::Float, DataType::Float32},
+    {DataType::Float8E5M2FNUZ, "float8_e5m2fnuz", 8, TypeKind::Float, DataType::Float32},
+    {DataType::Float8E8M0, "float8_e8m0fnu", 8, TypeKind::Float, DataType::Float32},
     {DataType::Float16, "float16", 16, TypeKind::Float, DataType::Float32},
     {DataType::BFloat16, "bfloat16", 16, TypeKind::Float, DataType::Float32},
     {DataType::Float32, "float32", 32, TypeKind::Float, DataType::Float32},
     {DataType::Float64, "float64", 64, TypeKind::Float, DataType::Float64},
+    {DataType::Int4, "int4", 4, TypeKind::Signed, DataType::Int64},
     {DataType::Int8, "int8", 8, TypeKind::Signed, DataType::Int64},
     {DataType::Int16, "int16", 16, TypeKind::Signed, DataType::Int64},
     {DataType::Int32, "int32", 32, TypeKind::Signed, DataType::Int64},
     {DataType::Int64, "int64", 64, TypeKind::Signed, DataType::Int64},
+    {DataType::UInt4, "uint4", 4, TypeKind::Unsigned, DataType::Int64},
     {DataType::UInt8, "uint8", 8, TypeKind::Unsigned, DataType::Int64},
     {DataType::UInt16, "uint16", 16, TypeKind::Unsigned, DataType::Int64},
     {DataType::UInt32, "uint32", 32, TypeKind::Unsigned, DataType::Int64},
@@ -69,8 +84,8 @@ constexpr const TypeTraits& traits_of(DataType type) {
 
 }  // namespace detail
 
-// Bytes in one element; 0 for a number that is no DataType.
-constexpr std::size_t size_of(DataType type) { return detail::traits_of(type).bits / 8; }
+// Bytes in one element, rounded up; 0 for a number that is no DataType.
+constexpr std::size_t size_of(DataType type) { return (detail::traits_of(type).bits + 7) / 8; }
 
 // NumPy's name for the type.
 constexpr std::string_view name_of(DataType type) { return detail::traits_of(type).name; }

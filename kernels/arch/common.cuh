@@ -1,10 +1,7 @@
 // Stored types, vector accesses and dependent launch. Every kernel includes this.
-// Functions need no __device__: NVRTC is told to make that the default.
 #pragma once
 
-#define TARE_INLINE __forceinline__
-#define TARE_UNROLL _Pragma("unroll")
-#define TARE_EACH_COMPONENT TARE_UNROLL for (int component = 0; component < kVectorSize; ++component)
+#include "arch/codes.cuh"
 
 namespace tare {
 
@@ -21,19 +18,6 @@ struct Flag {
   unsigned char byte;
 };
 
-template <class A, class B>
-constexpr bool kSame = false;
-template <class A>
-constexpr bool kSame<A, A> = true;
-
-template <class T>
-TARE_INLINE constexpr T least(T a, T b) {
-  return a < b ? a : b;
-}
-template <class T>
-TARE_INLINE constexpr T most(T a, T b) {
-  return a > b ? a : b;
-}
 template <class T>
 TARE_INLINE constexpr T floor_div(T a, T b) {
   return a / b - (a % b < 0);
@@ -87,6 +71,10 @@ TARE_INLINE auto widen(Stored value) {
     return __uint_as_float(static_cast<unsigned>(value.bits) << 16);
   } else if constexpr (kSame<Stored, Flag>) {
     return value.byte != 0;
+  } else if constexpr (kSame<Stored, E4M3>) {
+    return unpack_code<E4M3>(value.bits, 0);
+  } else if constexpr (kIsFloat8<Stored>) {
+    return value.value();
   } else if constexpr (kSame<Stored, float> || kSame<Stored, double> || kSame<Stored, UInt64>) {
     return value;
   } else {
@@ -105,6 +93,14 @@ TARE_INLINE Stored narrow(Wide value) {
     return {static_cast<unsigned short>(value != value ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
   } else if constexpr (kSame<Stored, Flag>) {
     return {value};
+  } else if constexpr (kSame<Stored, E4M3>) {
+    return {static_cast<unsigned char>(pack_codes<E4M3>(value, 0, 0, 0))};
+  } else if constexpr (kIsFloat8<Stored>) {
+    return {Stored::bits_of(value)};
+  } else if constexpr (kSame<Wide, float> && sizeof(Stored) <= 2) {
+    return static_cast<Stored>(static_cast<int>(nearest_code<Stored>(value)));
+  } else if constexpr (kCodeBits<Stored> == 4) {
+    return static_cast<Stored>((value - kLowestCode<Stored> & 15) + kLowestCode<Stored>);
   } else {
     return static_cast<Stored>(value);
   }
@@ -128,11 +124,15 @@ TARE_INLINE unsigned narrow_pair(float low, float high) {
 
 // Adjacent elements, moved by as few instructions as can be. Their address is a multiple of their size, or
 // of 16. They are held as whole words, so that two halves take one register.
-template <class Stored, int kVectorSize, bool kIsWords = (sizeof(Stored) == 2 && kVectorSize > 1)>
-struct alignas(least<int>(sizeof(Stored) * kVectorSize, 16)) Pack {
+template <class Stored, int kVectorSize, int kInWord = sizeof(Stored) == 2 && kVectorSize>
+    1 ? 2
+: (kIsByte<Stored> || kSame<Stored, E4M3>)&&kVectorSize > 2
+    ? 4
+    : 1 > struct alignas(least<int>(sizeof(Stored) * kVectorSize, 16)) Pack {
   Stored elements[kVectorSize];
 
   TARE_INLINE auto operator[](int component) const { return widen(elements[component]); }
+  TARE_INLINE float real(int component) const { return (*this)[component]; }
   template <class Wide>
   TARE_INLINE void fill(const Wide (&values)[kVectorSize]) {
     TARE_EACH_COMPONENT elements[component] = narrow<Stored>(values[component]);
@@ -140,7 +140,7 @@ struct alignas(least<int>(sizeof(Stored) * kVectorSize, 16)) Pack {
 };
 
 template <class Stored, int kVectorSize>
-struct alignas(least(2 * kVectorSize, 16)) Pack<Stored, kVectorSize, true> {
+struct alignas(least(2 * kVectorSize, 16)) Pack<Stored, kVectorSize, 2> {
   unsigned words[kVectorSize / 2];
 
   TARE_INLINE auto operator[](int component) const {
@@ -152,18 +152,63 @@ struct alignas(least(2 * kVectorSize, 16)) Pack<Stored, kVectorSize, true> {
       return widen(Stored{component % 2 ? high : low});
     }
   }
+  TARE_INLINE float real(int component) const { return (*this)[component]; }
   template <class Wide>
   TARE_INLINE void fill(const Wide (&values)[kVectorSize]) {
     TARE_UNROLL for (int word = 0; word < kVectorSize / 2; ++word) {
       const Wide low = values[2 * word], high = values[2 * word + 1];
-      if constexpr (kSame<Wide, float>) {
+      if constexpr (kSame<Stored, Half> || kSame<Stored, BFloat>) {
         words[word] = narrow_pair<Stored>(low, high);
       } else {
-        words[word] = (low & 0xFFFF) | high << 16;
+        words[word] = (narrow<Stored>(low) & 0xFFFFu) | static_cast<unsigned>(narrow<Stored>(high)) << 16;
       }
     }
   }
 };
+
+template <class Stored, int kVectorSize>
+struct alignas(least(kVectorSize, 16)) Pack<Stored, kVectorSize, 4> {
+  unsigned words[kVectorSize / 4];
+
+  TARE_INLINE auto operator[](int component) const {
+    if constexpr (kIsByte<Stored>) {
+      return widen(static_cast<Stored>(words[component / 4] >> component % 4 * 8));
+    } else {
+      return real(component);
+    }
+  }
+  TARE_INLINE float real(int component) const {
+    return unpack_code<Stored>(words[component / 4], component % 4);
+  }
+
+  template <class Wide>
+  TARE_INLINE void fill(const Wide (&values)[kVectorSize]) {
+    TARE_UNROLL for (int word = 0; word < kVectorSize / 4; ++word) {
+      const Wide* four = values + 4 * word;
+      if constexpr (kSame<Wide, float>) {
+        words[word] = pack_codes<Stored>(four[0], four[1], four[2], four[3]);
+      } else {
+        words[word] =
+            __byte_perm(__byte_perm(four[0], four[1], 0x40), __byte_perm(four[2], four[3], 0x40), 0x5410);
+      }
+    }
+  }
+};
+
+// What tensor cores add the products of such operands to.
+template <class Stored, bool = kIsByte<Stored>>
+struct Accumulator {
+  using Type = float;
+};
+template <class Stored>
+struct Accumulator<Stored, true> {
+  using Type = int;
+};
+template <class Stored>
+using SumOf = typename Accumulator<Stored>::Type;
+
+TARE_INLINE unsigned bits_of(float sum) { return __float_as_uint(sum); }
+TARE_INLINE unsigned bits_of(int sum) { return sum; }
 
 template <int kVectorSize, class Stored>
 TARE_INLINE Pack<Stored, kVectorSize> load_pack(const Stored* from) {

@@ -145,12 +145,14 @@ TARE_INLINE void load_pixels(unsigned to, const TensorMap& map, Barrier barrier,
       : "memory");
 }
 
-// Writes four floats into another block's shared memory, and counts their bytes on its barrier.
-TARE_INLINE void send_to_block(int rank, unsigned to, Barrier barrier, const float* values) {
+// Writes four sums into another block's shared memory, and counts their bytes on its barrier.
+template <class Sum>
+TARE_INLINE void send_to_block(int rank, unsigned to, Barrier barrier, const Sum* values) {
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
           in_block(to, rank)),
-      "r"(in_block(barrier.address, rank)), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+      "r"(in_block(barrier.address, rank)), "r"(bits_of(values[0])), "r"(bits_of(values[1])),
+      "r"(bits_of(values[2])), "r"(bits_of(values[3]))
       : "memory");
 }
 

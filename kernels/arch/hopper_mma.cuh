@@ -24,6 +24,11 @@ TARE_INLINE void pin(float (&sums)[kCount]) {
   TARE_UNROLL for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
+template <int kCount>
+TARE_INLINE void pin(int (&sums)[kCount]) {
+  TARE_UNROLL for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
 TARE_INLINE void begin_multiplies() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
 // Closes a batch, and waits until at most kStillRunning batches are unfinished.
@@ -37,25 +42,25 @@ TARE_INLINE void wait_for_multiplies() { asm volatile("wgmma.wait_group.sync.ali
 
 // An asm statement must spell out each register. The tiles are bound first, as if written, so that the sums
 // have the same numbers for every N.
-#define TARE_BIND(i)                                                                         \
-  "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), \
-      "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
-#define TARE_BIND_16 TARE_BIND(0)
-#define TARE_BIND_32 TARE_BIND_16, TARE_BIND(8)
-#define TARE_BIND_48 TARE_BIND_32, TARE_BIND(16)
-#define TARE_BIND_64 TARE_BIND_48, TARE_BIND(24)
-#define TARE_BIND_80 TARE_BIND_64, TARE_BIND(32)
-#define TARE_BIND_96 TARE_BIND_80, TARE_BIND(40)
-#define TARE_BIND_112 TARE_BIND_96, TARE_BIND(48)
-#define TARE_BIND_128 TARE_BIND_112, TARE_BIND(56)
-#define TARE_BIND_144 TARE_BIND_128, TARE_BIND(64)
-#define TARE_BIND_160 TARE_BIND_144, TARE_BIND(72)
-#define TARE_BIND_176 TARE_BIND_160, TARE_BIND(80)
-#define TARE_BIND_192 TARE_BIND_176, TARE_BIND(88)
-#define TARE_BIND_208 TARE_BIND_192, TARE_BIND(96)
-#define TARE_BIND_224 TARE_BIND_208, TARE_BIND(104)
-#define TARE_BIND_240 TARE_BIND_224, TARE_BIND(112)
-#define TARE_BIND_256 TARE_BIND_240, TARE_BIND(120)
+#define TARE_BIND(as, i)                                                                            \
+  as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3]), as(sums[i + 4]), as(sums[i + 5]), \
+      as(sums[i + 6]), as(sums[i + 7])
+#define TARE_BIND_16(as) TARE_BIND(as, 0)
+#define TARE_BIND_32(as) TARE_BIND_16(as), TARE_BIND(as, 8)
+#define TARE_BIND_48(as) TARE_BIND_32(as), TARE_BIND(as, 16)
+#define TARE_BIND_64(as) TARE_BIND_48(as), TARE_BIND(as, 24)
+#define TARE_BIND_80(as) TARE_BIND_64(as), TARE_BIND(as, 32)
+#define TARE_BIND_96(as) TARE_BIND_80(as), TARE_BIND(as, 40)
+#define TARE_BIND_112(as) TARE_BIND_96(as), TARE_BIND(as, 48)
+#define TARE_BIND_128(as) TARE_BIND_112(as), TARE_BIND(as, 56)
+#define TARE_BIND_144(as) TARE_BIND_128(as), TARE_BIND(as, 64)
+#define TARE_BIND_160(as) TARE_BIND_144(as), TARE_BIND(as, 72)
+#define TARE_BIND_176(as) TARE_BIND_160(as), TARE_BIND(as, 80)
+#define TARE_BIND_192(as) TARE_BIND_176(as), TARE_BIND(as, 88)
+#define TARE_BIND_208(as) TARE_BIND_192(as), TARE_BIND(as, 96)
+#define TARE_BIND_224(as) TARE_BIND_208(as), TARE_BIND(as, 104)
+#define TARE_BIND_240(as) TARE_BIND_224(as), TARE_BIND(as, 112)
+#define TARE_BIND_256(as) TARE_BIND_240(as), TARE_BIND(as, 120)
 #define TARE_SUMS_16 "%2, %3, %4, %5, %6, %7, %8, %9"
 #define TARE_SUMS_32 TARE_SUMS_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
 #define TARE_SUMS_48 TARE_SUMS_32 ", %18, %19, %20, %21, %22, %23, %24, %25"
@@ -76,7 +81,7 @@ TARE_INLINE void wait_for_multiplies() { asm volatile("wgmma.wait_group.sync.ali
 #define TARE_MULTIPLY(n, depth, type, transposes)                                                    \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n depth ".f32." type "." type " {" TARE_SUMS_##n \
                "}, %0, %1, 1, 1, 1" transposes ";"                                                   \
-               : "+l"(a), "+l"(b), TARE_BIND_##n)
+               : "+l"(a), "+l"(b), TARE_BIND_##n("+f"))
 
 // sums += a b', where both tiles run along the depth.
 #define TARE_DEFINE_MULTIPLY(n)                                        \
@@ -111,7 +116,7 @@ TARE_DEFINE_MULTIPLY(256)
 #define TARE_MULTIPLY_HELD(type)                                                             \
   asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" TARE_SUMS_64 \
                "}, {%34, %35, %36, %37}, %1, 1, 1, 1, 1;"                                    \
-               : "+l"(unused), "+l"(b), TARE_BIND_64                                         \
+               : "+l"(unused), "+l"(b), TARE_BIND_64("+f")                                   \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 
 // sums += a b, where a is in registers and b's rows are 64 columns.
@@ -132,7 +137,7 @@ TARE_INLINE void multiply_held(float (&sums)[32], const unsigned (&a)[4], UInt64
     UInt64 unused = 0;                                                                        \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k8.f32.tf32.tf32 {" TARE_SUMS_##n    \
                  "}, " last_operands ", 1, 1;"                                                \
-                 : "+l"(unused), "+l"(b), TARE_BIND_##n                                       \
+                 : "+l"(unused), "+l"(b), TARE_BIND_##n("+f")                                 \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "n"(kAdds));                   \
   }
 

@@ -57,6 +57,17 @@ TARE_INLINE void round_operand(unsigned (&words)[kCount]) {
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])      \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
+#define TARE_MULTIPLY_BYTES_IN_WARP(type)                                                \
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
+               ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+
+#define TARE_MULTIPLY_EIGHT_ROWS(type)                                                                \
+  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+               : "+r"(sums[2 * rows]), "+r"(sums[2 * rows + 1])                                       \
+               : "r"(a[2 * half + rows]), "r"(b[half]))
+
 // A Copy fills 16 bytes of shared memory: `bytes` from global memory, and the rest with zeros. With none,
 // `from` may be any aligned address. Its bytes are there after start(), finish() and wait_for_copies().
 struct Ampere {
@@ -80,8 +91,14 @@ struct Ampere {
   }
 
   template <class Stored>
-  static TARE_INLINE void multiply(float* sums, const unsigned (&a)[4], const unsigned* b) {
-    if constexpr (kSame<Stored, Half>) {
+  static TARE_INLINE void multiply(SumOf<Stored>* sums, const unsigned (&a)[4], const unsigned* b) {
+    if constexpr (kSame<Stored, signed char>) {
+      TARE_MULTIPLY_BYTES_IN_WARP("s8");
+    } else if constexpr (kSame<Stored, unsigned char>) {
+      TARE_MULTIPLY_BYTES_IN_WARP("u8");
+    } else if constexpr (kSame<Stored, E4M3>) {
+      TARE_MULTIPLY_IN_WARP("m16n8k32", "e4m3");
+    } else if constexpr (kSame<Stored, Half>) {
       TARE_MULTIPLY_IN_WARP("m16n8k16", "f16");
     } else if constexpr (kSame<Stored, BFloat>) {
       TARE_MULTIPLY_IN_WARP("m16n8k16", "bf16");
@@ -91,21 +108,26 @@ struct Ampere {
   }
 };
 
-// With no cp.async, a copy passes through registers. Its multiply is half as deep, and takes only FP16.
+// With no cp.async, a copy passes through registers. Its multiply is half as deep, and takes only FP16 and
+// 8-bit integers.
 struct Turing {
   static constexpr bool kHoldsCopies = true;
 
   struct Copy {
     Pack<Half, 8> held;
 
-    TARE_INLINE void start(unsigned /*to*/, const void* from, int bytes) {
+    template <class Stored>
+    TARE_INLINE void start(unsigned /*to*/, const Stored* from, int bytes) {
+      constexpr int kSize = sizeof(Stored);
       held = {};
       if (bytes >= 16) {
-        held = load_pack<8>(static_cast<const Half*>(from));
+        held = load_pack<8>(reinterpret_cast<const Half*>(from));
       } else if (bytes > 0) {
-        TARE_UNROLL for (int i = 0; i < 8; ++i) {
-          if (2 * i < bytes)
-            held.words[i / 2] |= unsigned{static_cast<const Half*>(from)[i].bits} << i % 2 * 16;
+        TARE_UNROLL for (int i = 0; i < 16 / kSize; ++i) {
+          if (kSize * i >= bytes) continue;
+          const unsigned bits = kSize == 1 ? reinterpret_cast<const unsigned char*>(from)[i]
+                                           : reinterpret_cast<const Half*>(from)[i].bits;
+          held.words[kSize * i / 4] |= bits << kSize * i % 4 * 8;
         }
       }
     }
@@ -123,23 +145,35 @@ struct Turing {
     __syncthreads();
   }
 
-  static TARE_INLINE void multiply_half(int half, float* sums, const unsigned (&a)[4], const unsigned* b) {
-    asm volatile(
-        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+  template <class Stored>
+  static TARE_INLINE void multiply_half(int half, SumOf<Stored>* sums, const unsigned (&a)[4],
+                                        const unsigned* b) {
+    if constexpr (kSame<Stored, Half>) {
+      asm volatile(
+          "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, "
+          "%3};"
+          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+    } else {
+      TARE_UNROLL for (int rows = 0; rows < 2; ++rows) {
+        if constexpr (kSame<Stored, signed char>) {
+          TARE_MULTIPLY_EIGHT_ROWS("s8");
+        } else {
+          TARE_MULTIPLY_EIGHT_ROWS("u8");
+        }
+      }
+    }
   }
 
   template <class Stored>
-  static TARE_INLINE void multiply(float* sums, const unsigned (&a)[4], const unsigned* b) {
-    static_assert(kSame<Stored, Half>);
-    multiply_half(0, sums, a, b), multiply_half(1, sums, a, b);
+  static TARE_INLINE void multiply(SumOf<Stored>* sums, const unsigned (&a)[4], const unsigned* b) {
+    multiply_half<Stored>(0, sums, a, b), multiply_half<Stored>(1, sums, a, b);
   }
 };
 
 // sums += a b, as Config's Tier, Stored and kSplits say. The compiler splits each word only once.
-template <class Config>
-TARE_INLINE void multiply_in_warp(float* sums, const unsigned (&a)[4], const unsigned* b) {
+template <class Config, class Sum>
+TARE_INLINE void multiply_in_warp(Sum* sums, const unsigned (&a)[4], const unsigned* b) {
   if constexpr (Config::kSplits) {
     const unsigned low_a[4] = {low_part(a[0]), low_part(a[1]), low_part(a[2]), low_part(a[3])},
                    low_b[2] = {low_part(b[0]), low_part(b[1])};
@@ -147,6 +181,10 @@ TARE_INLINE void multiply_in_warp(float* sums, const unsigned (&a)[4], const uns
     Ampere::multiply<float>(terms, low_a, b);
     Ampere::multiply<float>(terms, a, low_b);
     Ampere::multiply<float>(terms, a, b);
+    TARE_UNROLL for (int i = 0; i < 4; ++i) sums[i] += terms[i];
+  } else if constexpr (kSame<typename Config::Stored, E4M3>) {
+    float terms[4] = {};  // since FP8 sums keep fewer bits than FP32 has
+    Ampere::multiply<E4M3>(terms, a, b);
     TARE_UNROLL for (int i = 0; i < 4; ++i) sums[i] += terms[i];
   } else {
     Config::Tier::template multiply<typename Config::Stored>(sums, a, b);

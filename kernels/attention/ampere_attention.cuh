@@ -11,7 +11,7 @@
 
 namespace tare {
 
-template <class Config, class Score, class Epilogue>
+template <class Config, class Score, class Weight, class Epilogue>
 class AmpereAttention {
   using C = Config;
   using Index = typename C::Index;
@@ -120,16 +120,27 @@ class AmpereAttention {
   TARE_INLINE AmpereAttention(const C& sizes, const Stored* queries, const Stored* keys, const Stored* values)
       : config(sizes), q(queries), k(keys), v(values) {}
 
-  TARE_INLINE void run(const Score& score, const Epilogue& epilogue) const {
+  TARE_INLINE void run(const Score& score, const Weight& weight, const Epilogue& epilogue) const {
     let_next_kernel_start();
     wait_for_inputs();
     load_rows<kQueries, kRowBytes, C::kDepth>(query_tile, first_query, config.queries(),
                                               [&](Index row) { return q + config.row_of_q(batch, row); });
     load_keys(0);
     load_values(0);
-    RunningSoftmax<C, Score> softmax(config, score, batch, first_query + threadIdx.x / 32 * 16);
+    RunningSoftmax<C, Score, Weight> softmax(config, score, weight, batch,
+                                             first_query + threadIdx.x / 32 * 16);
     const int blocks = softmax.template count_blocks<kQueries>(first_query);
     Sums sums = {};
+    _Pragma("unroll 1") for (int block = 0; block < softmax.count_surveyed(blocks); ++block) {
+      float scores[kScores] = {};
+      softmax.prepare(block);
+      Tier::template wait_for_copies<0>();
+      multiply_keys(scores);
+      __syncthreads();
+      load_keys(block + 1 < blocks ? block + 1 : 0);
+      Tier::end_group_of_copies();  // in place of the values', which are there already
+      softmax.survey(block, scores, sums);
+    }
     _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
       const bool is_last = block + 1 == blocks;
       float scores[kScores] = {};
@@ -152,10 +163,11 @@ class AmpereAttention {
   }
 };
 
-template <class Config, class Score, class Epilogue, class Stored>
-TARE_INLINE void ampere_attention(const Config& config, const Score& score, const Epilogue& epilogue,
-                                  const Stored* q, const Stored* k, const Stored* v) {
-  AmpereAttention<Config, Score, Epilogue>(config, q, k, v).run(score, epilogue);
+template <class Config, class Score, class Weight, class Epilogue, class Stored>
+TARE_INLINE void ampere_attention(const Config& config, const Score& score, const Weight& weight,
+                                  const Epilogue& epilogue, const Stored* q, const Stored* k,
+                                  const Stored* v) {
+  AmpereAttention<Config, Score, Weight, Epilogue>(config, q, k, v).run(score, weight, epilogue);
 }
 
 }  // namespace tare

@@ -13,7 +13,7 @@
 
 namespace tare {
 
-template <class Config, class Score, class Epilogue>
+template <class Config, class Score, class Weight, class Epilogue>
 class HopperAttention {
   using C = Config;
   using Stored = typename C::Stored;
@@ -43,8 +43,9 @@ class HopperAttention {
     }
   }
 
-  TARE_INLINE void load_keys(int batch, unsigned block) const {
-    const int stage = block % C::kStages;
+  // `load` counts the loads of keys so far, and so gives their stage and its parity.
+  TARE_INLINE void load_keys(int batch, unsigned block, unsigned load = 0) const {
+    const int stage = load % C::kStages;
     keys_ready[stage].arrive_and_expect(kChunks * kChunkBytes);
     TARE_UNROLL for (int i = 0; i < kChunks; ++i) {
       load_tile(ring + stage * kStageBytes + i * kChunkBytes, k, keys_ready[stage], 64 * i,
@@ -52,8 +53,8 @@ class HopperAttention {
     }
   }
 
-  TARE_INLINE void load_values(int batch, unsigned block) const {
-    const int stage = block % C::kStages;
+  TARE_INLINE void load_values(int batch, unsigned block, unsigned load = 0) const {
+    const int stage = load % C::kStages;
     values_ready[stage].arrive_and_expect(kValueChunks * kChunkBytes);
     TARE_UNROLL for (int i = 0; i < kValueChunks; ++i) {
       load_tile(ring + stage * kStageBytes + (kChunks + i) * kChunkBytes, v, values_ready[stage], 64 * i,
@@ -85,7 +86,6 @@ class HopperAttention {
     __syncwarp();
   }
 
-  // `load` counts the loads of keys so far, and so gives their stage and its parity.
   TARE_INLINE void multiply_keys(unsigned load, float (&scores)[kScores]) const {
     const unsigned keys = ring + load % C::kStages * kStageBytes;
     const UInt64 left = describe_tile<128>(query_tile + (C::kWarpgroups > 1 ? warp / 4 * 64 * 128 : 0)),
@@ -123,38 +123,51 @@ class HopperAttention {
     TARE_UNROLL for (auto& chunk : sums) pin(chunk);
   }
 
-  TARE_INLINE void stream_keys(const Score& score, const Epilogue& epilogue) const {
+  TARE_INLINE void stream_keys(const Score& score, const Weight& weight, const Epilogue& epilogue) const {
     const QueryTile tile = locate(blockIdx.x);
     start_loads(tile);
-    RunningSoftmax<C, Score> softmax(config, score, tile.batch, tile.query + warp * 16);
+    RunningSoftmax<C, Score, Weight> softmax(config, score, weight, tile.batch, tile.query + warp * 16);
     const int blocks = softmax.template count_blocks<kQueries>(tile.query);
+    const int surveyed = softmax.count_surveyed(blocks), loads = surveyed + blocks;
+    const auto start_load = [&](int load) {
+      const int block = load < surveyed ? load : load - surveyed;
+      load_keys(tile.batch, block, load), load_values(tile.batch, block, load);
+    };
+    // No warp waits for another, so that one warpgroup's softmax overlaps another's products.
+    const auto free_stage = [&](int load) {
+      if (load + C::kStages >= loads) return;
+      if (threadIdx.x % 32 == 0 &&
+          is_last_to_count(finished_warps + 4 * (unsigned(load) % C::kStages), 4 * C::kWarpgroups))
+        start_load(load + C::kStages);
+      __syncwarp();
+    };
     if (threadIdx.x == 0) {
-      for (int block = 1; block < least(C::kStages, blocks); ++block) {
-        load_keys(tile.batch, block), load_values(tile.batch, block);
-      }
+      for (int load = 1; load < least(C::kStages, loads); ++load) start_load(load);
     }
     __syncwarp();
     if (blocks > 0) softmax.prepare(0);
     queries_ready.wait(0);
     float sums[kValueChunks][32] = {};
-    _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
+    _Pragma("unroll 1") for (int block = 0; block < surveyed; ++block) {
       float scores[kScores] = {};
       multiply_keys(block, scores);
+      values_ready[block % C::kStages].wait(block / C::kStages & 1);
+      free_stage(block);
+      softmax.survey(block, scores, sums);
+      softmax.prepare(block + 1 < blocks ? block + 1 : 0);
+    }
+    _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
+      float scores[kScores] = {};
+      multiply_keys(surveyed + block, scores);
       softmax.weigh(block, scores, sums);
-      add_values(block, scores, sums, [&] { softmax.prepare(least(block + 1, blocks - 1)); });
-      // No warp waits for another, so that one warpgroup's softmax overlaps another's products.
-      if (const int next = block + C::kStages; next < blocks) {
-        if (threadIdx.x % 32 == 0 &&
-            is_last_to_count(finished_warps + 4 * (unsigned(block) % C::kStages), 4 * C::kWarpgroups))
-          load_keys(tile.batch, next), load_values(tile.batch, next);
-        __syncwarp();
-      }
+      add_values(surveyed + block, scores, sums, [&] { softmax.prepare(least(block + 1, blocks - 1)); });
+      free_stage(surveyed + block);
     }
     softmax.finish(epilogue, sums);
   }
 
   // The keys and values stay for all the tiles of their matrix, and each load overlaps the tile before it.
-  TARE_INLINE void stream_queries(const Score& score, const Epilogue& epilogue) const {
+  TARE_INLINE void stream_queries(const Score& score, const Weight& weight, const Epilogue& epilogue) const {
     const int each = (static_cast<unsigned>(config.tiles()) + gridDim.x - 1) / gridDim.x,
               first = blockIdx.x * each, count = least<int>(each, config.tiles() - first);
     if (count <= 0) return;
@@ -164,7 +177,7 @@ class HopperAttention {
     _Pragma("unroll 1") for (int i = 0; i < count; ++i) {
       const QueryTile next = locate(first + least(i + 1, count - 1));
       const bool has_new_keys = next.batch != tile.batch;
-      RunningSoftmax<C, Score> softmax(config, score, tile.batch, tile.query + warp * 16);
+      RunningSoftmax<C, Score, Weight> softmax(config, score, weight, tile.batch, tile.query + warp * 16);
       float scores[kScores] = {}, sums[kValueChunks][32] = {};
       softmax.prepare(0);
       queries_ready.wait(i & 1);
@@ -188,20 +201,21 @@ class HopperAttention {
                               const TensorMap& map_v)
       : config(sizes), q(map_q), k(map_k), v(map_v) {}
 
-  TARE_INLINE void run(const Score& score, const Epilogue& epilogue) const {
+  TARE_INLINE void run(const Score& score, const Weight& weight, const Epilogue& epilogue) const {
     let_next_kernel_start();
     if constexpr (C::kStreamsQueries) {
-      stream_queries(score, epilogue);
+      stream_queries(score, weight, epilogue);
     } else {
-      stream_keys(score, epilogue);
+      stream_keys(score, weight, epilogue);
     }
   }
 };
 
-template <class Config, class Score, class Epilogue>
-TARE_INLINE void hopper_attention(const Config& config, const Score& score, const Epilogue& epilogue,
-                                  const TensorMap& q, const TensorMap& k, const TensorMap& v) {
-  HopperAttention<Config, Score, Epilogue>(config, q, k, v).run(score, epilogue);
+template <class Config, class Score, class Weight, class Epilogue>
+TARE_INLINE void hopper_attention(const Config& config, const Score& score, const Weight& weight,
+                                  const Epilogue& epilogue, const TensorMap& q, const TensorMap& k,
+                                  const TensorMap& v) {
+  HopperAttention<Config, Score, Weight, Epilogue>(config, q, k, v).run(score, weight, epilogue);
 }
 
 }  // namespace tare

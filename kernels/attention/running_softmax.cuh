@@ -5,7 +5,11 @@
 //   kScale       a positive factor of every score, which Score leaves out
 //   kLoadsEarly  there are registers to hold all of a block's loads while its products run
 //   kSkipsKeys   the last skipped_keys(batch, query) scores of a row are minus infinity
+//   kQuantizes   Weight quantises the softmax's results. It needs their total, so keys that fill several
+//   blocks
+//                take two passes, of which the first only finds that
 // Score: a body over (batch, query, key) whose finish() replaces each product by its score.
+// Weight: a body with no loads, whose finish() replaces one result of the softmax.
 // Epilogue: see tile_epilogue.cuh.
 #pragma once
 
@@ -34,7 +38,7 @@ TARE_INLINE QueryTile locate_queries(const Config& config, unsigned number, unsi
   }
 }
 
-template <class Config, class Score>
+template <class Config, class Score, class Weight>
 class RunningSoftmax {
   using C = Config;
   using Index = typename C::Index;
@@ -44,13 +48,15 @@ class RunningSoftmax {
 
   const C& config;
   const Score& score;
+  const Weight& weight;
   const int batch, own_query;
-  float peaks[2] = {minus_infinity(), minus_infinity()}, totals[2] = {};
+  float peaks[2] = {minus_infinity(), minus_infinity()}, totals[2] = {}, inverses[2] = {};
   const Index ends[2] = {end_of(own_query), end_of(own_query + 8)};
   typename Score::Columns by_key[kPacks];
   typename Score::Loaded by_query[kPacks][2];
 
   static TARE_INLINE float minus_infinity() { return __uint_as_float(0xFF800000); }
+  static TARE_INLINE float base_of(float peak) { return peak == minus_infinity() ? 0 : peak; }
 
   static TARE_INLINE Index key_of(int block, int column) {
     return Index(block) * C::kKeyBlock + column / 2 * 8 + threadIdx.x % 4 * 2 + column % 2;
@@ -100,7 +106,7 @@ class RunningSoftmax {
         fmaxf(peak, fmaxf(scores[i], scores[i + 1]));
     peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 1));
     peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 2));
-    base = peak == minus_infinity() ? 0 : peak;
+    base = base_of(peak);
     const float shrink = exp2_quick((peaks[half] - base) * kToPower);
     peaks[half] = peak;
     return shrink;
@@ -119,10 +125,28 @@ class RunningSoftmax {
     }
   }
 
+  TARE_INLINE float total_of(int half) const {
+    const float total = totals[half] + __shfl_xor_sync(~0u, totals[half], 1);
+    return total + __shfl_xor_sync(~0u, total, 2);
+  }
+
+  TARE_INLINE void quantize(float (&scores)[kScores]) const {
+    TARE_UNROLL for (int i = 0; i < kScores; ++i) {
+      float share[1] = {scores[i] * inverses[i / 2 % 2]};
+      weight.finish({}, {}, share, 0, 0, 0);
+      scores[i] = share[0];
+    }
+  }
+
  public:
   // With kSkipsKeys it reads an input.
-  TARE_INLINE RunningSoftmax(const C& sizes, const Score& scorer, int matrix, int first_query_of_warp)
-      : config(sizes), score(scorer), batch(matrix), own_query(first_query_of_warp + threadIdx.x % 32 / 4) {}
+  TARE_INLINE RunningSoftmax(const C& sizes, const Score& scorer, const Weight& quantizer, int matrix,
+                             int first_query_of_warp)
+      : config(sizes),
+        score(scorer),
+        weight(quantizer),
+        batch(matrix),
+        own_query(first_query_of_warp + threadIdx.x % 32 / 4) {}
 
   // The blocks of keys that some of these queries need. At least one, if there are any keys.
   template <int kQueries>
@@ -146,9 +170,15 @@ class RunningSoftmax {
     }
   }
 
-  // Turns the block's products into weights, and scales the sums so far to match.
+  // Of so many blocks, how many are taken in a first pass.
+  TARE_INLINE int count_surveyed(int blocks) const {
+    return C::kQuantizes && config.keys() > C::kKeyBlock ? blocks : 0;
+  }
+
+  // Takes the block into the rows' peaks and totals, and scales the sums so far to match. Its products become
+  // weights that are not yet divided by the totals.
   template <int kChunks, int kCount>
-  TARE_INLINE void weigh(int block, float (&scores)[kScores], float (&sums)[kChunks][kCount]) {
+  TARE_INLINE void survey(int block, float (&scores)[kScores], float (&sums)[kChunks][kCount]) {
     turn_into_scores(block, scores);
     drop_keys_past_the_end(block, scores);
     float bases[2];
@@ -156,6 +186,7 @@ class RunningSoftmax {
       const float shrink = raise_peak(scores, half, bases[half]);
       if (config.keys() <= C::kKeyBlock) continue;
       totals[half] *= shrink;
+      if constexpr (C::kQuantizes) continue;
       TARE_UNROLL for (auto& chunk : sums) {
         TARE_UNROLL for (int i = 2 * half; i < kCount; i += 4) chunk[i] *= shrink, chunk[i + 1] *= shrink;
       }
@@ -163,19 +194,33 @@ class RunningSoftmax {
     turn_into_weights(scores, bases);
   }
 
+  // Turns the block's products into what multiplies the values.
+  template <int kChunks, int kCount>
+  TARE_INLINE void weigh(int block, float (&scores)[kScores], float (&sums)[kChunks][kCount]) {
+    const bool has_one_pass = count_surveyed(1) == 0;
+    if (has_one_pass) survey(block, scores, sums);
+    if constexpr (C::kQuantizes) {
+      if (block == 0) inverses[0] = quick_div(1, total_of(0)), inverses[1] = quick_div(1, total_of(1));
+      if (!has_one_pass) {
+        turn_into_scores(block, scores);
+        drop_keys_past_the_end(block, scores);
+        float bases[2] = {base_of(peaks[0]), base_of(peaks[1])};
+        turn_into_weights(scores, bases);
+      }
+      quantize(scores);
+    }
+  }
+
   template <class Epilogue, int kChunks, int kCount>
   TARE_INLINE void finish(const Epilogue& epilogue, const float (&sums)[kChunks][kCount]) {
     constexpr int kUnits = 2 * ceil_div(C::kValueDepth, 32), kGroups = kCount / 16;
     TileEpilogue<Epilogue, Index, kUnits, 2, 32> finisher(epilogue, batch, own_query, config.queries(), 0,
                                                           C::kValueDepth);
-    TARE_UNROLL for (float& total : totals) {
-      total += __shfl_xor_sync(~0u, total, 1);
-      total += __shfl_xor_sync(~0u, total, 2);
-    }
+    TARE_UNROLL for (int half = 0; half < 2; ++half) totals[half] = total_of(half);
     TARE_UNROLL for (int unit = 0; unit < kUnits; ++unit) {
       float values[8];
       take_unit(sums[unit / 2 / kGroups], unit / 2 % kGroups, unit % 2, values);
-      const float total = totals[unit % 2], scale = quick_div(1, total);
+      const float total = totals[unit % 2], scale = C::kQuantizes ? 1 : quick_div(1, total);
       const bool is_zero = (C::kZeroesNanRows && !(total > 0)) || (C::kZeroesMaskedRows && total == 0);
       TARE_UNROLL for (float& value : values) value = is_zero ? 0 : value * scale;
       ColumnRuns<Epilogue>::gather(values);

@@ -1,10 +1,10 @@
-// A matrix product or an implicit-GEMM convolution of any rank, on 16-bit floats or FP32, for sm_75 and
+// A matrix product or an implicit-GEMM convolution of any rank, for sm_75 and
 // later. A block takes one tile, through a ring of stages in shared memory. The depth is counted in
 // vectors of 16 bytes: a window's taps in order, each with its channels rounded up to whole vectors.
 //
 // Config:
 //   Tier                        Ampere, or Turing, which has two stages
-//   Stored                      Half, BFloat or float
+//   Stored                      A's type: 8-bit integers, E4M3, Half, BFloat or float. An integer B is signed
 //   kSplits                     floats are split, and not rounded: see split_tf32.cuh
 //   kWarpsM, kWarpsN            warps along the rows and the columns
 //   kRowBlocks, kColumnGroups   of 16 rows and 32 columns, in each warp
@@ -45,7 +45,7 @@ class AmpereGemm {
   static constexpr int kPassesA = ceil_div(kTileM, kRowsInPass), kPassesB = ceil_div(kTileN, kRowsInPass);
   static constexpr int kRowsEach = 2 * C::kRowBlocks, kUnits = C::kColumnGroups * kRowsEach;
 
-  using Sums = float[C::kRowBlocks][16 * C::kColumnGroups];
+  using Sums = SumOf<Stored>[C::kRowBlocks][16 * C::kColumnGroups];
   using Finisher = TileEpilogue<Epilogue, Index, kUnits, kRowsEach, C::kSpareRegisters, 16, C::kPacksDown>;
   struct Fragments {
     unsigned a[C::kRowBlocks][4], b[2 * C::kColumnGroups][4];
@@ -223,7 +223,8 @@ class AmpereGemm {
     TARE_UNROLL for (int half = 0; half < 2; ++half) {
       TARE_UNROLL for (int i = 0; i < C::kRowBlocks; ++i) {
         TARE_UNROLL for (int j = 0; j < 4 * C::kColumnGroups; ++j) {
-          Tier::multiply_half(half, sums[i] + 4 * j, fragments.a[i], fragments.b[j / 2] + j % 2 * 2);
+          Tier::template multiply_half<Stored>(half, sums[i] + 4 * j, fragments.a[i],
+                                               fragments.b[j / 2] + j % 2 * 2);
         }
       }
     }
@@ -252,34 +253,16 @@ class AmpereGemm {
     }
   }
 
-  // The first slice adds the others' sums to its own, in order.
-  TARE_INLINE void add_slices(Sums& sums) const {
-    constexpr int kQuads = 4 * C::kColumnGroups;
-    const auto slot = [&](int sender, int quad) {
-      return ring +
-             (((sender - 1) * C::kRowBlocks * kQuads + quad) * kSliceThreads + threadIdx.x % kSliceThreads) *
-                 16;
-    };
-    __syncthreads();
-    TARE_UNROLL for (int quad = 0; quad < C::kRowBlocks * kQuads; ++quad) {
-      if (slice > 0) store_to_shared(slot(slice, quad), sums[quad / kQuads] + quad % kQuads * 4);
-    }
-    __syncthreads();
-    if (slice > 0) return;
-    TARE_UNROLL for (int sender = 1; sender < C::kSlices; ++sender) {
-      TARE_UNROLL for (int quad = 0; quad < C::kRowBlocks * kQuads; ++quad) {
-        add_from_shared(slot(sender, quad), sums[quad / kQuads] + quad % kQuads * 4);
-      }
-    }
-  }
-
   TARE_INLINE void compute(Sums& sums) const {
     if constexpr (Tier::kHoldsCopies) {
       multiply_tile_through_registers(sums);
     } else {
       multiply_tile(sums);
     }
-    if constexpr (C::kSlices > 1) add_slices(sums);
+    if constexpr (C::kSlices > 1) {
+      __syncthreads();
+      add_slices<C::kSlices, kSliceThreads>(sums, ring);
+    }
   }
 
  public:
@@ -298,7 +281,7 @@ class AmpereGemm {
     if constexpr (C::kLoadsEarly) compute(sums);
     if (slice > 0) return;
     TARE_UNROLL for (int unit = 0; unit < kUnits; ++unit) {
-      float values[8];
+      SumOf<Stored> values[8];
       take_unit(sums[unit % kRowsEach / 2], unit / kRowsEach, unit % 2, values);
       finisher.finish(unit, values);
     }

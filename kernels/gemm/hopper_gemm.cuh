@@ -1,20 +1,19 @@
-// A matrix product or an implicit-GEMM convolution on 16-bit floats or FP32, for sm_90a. One producer
+// A matrix product or an implicit-GEMM convolution, for sm_90a. One producer
 // thread feeds a ring of shared-memory stages by TMA; consumer warpgroups multiply with wgmma. A block takes
 // tile after tile.
 //
 // Config:
-//   Stored                  Half, BFloat, or float, which TMA rounds to TF32 unless
-//   kSplits                 floats are split: see hopper_split.cuh. The producer is then a whole warpgroup
-//   kConsumers, kRowBlocks  warpgroups, and the blocks of 64 rows that each multiplies
-//   kTileN, kTileK, kStages
-//   kBand                   see tile_order.cuh
-//   kPingPong              two consumers have tiles of their own, so that epilogues overlap products
-//   kSplitK                  blocks of a cluster that each take a part of the depth, for one tile
-//   kMulticasts                 two blocks take adjacent row tiles, and each loads half of B for both
-//   kMovesRegisters         the producer is a whole warpgroup, which gives its registers to the consumers
-//   kSpareRegisters         for the epilogue's early loads
-//   kPacksDown              see tile_epilogue.cuh
-//   kSteps                  tiles along the depth
+//   Stored                  A's type: 8-bit integers, E4M3, Half, BFloat, or float, which TMA rounds to TF32
+//   unless kSplits                 floats are split: see hopper_split.cuh. The producer is then a whole
+//   warpgroup kConsumers, kRowBlocks  warpgroups, and the blocks of 64 rows that each multiplies kTileN,
+//   kTileK, kStages kBand                   see tile_order.cuh kPingPong              two consumers have
+//   tiles of their own, so that epilogues overlap products kSplitK                  blocks of a cluster that
+//   each take a part of the depth, for one tile kMulticasts                 two blocks take adjacent row
+//   tiles, and each loads half of B for both kMovesRegisters         the producer is a whole warpgroup, which
+//   gives its registers to the consumers kSpareRegisters         for the epilogue's early loads kPacksDown
+//   see tile_epilogue.cuh kSteps                  tiles along the depth kPromotionSteps         FP8 sums keep
+//   only 14 bits, so they are added to FP32 ones after this many steps.
+//                           It is 0 where that is never needed
 //   kPackedB                B is weights, laid out by pack_weights()
 //   kGathers                A is an image; then kChunks (steps in a tap), kGroupChannels, kWindowX,
 //                           kStrideY and X, kDilationY and X, kPadY and X, output_height(), output_width()
@@ -22,7 +21,7 @@
 #pragma once
 
 #include "arch/hopper_copy.cuh"
-#include "arch/hopper_mma.cuh"
+#include "arch/hopper_narrow_mma.cuh"
 #include "gemm/hopper_split.cuh"
 #include "gemm/tile_epilogue.cuh"
 #include "gemm/tile_order.cuh"
@@ -34,6 +33,7 @@ class HopperGemm {
   using C = Config;
   using Index = typename C::Index;
   using Position = RingPosition<C::kStages>;
+  using Sum = SumOf<typename C::Stored>;
   static constexpr int kSharers = C::kPingPong ? 1 : C::kConsumers;  // warpgroups on one tile
   static constexpr int kTileM = kSharers * C::kRowBlocks * 64,
                        kRowBytes = sizeof(typename C::Stored) * C::kTileK;
@@ -136,7 +136,7 @@ class HopperGemm {
     }
   }
 
-  TARE_INLINE void multiply_tile(float (&sums)[C::kRowBlocks][C::kTileN / 2], int consumer,
+  TARE_INLINE void multiply_tile(Sum (&sums)[C::kRowBlocks][C::kTileN / 2], int consumer,
                                  Position& position) const {
     const unsigned own_rows = C::kPingPong ? 0 : consumer * C::kRowBlocks * 64 * kRowBytes;
     TARE_UNROLL for (auto& block : sums) pin(block);
@@ -149,8 +149,12 @@ class HopperGemm {
       begin_multiplies();
       TARE_UNROLL for (int k = 0; k < kRowBytes / 32; ++k) {
         TARE_UNROLL for (int block = 0; block < C::kRowBlocks; ++block) {
-          multiply<typename C::Stored>(sums[block], left + (block * 64 * kRowBytes + 32 * k) / 16,
-                                       right + 2 * k);
+          const UInt64 rows = left + (block * 64 * kRowBytes + 32 * k) / 16;
+          if constexpr (kSame<typename C::Stored, E4M3>) {
+            multiply_float8<E4M3>(sums[block], rows, right + 2 * k, true);
+          } else {
+            multiply<typename C::Stored>(sums[block], rows, right + 2 * k);
+          }
         }
       }
       end_multiplies<1>();
@@ -161,6 +165,51 @@ class HopperGemm {
     wait_for_multiplies();
     TARE_UNROLL for (auto& block : sums) pin(block);
     release(previous);
+  }
+
+  // Adds kCount steps to one block of rows after another, so that all share one set of terms.
+  template <int kCount>
+  TARE_INLINE void multiply_and_promote(float (&sums)[C::kRowBlocks][C::kTileN / 2],
+                                        float (&terms)[C::kTileN / 2], int consumer, Position& position,
+                                        bool is_last) const {
+    const unsigned own_rows = C::kPingPong ? 0 : consumer * C::kRowBlocks * 64 * kRowBytes;
+    const Position first = position;
+    TARE_UNROLL for (int block = 0; block < C::kRowBlocks; ++block) {
+      const bool releases = block + 1 == C::kRowBlocks;
+      int previous = 0;
+      position = first;
+      pin(terms);
+      TARE_UNROLL for (int step = 0; step < kCount; ++step, position.advance()) {
+        const unsigned stage = ring + position.stage * kStageBytes;
+        const UInt64 left = describe_tile<kRowBytes>(stage + own_rows + block * 64 * kRowBytes),
+                     right = describe_tile<kRowBytes>(stage + kBytesA);
+        if (block == 0) full[position.stage].wait(position.parity);
+        begin_multiplies();
+        TARE_UNROLL for (int k = 0; k < kRowBytes / 32; ++k)
+            multiply_float8<E4M3>(terms, left + 2 * k, right + 2 * k, step + k > 0);
+        end_multiplies<1>();
+        if (releases && step > 0) release(previous);
+        previous = position.stage;
+      }
+      if (C::kPingPong && releases && is_last && threadIdx.x % 32 == 0) turn[1 - consumer].arrive();
+      wait_for_multiplies();
+      pin(terms);
+      if (releases) release(previous);
+      TARE_UNROLL for (int i = 0; i < C::kTileN / 2; ++i) sums[block][i] += terms[i];
+    }
+  }
+
+  TARE_INLINE void multiply_promoted_tile(float (&sums)[C::kRowBlocks][C::kTileN / 2], int consumer,
+                                          Position& position) const {
+    constexpr int kEach = C::kPromotionSteps;
+    float terms[C::kTileN / 2] = {};
+    int left = steps;
+    _Pragma("unroll 1") for (; left >= kEach; left -= kEach)
+        multiply_and_promote<kEach>(sums, terms, consumer, position, left == kEach);
+    if constexpr (kEach > 1 && C::kSteps % (kEach * C::kSplitK) != 0) {
+      _Pragma("unroll 1") for (; left > 0; --left)
+          multiply_and_promote<1>(sums, terms, consumer, position, left == 1);
+    }
   }
 
   TARE_INLINE void split_stages(int thread) const {
@@ -193,12 +242,12 @@ class HopperGemm {
 
   // Each block of the cluster finishes a share of the units. It adds their parts in order of rank.
   template <class Finisher>
-  TARE_INLINE void finish_split(const float (&sums)[C::kTileN / 2], Finisher& finisher) const {
+  TARE_INLINE void finish_split(const Sum (&sums)[C::kTileN / 2], Finisher& finisher) const {
     const auto slot = [&](int unit, int sender, int half) {
       return partials + (((unit * C::kSplitK + sender) * 2 + half) * C::kConsumers * 128 + threadIdx.x) * 16;
     };
     TARE_UNROLL for (int unit = 0; unit < kUnits; ++unit) {
-      float values[8];
+      Sum values[8];
       take_unit(sums, unit / 2, unit % 2, values);
       TARE_UNROLL for (int half = 0; half < 2; ++half) {
         send_to_block(unit / kOwnUnits, slot(unit % kOwnUnits, rank, half), summed, values + 4 * half);
@@ -206,7 +255,7 @@ class HopperGemm {
     }
     summed.wait(0);
     TARE_UNROLL for (int unit = 0; unit < kOwnUnits; ++unit) {
-      float values[8] = {};
+      Sum values[8] = {};
       TARE_UNROLL for (int part = 0; part < 2 * C::kSplitK; ++part) {
         add_from_shared(slot(unit, part / 2, part % 2), values + 4 * (part % 2));
       }
@@ -230,16 +279,18 @@ class HopperGemm {
       TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters, 64, C::kPacksDown> finisher(
           epilogue, tile.batch, tile.row + own_row, config.rows(), tile.column + own_column,
           config.columns());
-      float sums[C::kRowBlocks][C::kTileN / 2] = {};
+      Sum sums[C::kRowBlocks][C::kTileN / 2] = {};
       if constexpr (C::kPingPong) turn[consumer].wait(turn_parity);
       if constexpr (C::kSplits) {
         multiply_split_tile(sums[0], consumer, position);
+      } else if constexpr (C::kPromotionSteps > 0) {
+        multiply_promoted_tile(sums, consumer, position);
       } else {
         multiply_tile(sums, consumer, position);
       }
       if constexpr (C::kSplitK > 1) return finish_split(sums[0], finisher);
       TARE_UNROLL for (int unit = 0; unit < kOwnUnits; ++unit) {
-        float values[8];
+        Sum values[8];
         take_unit(sums[unit % kRowsEach / 2], unit / kRowsEach, unit % 2, values);
         if constexpr (!C::kPackedB) ColumnRuns<Epilogue>::gather(values);
         finisher.finish(unit, values);

@@ -13,12 +13,13 @@
 namespace tare {
 
 // Swaps one bit of each value's slot with one bit of the number of the thread that holds it.
-TARE_INLINE void butterfly_shuffle(float (&values)[8], int slot_bit, int thread_bit) {
+template <class Sum>
+TARE_INLINE void butterfly_shuffle(Sum (&values)[8], int slot_bit, int thread_bit) {
   const bool is_upper = threadIdx.x & thread_bit;
   TARE_UNROLL for (int i = 0; i < 8; ++i) {
     if (i & slot_bit) continue;
-    float &low = values[i], &high = values[i + slot_bit];
-    const float received = __shfl_xor_sync(~0u, is_upper ? low : high, thread_bit);
+    Sum &low = values[i], &high = values[i + slot_bit];
+    const Sum received = __shfl_xor_sync(~0u, is_upper ? low : high, thread_bit);
     low = is_upper ? received : low;
     high = is_upper ? high : received;
   }
@@ -38,7 +39,8 @@ struct ColumnRuns {
 
   // Tensor cores leave runs of two. Constant weights are stored in an order that makes this shuffle
   // unnecessary.
-  static TARE_INLINE void gather(float (&values)[8]) {
+  template <class Sum>
+  static TARE_INLINE void gather(Sum (&values)[8]) {
     TARE_UNROLL for (int bit = 1; bit < kRun / 2; bit *= 2) butterfly_shuffle(values, 2 * bit, bit);
   }
 };
@@ -80,11 +82,12 @@ struct TileEpilogue {
   }
 
   // The whole warp calls it, for each unit in order.
-  TARE_INLINE void finish(int unit, float (&values)[8]) {
+  template <class Sum>
+  TARE_INLINE void finish(int unit, Sum (&values)[8]) {
     TARE_UNROLL for (int bit = 1; bit < kDown; bit *= 2)
         butterfly_shuffle(values, kVectorSize * bit, 4 * bit);
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
-      float result[kVectorSize];
+      Sum result[kVectorSize];
       TARE_EACH_COMPONENT result[component] = values[pack * kVectorSize + component];
       if (row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kVectorSize) {
         body.finish(constants[unit / kRows][pack % kAcross], loaded[unit][pack], result, batch,
@@ -129,25 +132,55 @@ struct TileEpilogue {
 };
 
 // The accumulators that make up a unit. `half` picks the upper or the lower of the thread's two rows.
-template <int kCount>
-TARE_INLINE void take_unit(const float (&sums)[kCount], int group, int half, float (&values)[8]) {
+template <class Sum, int kCount>
+TARE_INLINE void take_unit(const Sum (&sums)[kCount], int group, int half, Sum (&values)[8]) {
   TARE_UNROLL for (int i = 0; i < 8; ++i) values[i] = sums[16 * group + i / 2 * 4 + 2 * half + i % 2];
 }
 
 // Four sums on their way between warps. Addresses in shared memory are 32-bit numbers.
-TARE_INLINE void store_to_shared(unsigned to, const float* sums) {
-  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(to), "f"(sums[0]), "f"(sums[1]), "f"(sums[2]),
-               "f"(sums[3])
+template <class Sum>
+TARE_INLINE void store_to_shared(unsigned to, const Sum* sums) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(bits_of(sums[0])),
+               "r"(bits_of(sums[1])), "r"(bits_of(sums[2])), "r"(bits_of(sums[3]))
                : "memory");
 }
 
-TARE_INLINE void add_from_shared(unsigned from, float* sums) {
-  float a, b, c, d;
-  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(a), "=f"(b), "=f"(c), "=f"(d)
+template <class Sum>
+TARE_INLINE void add_from_shared(unsigned from, Sum* sums) {
+  unsigned words[4];
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(from)
                : "memory");
-  sums[0] += a, sums[1] += b, sums[2] += c, sums[3] += d;
+  TARE_UNROLL for (int i = 0; i < 4; ++i) {
+    if constexpr (kSame<Sum, float>) {
+      sums[i] += __uint_as_float(words[i]);
+    } else {
+      sums[i] = bits_of(sums[i]) + words[i];
+    }
+  }
+}
+
+// Warps that have each taken a slice of the depth pass their sums on, and the first adds them to its own, in
+// order. The whole block calls it.
+template <int kSlices, int kSliceThreads, class Sum, int kRowBlocks, int kCount>
+TARE_INLINE void add_slices(Sum (&sums)[kRowBlocks][kCount], unsigned shared) {
+  constexpr int kQuads = kCount / 4;
+  const int slice = threadIdx.x / kSliceThreads;
+  const auto slot = [&](int sender, int quad) {
+    return shared +
+           (((sender - 1) * kRowBlocks * kQuads + quad) * kSliceThreads + threadIdx.x % kSliceThreads) * 16;
+  };
+  TARE_UNROLL for (int quad = 0; quad < kRowBlocks * kQuads; ++quad) {
+    if (slice > 0) store_to_shared(slot(slice, quad), sums[quad / kQuads] + quad % kQuads * 4);
+  }
+  __syncthreads();
+  if (slice > 0) return;
+  TARE_UNROLL for (int sender = 1; sender < kSlices; ++sender) {
+    TARE_UNROLL for (int quad = 0; quad < kRowBlocks * kQuads; ++quad) {
+      add_from_shared(slot(sender, quad), sums[quad / kQuads] + quad % kQuads * 4);
+    }
+  }
 }
 
 }  // namespace tare

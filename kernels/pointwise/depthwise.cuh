@@ -4,8 +4,8 @@
 // Config: kThreads; kPatchY and X; kWindowY and X, kStrideY and X, kDilationY and X; kChannels; images(),
 //   input_height() and width(), output_height() and width(), pad_y() and x(), image_stride(), row_stride()
 //   and pixel_stride(); the divisors patches_y() and x(), which count the patches of an image.
-// The weights are FP32, as [window y][window x][channel].
-// Epilogue: see tile_epilogue.cuh. Each output pixel is a row.
+// The weights are FP32, as [window y][window x][channel]. So are the sums, which holds those of codes
+// exactly. Epilogue: see tile_epilogue.cuh. Each output pixel is a row.
 #pragma once
 
 #include "pointwise/scalar_ops.cuh"
@@ -62,7 +62,7 @@ TARE_INLINE void depthwise(const Config& config, const Epilogue& epilogue, const
         const auto weight = kHoldsWeights ? held[kHoldsWeights ? tap : 0] : load_tap(tap);
         TARE_UNROLL for (int px = 0; px < C::kPatchX; ++px) {
           TARE_EACH_COMPONENT sums[py][px][component] +=
-              weight[component] * line[px * C::kStrideX + wx * C::kDilationX][component];
+              weight[component] * line[px * C::kStrideX + wx * C::kDilationX].real(component);
         }
       }
     }

@@ -42,7 +42,8 @@ nb::dict describe(const StepInfo& step) {
   return record({{"kernel", text(step.kernel)},
                  {"nodes", describe_each(step.nodes)},
                  {"flops", nb::int_(step.flops)},
-                 {"bytes", nb::int_(step.bytes)}});
+                 {"bytes", nb::int_(step.bytes)},
+                 {"types", text(step.types)}});
 }
 
 nb::dict describe(const MemoryInfo& memory) {

@@ -40,6 +40,8 @@ struct Architecture {
   // Whether its kernels are compiled for it alone, as sm_90a.
   bool has_exclusive_code() const { return tensor_cores == TensorCores::Hopper; }
 
+  // Whether its tensor cores multiply FP8. All of them multiply 8-bit integers.
+  bool has_float8() const { return number >= 89 && tensor_cores >= TensorCores::Ampere; }
   // Whether three TF32 products are surely quicker than one in FP32.
   bool gains_by_3xtf32() const {
     return tensor_cores >= TensorCores::Ampere && mma_rate >= 8 * fp32_rate && !is_portable;

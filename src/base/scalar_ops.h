@@ -4,6 +4,9 @@
 // Name, text, operands, rough cost in additions, and traits. Operands and results have
 // compute types (see compute_type()), and the operands of arithmetic share one type. Integers wrap.
 //
+// Narrow of a Float32 to an integer type of up to 16 bits quantises it: the result is the nearest number of
+// that type, ties to even, and stays a Float32. NaN gives any of them.
+//
 // Check gives whether Int64 operand 0 lies in [operand 1, operand 2]. If not, the run fails at Instr::site.
 // It is never dead code. isolate_checks() moves each into a Check node before anything is fused.
 // clang-format off
@@ -12,7 +15,7 @@
   X(Index,      "index",       0,  0, 0) /* Instr::index, as an Int64 */                                     \
   X(Load,       "load",        0,  0, 0) /* of Instr::source at Instr::index, in bounds */                   \
   X(Convert,    "convert",     1,  1, kSteps) /* to Instr::type; see convert() */                            \
-  X(Narrow,     "narrow",      1,  1, 0) /* as if stored as Instr::narrow and loaded again */                \
+  X(Narrow,     "narrow",      1,  1, 0) /* as if stored as Instr::narrow and loaded again; see below */     \
   X(Neg,        "neg",         1,  1, kKeepsSize)                                                            \
   X(Abs,        "abs",         1,  1, kKeepsSize)                                                            \
   X(Not,        "not",         1,  1, 0) /* logical or bitwise, as are And, Or and Xor */                    \

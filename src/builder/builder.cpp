@@ -109,6 +109,27 @@ std::unique_ptr<targets::Target> target_for(const BuildOptions& options) {
   return target;
 }
 
+// Either mistake would give an engine that is not quantised at all.
+void require_ranges(const ir::Graph& graph, const BuildOptions& options) {
+  if (options.calibration) {
+    const auto& ranges = options.calibration->ranges;
+    const auto has_range = [&](const ir::Value& value) { return ranges.contains(value.tensor); };
+    if (ranges.empty() || std::ranges::any_of(graph.values, has_range)) return;
+    fail(ErrorCode::InvalidArgument,
+         "the calibration is another model's: this one has none of its tensors, such as '{}'; calibrate it "
+         "again",
+         ranges.begin()->first);
+  }
+  const bool asks = options.precision == Precision::Int8 || options.precision == Precision::Fp8;
+  if (!asks ||
+      std::ranges::any_of(graph.values, [](const ir::Value& value) { return is_narrow(value.type); }))
+    return;
+  fail(ErrorCode::InvalidArgument,
+       "8-bit layers need the ranges of the model's tensors. Give real inputs with --calibrate PATH, or a "
+       "calibration "
+       "cache; --weights int8 needs neither");
+}
+
 BuiltEngine build_model(const Bytes& model, const std::optional<std::filesystem::path>& file,
                         const BuildOptions& options) {
   const auto target = target_for(options);
@@ -116,13 +137,18 @@ BuiltEngine build_model(const Bytes& model, const std::optional<std::filesystem:
     if (options.progress) options.progress("importing", 0, 0);
     std::vector<ir::Graph> graphs = builder::import_profiles(model, file, options);
     const std::map<std::string, ShapeRange> overall = overall_ranges(graphs);
+    require_ranges(graphs.front(), options);
+    if (options.precision == Precision::Fp8 && !target->multiplies(DataType::Float8E4M3FN))
+      log(options.logger, LogLevel::Warning,
+          "this target does not multiply FP8, so fp8 saves it memory but no time; int8 saves both");
     format::Image image = builder::compile_profiles(std::move(graphs), *target,
                                                     {.precision = options.precision,
                                                      .memory_limit = options.memory_limit,
                                                      .logger = options.logger,
                                                      .progress = options.progress,
                                                      .scratch_limit = options.scratch_limit,
-                                                     .tolerate_gathers = options.tolerate_gathers});
+                                                     .tolerate_gathers = options.tolerate_gathers,
+                                                     .quantization = builder::quantization_of(options)});
     record_dimension_names(model, image.description);
     if (!overall.empty() && has_independent_rows_overall(model, file, options, overall)) {
       for (const auto& profile : image.description.profiles) profile->has_independent_rows = true;

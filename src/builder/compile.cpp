@@ -1,6 +1,7 @@
 #include "builder/compile.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <memory>
 
@@ -26,7 +27,7 @@ passes::Storage choose_storage(const targets::Target& target, const CompileOptio
   }
   if (options.precision == Precision::Model) return passes::Storage::AsModelled;
   if (options.precision == Precision::Bf16) return passes::Storage::Bf16;
-  return options.precision == Precision::Fp16 ? passes::Storage::Fp16 : passes::Storage::Fp32;
+  return options.precision == Precision::Fp32 ? passes::Storage::Fp32 : passes::Storage::Fp16;
 }
 
 passes::CanWorkInPlace in_place_rule(const targets::Target& target, const CompileOptions& options) {
@@ -75,11 +76,35 @@ void check_scratch(const targets::ScratchNeed& most, std::optional<std::uint64_t
 
 }  // namespace
 
+passes::Quantization quantization_of(const BuildOptions& options) {
+  passes::Quantization quantization;
+  if (options.weights != WeightType::Model)
+    quantization.weights = options.weights == WeightType::Int8 ? DataType::Int8 : DataType::Int4;
+  if (!options.calibration) return quantization;
+  if (options.precision == Precision::Int8) quantization.layers = DataType::Int8;
+  if (options.precision == Precision::Fp8) quantization.layers = DataType::Float8E4M3FN;
+  quantization.pins_overflow = quantization.layers || options.precision == Precision::Fp16;
+  if (!quantization.pins_overflow)
+    fail(ErrorCode::InvalidArgument,
+         "a calibration needs the precision int8, fp8 or fp16; choose one, or leave it out");
+  quantization.ranges = options.calibration->ranges;
+  for (const auto& [name, range] : quantization.ranges) {
+    if (!std::isfinite(range) || range < 0)
+      fail(ErrorCode::InvalidArgument, "the range of '{}' is {}; it must be a finite number, 0 or more", name,
+           range);
+  }
+  return quantization;
+}
+
 passes::PipelineOptions pipeline_for(const targets::Target& target, const CompileOptions& options) {
   return {.storage = choose_storage(target, options),
+          .quantization = options.quantization,
           .optimize = options.optimize,
           .runs_attention = [&](const ir::Node& node,
                                 DataType type) { return target.runs_attention(node, type); },
+          .narrow_products = {target.multiplies(DataType::Int8), target.multiplies(DataType::Float8E4M3FN)},
+          .unpacks_weights = [&](const ir::Graph& graph,
+                                 const ir::Node& node) { return target.unpacks_weights(graph, node); },
           .legalize = [&](ir::Graph& graph) { target.legalize(graph); },
           .can_work_in_place = in_place_rule(target, options),
           .foresight = options.tolerate_gathers ? passes::Foresight::RefuseAllButGathers
@@ -147,7 +172,9 @@ format::Image compile_profiles(std::vector<ir::Graph> graphs, const targets::Tar
     image.description.profiles[profile]->has_independent_rows = independent_rows[profile];
   const passes::Storage storage = pipeline.storage;
   image.description.producer = "tare " TARE_VERSION;
-  image.description.precision = storage == passes::Storage::Fp16        ? "fp16"
+  image.description.precision = options.quantization.layers
+                                    ? (options.precision == Precision::Int8 ? "int8" : "fp8")
+                                : storage == passes::Storage::Fp16      ? "fp16"
                                 : storage == passes::Storage::Bf16      ? "bf16"
                                 : options.precision == Precision::Model ? "model"
                                                                         : "fp32";

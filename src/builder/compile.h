@@ -17,7 +17,11 @@ struct CompileOptions {
   targets::Progress progress;
   std::optional<std::uint64_t> scratch_limit;
   bool tolerate_gathers = false;
+  passes::Quantization quantization;
 };
+
+// What these options quantise.
+passes::Quantization quantization_of(const BuildOptions& options);
 
 // Runs the passes, the target and the memory planner. If $TARE_DUMP names a folder, the graph is written
 // there after each pass.

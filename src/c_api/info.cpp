@@ -44,7 +44,7 @@ class Description : public TareEngineInfo {
 
   const TareStepInfo* convert(const StepInfo& step) {
     return keep(TareStepInfo{step.kernel.c_str(), step.nodes.size(), convert_all<const char*>(step.nodes),
-                             step.flops, step.bytes});
+                             step.flops, step.bytes, step.types.c_str()});
   }
 
   const TarePluginInfo* convert(const PluginInfo& plugin) {

@@ -5,7 +5,9 @@
 
 #include "base/file.h"
 #include "builder/choose_target.h"
+#include "builder/compile.h"
 #include "builder/import_profiles.h"
+#include "calibrate/sensitivity.h"
 #include "check/detections.h"
 #include "check/diagnosis.h"
 #include "check/difference.h"
@@ -46,6 +48,7 @@ class Checker {
         bench_{*target_,
                report_.is_simulated,
                build.precision,
+               builder::quantization_of(build),
                inputs,
                {.threads = options.threads, .logger = ignore_message, .plugins = build.plugins}},
         tolerance_(options.tolerance) {
@@ -65,6 +68,11 @@ class Checker {
     report_.tolerance = tolerance_.value_or(default_tolerance(trial));
     report_.outputs = compare(trial, {});
     report_.matches = are_close(report_.outputs);
+    if (bench_.quantization.layers || bench_.quantization.weights) {
+      rank_quantized_layers();
+      return std::move(report_);
+    }
+    if (trial.stores_codes()) report_.layers = checker::rank_steps(trial);
     if (report_.matches) return std::move(report_);
     show("finding where they part", 0, 0);
     const checker::Diagnosis first(trial, report_.tolerance);
@@ -121,10 +129,21 @@ class Checker {
     options.portable = false;
     options.precision = Precision::Fp32;
     options.memory_limit.reset();
+    options.calibration.reset();
+    options.weights = WeightType::Model;
     Context context = open(options);
     expected_ = context.run(bench_.inputs);
     profile_ = context.profile();
-    detection_axes_ = checker::detection_axes(builder::import_profiles(model_, file_, options).at(profile_));
+    imported_ = std::move(builder::import_profiles(model_, file_, options).at(profile_));
+    detection_axes_ = checker::detection_axes(imported_);
+  }
+
+  void rank_quantized_layers() {
+    const calibrator::Sensitivity sensitivity(imported_, {bench_.inputs}, bench_.load);
+    const auto layers = sensitivity.rank(bench_.quantization, [&](std::size_t done, std::size_t total) {
+      show("measuring each layer's error", done, total);
+    });
+    report_.layers.assign(layers.begin(), layers.end());
   }
 
   double default_tolerance(const checker::Trial& trial) const {
@@ -134,25 +153,23 @@ class Checker {
       }
       return build_.precision == precision;
     };
+    if (trial.stores_codes() || bench_.quantization.weights) return 0.1;
     if (stores(DataType::BFloat16, Precision::Bf16)) return 5e-2;
     return stores(DataType::Float16, Precision::Fp16) ? 1e-2 : trial.uses_tf32() ? 2e-3 : 1e-4;
   }
 
   checker::Trial try_with(const Pins& pins) const {
-    return {bench_, std::move(builder::import_profiles(model_, file_, options_with(pins)).at(profile_))};
+    return {bench_,
+            pins.empty()
+                ? imported_
+                : std::move(builder::import_profiles(model_, file_, options_with(pins)).at(profile_))};
   }
 
   // On a GPU, the verdict is on the very engine that build() gives.
   std::vector<CheckReport::Output> compare(const checker::Trial& trial, const Pins& pins) const {
     const std::vector<Tensor> actual =
         bench_.is_simulated ? trial.run() : open(options_with(pins)).run(bench_.inputs);
-    std::vector<CheckReport::Output> outputs;
-    outputs.reserve(actual.size());
-    for (std::size_t i = 0; i < actual.size(); ++i) {
-      outputs.push_back({expected_[i].name, checker::difference(actual[i], expected_[i])});
-    }
-    checker::compare_as_sets(actual, expected_, detection_axes_, outputs);
-    return outputs;
+    return checker::compare_outputs(actual, expected_, detection_axes_);
   }
 
   bool are_close(const std::vector<CheckReport::Output>& outputs) const {
@@ -196,6 +213,7 @@ class Checker {
   std::optional<double> tolerance_;
   targets::Progress progress_;
   mutable std::string stage_;  // of the check, within which each build has stages of its own
+  ir::Graph imported_;
   std::vector<int> detection_axes_;
   std::vector<Tensor> expected_;
   std::size_t profile_ = 0;  // that takes the inputs

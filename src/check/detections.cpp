@@ -121,8 +121,13 @@ std::vector<int> detection_axes(const Graph& graph) {
   return axes;
 }
 
-void compare_as_sets(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
-                     const std::vector<int>& axes, std::vector<CheckReport::Output>& outputs) {
+std::vector<CheckReport::Output> compare_outputs(const std::vector<Tensor>& actual,
+                                                 const std::vector<Tensor>& expected,
+                                                 const std::vector<int>& axes) {
+  std::vector<CheckReport::Output> outputs;
+  outputs.reserve(actual.size());
+  for (std::size_t k = 0; k < actual.size(); ++k)
+    outputs.push_back({expected[k].name, difference(actual[k], expected[k])});
   std::map<std::array<std::int64_t, 3>, std::vector<std::size_t>> groups;
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     if (axes[k] < 0) continue;
@@ -151,6 +156,7 @@ void compare_as_sets(const std::vector<Tensor>& actual, const std::vector<Tensor
         output = {output.name, error, counts};
     }
   }
+  return outputs;
 }
 
 }  // namespace tare::checker

@@ -12,9 +12,10 @@ namespace tare::checker {
 // or -1.
 std::vector<int> detection_axes(const ir::Graph& graph);
 
-// Outputs that list the same detections are paired up together. Where that gives them a smaller error, it
-// takes the place of theirs.
-void compare_as_sets(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
-                     const std::vector<int>& axes, std::vector<CheckReport::Output>& outputs);
+// Each output's error. Outputs that list the same detections are paired up together. Where that gives them a
+// smaller error, it takes the place of theirs.
+std::vector<CheckReport::Output> compare_outputs(const std::vector<Tensor>& actual,
+                                                 const std::vector<Tensor>& expected,
+                                                 const std::vector<int>& axes);
 
 }  // namespace tare::checker

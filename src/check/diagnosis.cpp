@@ -115,4 +115,23 @@ std::vector<std::string> Diagnosis::suspects(const std::vector<std::string>& pin
   return fresh;
 }
 
+std::vector<CheckReport::Layer> rank_steps(const Trial& trial) {
+  const std::vector<Reading> readings = trial.observe();
+  const auto largest = [&](const std::vector<ir::ValueId>& values) {
+    double error = 0;
+    for (const ir::ValueId id : values) error = std::max(error, readings[id].error);
+    return error;
+  };
+  std::vector<CheckReport::Layer> layers;
+  for (const ir::Node& step : trial.fused().nodes) {
+    std::vector<std::string> names;
+    std::ranges::copy_if(step.origins, std::back_inserter(names),
+                         [&](const std::string& name) { return trial.multiplies(name); });
+    if (!step.views().empty())
+      layers.push_back({join(names, ", "), std::max(largest(step.outputs()) - largest(step.inputs()), 0.0)});
+  }
+  std::ranges::stable_sort(layers, std::greater(), &CheckReport::Layer::error);
+  return layers;
+}
+
 }  // namespace tare::checker

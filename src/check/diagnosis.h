@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "check/trial.h"
+#include "tare/check.h"
 
 namespace tare::checker {
 
@@ -38,5 +39,9 @@ class Diagnosis {
   int step_ = -1;
   std::string node_, cause_;
 };
+
+// Each step that multiplies, by how much further its result is from FP32's than its inputs were. The largest
+// comes first.
+std::vector<CheckReport::Layer> rank_steps(const Trial& trial);
 
 }  // namespace tare::checker

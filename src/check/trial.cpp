@@ -53,7 +53,9 @@ Trial::Trial(const Bench& bench, Graph imported) : bench_(bench), engine_(std::m
       output_authors_[node.outputs().front()] = engine_[node.inputs().front()].name;
     }
   }
-  passes::PipelineOptions pipeline = builder::pipeline_for(bench.target, {.precision = bench.precision});
+  passes::PipelineOptions pipeline = builder::pipeline_for(
+      bench.target,
+      {.precision = bench.precision, .logger = bench.load.logger, .quantization = bench.quantization});
   bool has_types = false;
   pipeline.after_pass = [&](std::string_view pass, const Graph& graph) {
     if (has_types) return;
@@ -73,6 +75,11 @@ Trial::Trial(const Bench& bench, Graph imported) : bench_(bench), engine_(std::m
 bool Trial::uses_tf32() const {
   return std::ranges::any_of(engine_.nodes,
                              [&](const Node& node) { return bench_.target.rounds_to_tf32(engine_, node); });
+}
+
+bool Trial::stores_codes() const {
+  return std::ranges::any_of(
+      fused_.nodes, [](const Node& node) { return std::ranges::any_of(node.body.code, &Instr::quantizes); });
 }
 
 std::string Trial::author_of(ValueId value) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "builder/compile.h"
+#include "passes/quantization/quantize_model.h"
 #include "tare/runtime.h"
 
 namespace tare::checker {
@@ -14,6 +15,7 @@ struct Bench {
   const targets::Target& target;
   bool is_simulated = false;
   Precision precision{};
+  passes::Quantization quantization;
   const std::vector<TensorView>& inputs;
   LoadOptions load;
 
@@ -40,6 +42,8 @@ class Trial {
   }
 
   bool uses_tf32() const;
+  // Whether it quantises what it computes.
+  bool stores_codes() const;
 
   // The ONNX node that gives the value, or "".
   std::string author_of(ir::ValueId value) const;

@@ -79,7 +79,10 @@ void validate_instr(const CpuInstr& instr, std::uint32_t number, const CpuLoop& 
   bool typed = size_of(type) != 0 && compute_type(type) == type;
   if (op == CpuOp::Index) typed = type == DataType::Int64;
   if (op >= CpuOp::Equal) typed = type == DataType::Bool;
-  if (accesses || op == CpuOp::Narrow) typed = size_of(stored) != 0 && compute_type(stored) == type;
+  if (accesses || op == CpuOp::Narrow) {
+    const bool is_code = type == DataType::Float32 && is_integer(stored) && size_of(stored) <= 2;
+    typed = size_of(stored) != 0 && (compute_type(stored) == type || is_code);
+  }
   require(typed, "instruction {} has the wrong type", number);
 
   if (accesses || op == CpuOp::Index) validate_index(instr.index(), loop, profile);
@@ -131,6 +134,8 @@ void validate_product(const CpuProduct& product, const Profile& profile) {
   require_writable(product.output()->buffer(), profile);
   require_writable(product.scratch(), profile);
   require(product.activation() <= CpuActivation::MAX, "its activation is unknown");
+  require(!product.is_integer() || (product.bias() == nullptr && product.activation() == CpuActivation::None),
+          "an integer product has an epilogue");
 }
 
 void validate_routine(const CpuRoutine& routine, const Profile& profile) {

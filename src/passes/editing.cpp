@@ -51,7 +51,7 @@ bool has_dense_result(const Node& node) {
 
 Ref as_loaded(const Graph& graph, BodyBuilder& body, const Store& store, Ref value) {
   const DataType type = graph[store.target].type;
-  return is_float(type) ? value : body.narrow(value, type);
+  return is_float(type) && !is_narrow(type) ? value : body.narrow(value, type);
 }
 
 bool can_inline(const Node& map, const Node& reader) {
@@ -103,6 +103,12 @@ ValueId add_floats(Graph& graph, std::string name, DataType type, Dims shape,
       {std::move(name), DataType::Float32, std::move(shape), Bytes::copy_of(as_bytes(elements))});
   graph.values[id].data = repack(graph, graph.view_of(id), type);
   graph.values[id].type = type;
+  return id;
+}
+
+ValueId add_exact_floats(Graph& graph, std::string name, Dims shape, std::span<const float> elements) {
+  const ValueId id = add_floats(graph, std::move(name), DataType::Float32, std::move(shape), elements);
+  graph.values[id].is_pinned = true;
   return id;
 }
 

@@ -55,7 +55,8 @@ inline bool takes_epilogue(const ir::Node& node) {
 // Whether the node has one store, in the row-major order of its kept axes.
 bool has_dense_result(const ir::Node& node);
 
-// What a load of `store`'s target would give, from the value that is stored. Floats keep their precision.
+// What a load of `store`'s target would give, from the value that is stored. Floats of 16 bits keep their
+// precision.
 ir::Ref as_loaded(const ir::Graph& graph, ir::BodyBuilder& body, const ir::Store& store, ir::Ref value);
 
 // Whether the reader runs only when the Map has elements. If not, the Map's loads may be out of bounds there.
@@ -73,9 +74,21 @@ std::optional<ir::View> as_view(ir::ValueId value, const Dims& shape, const Dim&
 // Credits `node` with the ONNX nodes of one that ran before it.
 void inherit_origins(ir::Node& node, const std::vector<std::string>& earlier);
 
+// Whether it is a constant whose elements are all the same.
+bool is_uniform(const ir::Value& value);
+// Makes constants of the results of a node that reads only constants, and marks it as removed.
+void fold_node(ir::Graph& graph, ir::Node& node);
+
+// Whether the node is a product whose second operand is codes.
+inline bool has_narrow_operand(const ir::Graph& graph, const ir::Node& node) {
+  return !node.views().empty() && is_narrow(graph[node.views()[1]->value].type);
+}
+
 // The constant's elements, dense in the view's order.
 std::vector<float> read_floats(const ir::Graph& graph, const ir::View& view);
 ir::ValueId add_floats(ir::Graph& graph, std::string name, DataType type, Dims shape,
                        std::span<const float> elements);
+// A Float32 constant that is never rounded, as scales must not be: many are too small for FP16.
+ir::ValueId add_exact_floats(ir::Graph& graph, std::string name, Dims shape, std::span<const float> elements);
 
 }  // namespace tare::passes

@@ -22,6 +22,23 @@ void isolate_checks(ir::Graph& graph, Foresight foresight, const Logger& logger 
 // Makes one node of Checks of the same size.
 void merge_checks(ir::Graph& graph);
 
+// What a target multiplies without widening it. All take UInt8 by Int8.
+struct NarrowProducts {
+  bool has_signed_input = true;  // Int8 by Int8
+  bool has_float8 = false;       // E4M3 by E4M3
+};
+// Stores the codes of quantised tensors in place of their floats, and has products multiply those codes. It
+// takes the graph as it was imported.
+void keep_codes_narrow(ir::Graph& graph, const NarrowProducts& target);
+// Gathers the factors and shifts between a narrow product and the quantisation of its result.
+void fold_scales(ir::Graph& graph);
+// Where a product has narrow weights beside a float operand, and the target cannot unpack them as it
+// multiplies, has a Map expand them just before.
+void expand_weights(ir::Graph& graph,
+                    const std::function<bool(const ir::Graph&, const ir::Node&)>& unpacks_weights);
+// Stores the 4-bit constants that bodies load two to a byte.
+void pack_4_bit_constants(ir::Graph& graph);
+
 // Computes equal nodes, and equal stores of one node, once.
 void merge_common_subexpressions(ir::Graph& graph);
 

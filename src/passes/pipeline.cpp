@@ -34,6 +34,10 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"remove dead code", remove_dead_code, true},
       {kIsolateChecks,
        [&](ir::Graph& current) { isolate_checks(current, options.foresight, options.logger); }, true},
+      {"quantize", [&](ir::Graph& current) { quantize_model(current, options.quantization, options.logger); },
+       true},
+      // Before folding, which would widen the weights again.
+      {"keep codes narrow", [&](ir::Graph& current) { keep_codes_narrow(current, options.narrow_products); }},
       // Before folding, so that a broadcast constant is folded small and weights are not transposed twice.
       {"choose layouts", choose_layouts},
       {"fold constants", fold_constants},
@@ -44,7 +48,8 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"merge common subexpressions", merge_common_subexpressions},
       // Producers come first, since an epilogue is free and a Matmul's reader cannot take in a Map.
       {"fuse into producers", fuse_into_producers},
-      // These two match whole epilogues and softmaxes.
+      // These three match whole epilogues and softmaxes.
+      {"fold scales", fold_scales},
       {"fold affine", fold_affine},
       {"form attention", attention},
       {"fuse into consumers", fuse_into_consumers},
@@ -56,14 +61,16 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"join sums", join_sums},
       // After fusion, so that only what is really stored is rounded.
       {kAssignTypes, [&](ir::Graph& current) { assign_types(current, options.storage); }, true},
+      {"expand weights", [&](ir::Graph& current) { expand_weights(current, options.unpacks_weights); }, true},
       {"legalize", options.legalize, true},
-      // The last two add copies.
+      // The last three add copies.
       {"fold constants", fold_constants, true},
       {"fuse into producers", fuse_into_producers},
       {"fuse into consumers", fuse_into_consumers},
       {"merge common subexpressions", merge_common_subexpressions},
       // These come last: one gives values several writers, and the other needs the final sizes.
       {"write into slices", write_into_slices},
+      {"pack 4-bit constants", pack_4_bit_constants},
       {"remove dead code", remove_dead_code, true},
       {"order steps", [&](ir::Graph& current) { order_steps(current, options.can_work_in_place); }},
       // No other pass knows that a node may run twice, or not at all.

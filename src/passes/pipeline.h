@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "passes/passes.h"
+#include "passes/quantization/quantize_model.h"
 #include "passes/schedule/memory.h"
 
 namespace tare::passes {
@@ -16,10 +17,13 @@ constexpr std::string_view kIsolateChecks = "isolate checks", kFused = "merge ch
 
 struct PipelineOptions {
   Storage storage = Storage::AsModelled;
+  Quantization quantization;
   // Off, only the passes that a target needs run. Tests compare the two.
   bool optimize = true;
   // The target's own rules; see targets::Target.
   std::function<bool(const ir::Node&, DataType)> runs_attention;
+  NarrowProducts narrow_products;
+  std::function<bool(const ir::Graph&, const ir::Node&)> unpacks_weights;
   std::function<void(ir::Graph&)> legalize;
   CanWorkInPlace can_work_in_place;
   Foresight foresight = Foresight::RefuseAll;

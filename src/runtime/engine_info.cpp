@@ -93,7 +93,11 @@ ProfileInfo describe_profile(const format::Engine& engine, const format::Profile
     info.inputs[names->input()].dim_names = std::move(list);
   }
   for (const format::Step* step : items(profile.steps())) {
-    info.steps.push_back({std::string(text(step->kernel())), {}, step->flops(), step->bytes()});
+    info.steps.push_back({std::string(text(step->kernel())),
+                          {},
+                          step->flops(),
+                          step->bytes(),
+                          std::string(text(step->types()))});
     for (const flatbuffers::String* node : items(step->nodes()))
       info.steps.back().nodes.emplace_back(text(node));
   }

@@ -54,6 +54,8 @@ class ProgramWriter {
   void add_step(const ir::Node& node, std::string kernel, format::WorkUnion work);
   // For a kernel that computes several nodes.
   void add_step(std::span<const ir::Node> nodes, std::string kernel, format::WorkUnion work);
+  // Of the step that was added last.
+  void set_types(std::string types) { profile_.steps.back()->types = std::move(types); }
   // Gives their results buffers of their own, since an earlier node of their kernel may still read its
   // inputs.
   void forbid_overwrites(std::span<const ir::Node> nodes);

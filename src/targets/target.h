@@ -20,6 +20,12 @@ class Target {
   virtual bool stores_half() const = 0;
   // Whether it has a kernel for this Attention on operands of `type`. If not, the parts stay separate nodes.
   virtual bool runs_attention(const ir::Node& node, DataType type) const = 0;
+  // Every target multiplies UInt8 by Int8. These say whether it also takes Int8 by Int8, and E4M3 by E4M3.
+  virtual bool multiplies(DataType codes) const = 0;
+
+  // Whether it takes this product of floats with narrow weights as it is. If not, they are expanded first.
+  virtual bool unpacks_weights(const ir::Graph& graph, const ir::Node& node) const = 0;
+
   // Whether the node is a product whose FP32 operands it rounds.
   virtual bool rounds_to_tf32(const ir::Graph& /*graph*/, const ir::Node& /*node*/) const { return false; }
 

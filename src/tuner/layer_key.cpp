@@ -57,7 +57,9 @@ std::string access_text(const Dim& index) {
 
 std::string value_text(const Graph& graph, ValueId value) {
   if (value == kNoValue) return "score";
-  return fmt::format("{}{}", name_of(graph[value].type), graph[value].data ? " constant" : "");
+  const auto& blocks = graph[value].blocks;
+  return fmt::format("{}{}{}", name_of(graph[value].type), graph[value].data ? " constant" : "",
+                     blocks != nullptr ? fmt::format(" in blocks of {}", blocks->block) : "");
 }
 
 // In no order, and without the constants, which may be learnt.

@@ -37,7 +37,8 @@ double tolerance_of(const Graph& graph, const Node& node) {
   for (const View* view : node.views()) rounded.push_back(view->value);
   double tolerance = node.as<Attention>() != nullptr ? 6e-3 : 4e-5;
   for (const ValueId value : rounded) {
-    if (graph[value].type == DataType::Float16) tolerance = std::max(tolerance, 6e-3);
+    if (graph[value].type == DataType::Float16 || is_float8(graph[value].type))
+      tolerance = std::max(tolerance, 6e-3);
     if (graph[value].type == DataType::BFloat16) tolerance = 4.8e-2;
   }
   return tolerance;

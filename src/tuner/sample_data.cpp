@@ -48,6 +48,11 @@ std::string find_mistake(std::span<const std::byte> actual, std::span<const std:
   for (std::size_t at = 0; at < actual.size(); at += size) {
     if (std::memcmp(&actual[at], &expected[at], size) == 0) continue;
     const ir::Scalar got = ir::read_scalar(&actual[at], type), wanted = ir::read_scalar(&expected[at], type);
+    // A code may be one step off.
+    if (is_narrow(type) &&
+        std::abs(is_float(type) ? std::to_integer<int>(actual[at]) - std::to_integer<int>(expected[at])
+                                : got.integer - wanted.integer) <= 1)
+      continue;
     if (!is_float(type))
       return fmt::format("element {} is {}, and should be {}", at / size, got.integer, wanted.integer);
     if (std::isnan(got.real) && std::isnan(wanted.real)) continue;

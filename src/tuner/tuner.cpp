@@ -66,6 +66,10 @@ class TunedTarget final : public targets::Target {
   bool runs_attention(const ir::Node& node, DataType type) const override {
     return inner_->runs_attention(node, type);
   }
+  bool multiplies(DataType codes) const override { return inner_->multiplies(codes); }
+  bool unpacks_weights(const ir::Graph& graph, const ir::Node& node) const override {
+    return inner_->unpacks_weights(graph, node);
+  }
   bool rounds_to_tf32(const ir::Graph& graph, const ir::Node& node) const override {
     return inner_->rounds_to_tf32(graph, node);
   }

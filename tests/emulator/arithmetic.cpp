@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/float16.h"
 #include "emulator/machine.h"
 
 namespace emulator {
@@ -128,6 +129,16 @@ Action bits_action(const Statement& s) {
              (halves >> 16) * (bytes >> shift >> 8 & 0xFF);
     });
   }
+  if (name == "lop3") {
+    return compute<U32, U32, U32, U32>(s, [](U32 a, U32 b, U32 c, U32 table) {
+      U32 result = 0;
+      for (int row = 0; row < 8; ++row) {
+        if ((table >> row & 1) != 0)
+          result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
+      }
+      return result;
+    });
+  }
   if (name == "prmt" && s.modifiers.size() == 1) {
     return compute<U32, U32, U32>(s, [](U64 low, U64 high, U32 choices) {
       U32 result = 0;
@@ -191,6 +202,14 @@ Action arithmetic_action(const Statement& s) {
   const std::string& type = s.modifiers.back();
   if (type == "f32") return s.has("sat") ? nullptr : with_rounding(s, float_action<float>(s));
   if (type == "f64") return with_rounding(s, float_action<double>(s));
+  if (type == "f16x2" && s.name == "sub") {
+    return compute<U32, U32>(s, [](U32 a, U32 b) {
+      const auto half = [&](int shift) -> U32 {
+        return tare::float_to_half(tare::half_to_float(a >> shift) - tare::half_to_float(b >> shift));
+      };
+      return half(16) << 16 | half(0);
+    });
+  }
   if (type.starts_with('f') || type.starts_with("bf")) return nullptr;
   if (s.has("cc") || s.name == "addc" || s.name == "subc" || s.name == "madc") return with_carry(s);
   if (Action action = bits_action(s)) return action;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/float16.h"
+#include "base/float8.h"
 #include "emulator/machine.h"
 
 namespace emulator {
@@ -60,7 +61,31 @@ U64 bits_of(Exact value, Type type) {
   return value < 0 ? static_cast<std::int64_t>(value) : static_cast<U64>(value);
 }
 
+// Pairs of 8-bit numbers. Null for any other conversion.
+Action convert_codes(const Statement& s) {
+  constexpr auto kE4M3 = tare::DataType::Float8E4M3FN;
+  if (s.has("pack")) {
+    return for_each_lane([&s, low = s.has("s8") ? -128 : 0](Warp& w, int lane) {
+      const auto byte = [&](int operand) {
+        return std::clamp(w.get<int>(s.at(operand), lane), low, low + 255) & 0xFFU;
+      };
+      w.set(s.at(0), lane, w.get<std::uint32_t>(s.at(3), lane) << 16 | byte(1) << 8 | byte(2));
+    });
+  }
+  if (!s.has("e4m3x2")) return nullptr;
+  return for_each_lane([&s, widens = s.has("f16x2")](Warp& w, int lane) {
+    const auto code = [&](int operand) -> U64 {
+      return tare::float_to_float8(w.get<float>(s.at(operand), lane), kE4M3);
+    };
+    const auto half = [&](int shift) -> U64 {
+      return tare::float_to_half(tare::float8_to_float(w.get<U64>(s.at(1), lane) >> shift, kE4M3));
+    };
+    w.set(s.at(0), lane, widens ? half(8) << 16 | half(0) : code(1) << 8 | code(2));
+  });
+}
+
 Action convert(const Statement& s) {
+  if (Action action = convert_codes(s)) return action;
   const Type from = type_of(s.modifiers.back()), to = type_of(s.modifiers[s.modifiers.size() - 2]);
   const int result = s.at(0), source = s.at(1);
   if (s.has("rz") || s.has("rm") || s.has("rp") || s.has("relu")) return nullptr;

@@ -1,23 +1,43 @@
 // Tensor cores: ldmatrix, mma and wgmma. One multiply is 32 bytes deep, or on Turing 16.
+#include <span>
+#include <map>
+#include <algorithm>
+
 #include "base/float16.h"
+#include "base/float8.h"
 #include "emulator/machine.h"
 
 namespace emulator {
 namespace {
 
-enum class Element { Half, BFloat, Tf32 };
+enum class Element { Half, BFloat, Tf32, E4M3, Int8, UInt8 };
 
-Element element_of(const Statement& s) {
-  return s.has("tf32") ? Element::Tf32 : s.has("bf16") ? Element::BFloat : Element::Half;
+// Of operand 0, A, or operand 1, B.
+Element element_of(const Statement& s, int operand) {
+  static const std::map<std::string, Element> kElements{{"f16", Element::Half},  {"bf16", Element::BFloat},
+                                                        {"tf32", Element::Tf32}, {"e4m3", Element::E4M3},
+                                                        {"s8", Element::Int8},   {"u8", Element::UInt8}};
+  const auto first =
+      std::ranges::find_if(s.modifiers, [](const std::string& name) { return kElements.contains(name); });
+  return kElements.at(first[operand]);
 }
 
-// A row of A or a column of B. A TF32 element takes two places, and leaves the second 0.
-using Line = std::array<float, 16>;
+// A row of A or a column of B, with a place for each byte. A wider element leaves its other places 0.
+using Line = std::array<float, 32>;
 
 void set_word(Line& line, int word, std::uint32_t bits, Element element) {
-  const auto widen = element == Element::Half ? tare::half_to_float : tare::bfloat_to_float;
-  line[2 * word] = element == Element::Tf32 ? std::bit_cast<float>(bits & ~0x1FFFU) : widen(bits);
-  line[2 * word + 1] = element == Element::Tf32 ? 0 : widen(bits >> 16);
+  float* places = &line[4 * word];
+  for (int byte = 0; byte < 4; ++byte) {
+    const std::uint32_t rest = bits >> 8 * byte;
+    switch (element) {
+      case Element::Half: places[byte] = byte % 2 == 0 ? tare::half_to_float(rest) : 0; break;
+      case Element::BFloat: places[byte] = byte % 2 == 0 ? tare::bfloat_to_float(rest) : 0; break;
+      case Element::Tf32: places[byte] = byte == 0 ? std::bit_cast<float>(bits & ~0x1FFFU) : 0; break;
+      case Element::E4M3: places[byte] = tare::float8_to_float(rest, tare::DataType::Float8E4M3FN); break;
+      case Element::Int8: places[byte] = static_cast<std::int8_t>(rest); break;
+      case Element::UInt8: places[byte] = static_cast<std::uint8_t>(rest); break;
+    }
+  }
 }
 
 std::array<Line, 16> rows_in_registers(const Warp& w, const Operand& a, Element element) {
@@ -29,19 +49,22 @@ std::array<Line, 16> rows_in_registers(const Warp& w, const Operand& a, Element 
   return rows;
 }
 
-void accumulate(Warp& w, const int* to, const int* from, const std::array<Line, 16>& rows,
-                const std::array<Line, 8>& columns) {
+// A lane has four sums, or two where a multiply has only 8 rows. A float holds 32 products of bytes exactly.
+void accumulate(Warp& w, std::span<const int> to, const int* from, const std::array<Line, 16>& rows,
+                const std::array<Line, 8>& columns, bool is_integer) {
   for (int lane = 0; lane < 32; ++lane) {
-    std::array<float, 4> sums{};
-    for (int i = 0; i < 4; ++i) {
+    std::array<std::uint32_t, 4> sums{};
+    for (std::size_t i = 0; i < to.size(); ++i) {
       const Line &row = rows[lane / 4 + i / 2 * 8], &column = columns[lane % 4 * 2 + i % 2];
       std::array<float, 4> parts{};
-      for (int k = 0; k < 16; k += 4) {
+      for (int k = 0; k < 32; k += 4) {
         for (int part = 0; part < 4; ++part) parts[part] += row[k + part] * column[k + part];
       }
-      sums[i] = w.get<float>(from[i], lane) + ((parts[0] + parts[1]) + (parts[2] + parts[3]));
+      const float sum = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+      sums[i] = is_integer ? w.get<std::uint32_t>(from[i], lane) + static_cast<int>(sum)
+                           : std::bit_cast<std::uint32_t>(w.get<float>(from[i], lane) + sum);
     }
-    for (int i = 0; i < 4; ++i) w.set(to[i], lane, sums[i]);
+    for (std::size_t i = 0; i < to.size(); ++i) w.set(to[i], lane, sums[i]);
   }
 }
 
@@ -63,17 +86,17 @@ Action load_matrices(const Statement& s) {
 }
 
 Action multiply_in_warp(const Statement& s) {
-  const Element element = element_of(s);
-  if (!s.has("m16n8k8") && !s.has("m16n8k16")) return nullptr;
-  return for_whole_warp([&s, element](Warp& w) {
-    std::array<Line, 8> columns{};
-    for (int i = 0; i < s.operands[2].registers.size(); ++i) {
-      for (int lane = 0; lane < 32; ++lane)
-        set_word(columns[lane / 4], lane % 4 + 4 * i, w.get<Mask>(s.at(2, i), lane), element);
-    }
-    accumulate(w, s.operands[0].registers.data(), s.operands[3].registers.data(),
-               rows_in_registers(w, s.operands[1], element), columns);
-  });
+  if (!s.has("m16n8k8") && !s.has("m16n8k16") && !s.has("m16n8k32") && !s.has("m8n8k16")) return nullptr;
+  return for_whole_warp(
+      [&s, left = element_of(s, 0), element = element_of(s, 1), is_integer = s.has("s32")](Warp& w) {
+        std::array<Line, 8> columns{};
+        for (int i = 0; i < s.operands[2].registers.size(); ++i) {
+          for (int lane = 0; lane < 32; ++lane)
+            set_word(columns[lane / 4], lane % 4 + 4 * i, w.get<Mask>(s.at(2, i), lane), element);
+        }
+        accumulate(w, s.operands[0].registers, s.operands[3].registers.data(),
+                   rows_in_registers(w, s.operands[1], left), columns, is_integer);
+      });
 }
 
 // A line of a swizzled tile in shared memory. In a transposed tile, lines run across the rows.
@@ -99,26 +122,27 @@ Line line_in_tile(Warp& w, std::uint64_t descriptor, int number, bool is_transpo
 
 // Each warp multiplies its 16 rows at once, so a missing wait for the result does not show.
 Action multiply_in_warpgroup(const Statement& s) {
-  return for_whole_warp([&s, element = element_of(s)](Warp& w) {
-    const bool a_is_held = s.operands[1].registers.size() == 4;
-    const bool transposes_b = element != Element::Tf32 && w.get<int>(s.at(s.operands.size() - 1), 0) != 0;
-    std::array<Line, 16> rows =
-        a_is_held ? rows_in_registers(w, s.operands[1], element) : std::array<Line, 16>();
-    for (int row = 0; row < 16 && !a_is_held; ++row)
-      rows[row] = line_in_tile(w, w.registers[s.at(1)][0], w.number % 4 * 16 + row, false, element);
-    const std::vector<int>& sums = s.operands[0].registers;
-    if (w.get<int>(s.at(3), 0) == 0) {
-      for (const int sum : sums) {
-        for (int lane = 0; lane < 32; ++lane) w.set(sum, lane, 0.0F);
-      }
-    }
-    for (std::size_t first = 0; first < sums.size(); first += 4) {
-      std::array<Line, 8> columns{};
-      for (int i = 0; i < 8; ++i)
-        columns[i] = line_in_tile(w, w.registers[s.at(2)][0], 2 * first + i, transposes_b, element);
-      accumulate(w, &sums[first], &sums[first], rows, columns);
-    }
-  });
+  return for_whole_warp(
+      [&s, left = element_of(s, 0), element = element_of(s, 1), is_integer = s.has("s32")](Warp& w) {
+        const bool a_is_held = s.operands[1].registers.size() == 4;
+        const bool transposes_b = element < Element::Tf32 && w.get<int>(s.at(s.operands.size() - 1), 0) != 0;
+        std::array<Line, 16> rows =
+            a_is_held ? rows_in_registers(w, s.operands[1], left) : std::array<Line, 16>();
+        for (int row = 0; row < 16 && !a_is_held; ++row)
+          rows[row] = line_in_tile(w, w.registers[s.at(1)][0], w.number % 4 * 16 + row, false, left);
+        const std::vector<int>& sums = s.operands[0].registers;
+        if (w.get<int>(s.at(3), 0) == 0) {
+          for (const int sum : sums) {
+            for (int lane = 0; lane < 32; ++lane) w.set(sum, lane, 0.0F);
+          }
+        }
+        for (std::size_t first = 0; first < sums.size(); first += 4) {
+          std::array<Line, 8> columns{};
+          for (int i = 0; i < 8; ++i)
+            columns[i] = line_in_tile(w, w.registers[s.at(2)][0], 2 * first + i, transposes_b, element);
+          accumulate(w, {&sums[first], 4}, &sums[first], rows, columns, is_integer);
+        }
+      });
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace {
 bool is_convertible(DataType from, DataType to) {
   const auto is_index = [](DataType type) { return type == DataType::Int32 || type == DataType::Int64; };
   return (from == DataType::Float64 && is_float(to)) ||
-         (from == DataType::Float32 && to == DataType::BFloat16) || (is_index(from) && is_index(to));
+         (from == DataType::Float32 && is_saved_as_float32(to)) || (is_index(from) && is_index(to));
 }
 
 Tensor in_type(Tensor tensor, DataType type, Console& console) {
@@ -22,7 +22,7 @@ Tensor in_type(Tensor tensor, DataType type, Console& console) {
   const std::string place = fmt::format("input '{}'", tensor.name);
   if (!is_convertible(tensor.type, type)) {
     fail(ErrorCode::InvalidArgument, "{} is {}, but the model takes {}; save it with .astype('{}')", place,
-         name_of(tensor.type), name_of(type), name_of(type == DataType::BFloat16 ? DataType::Float32 : type));
+         name_of(tensor.type), name_of(type), name_of(is_saved_as_float32(type) ? DataType::Float32 : type));
   }
   Tensor converted = with_context(place, [&] { return convert(tensor, type); });
   console.note(fmt::format("{}: converted from {} to {}", place, name_of(tensor.type), name_of(type)));

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "common/arguments.h"
+#include "common/calibration.h"
 #include "common/given_inputs.h"
 #include "common/inputs.h"
 #include "common/tuning.h"
@@ -60,6 +61,10 @@ BuildOptions build_options_of(const Options& options, const std::vector<Tensor>&
   if (options.precision == "fp32") build_options.precision = Precision::Fp32;
   if (options.precision == "fp16") build_options.precision = Precision::Fp16;
   if (options.precision == "bf16") build_options.precision = Precision::Bf16;
+  if (options.precision == "int8") build_options.precision = Precision::Int8;
+  if (options.precision == "fp8") build_options.precision = Precision::Fp8;
+  if (!options.weights.empty())
+    build_options.weights = options.weights == "int8" ? WeightType::Int8 : WeightType::Int4;
   build_options.tf32 = options.tf32;
   build_options.portable = options.portable;
   build_options.keep_fp32 = options.keep_fp32;
@@ -88,6 +93,7 @@ BuildOptions build_options_of(const Options& options, const std::vector<Tensor>&
   build_options.progress = [&console](std::string_view stage, std::size_t done, std::size_t total) {
     console.show_progress(stage, done, total);
   };
+  build_options.calibration = calibration_of(options, build_options, console);
   return build_options;
 }
 
@@ -105,6 +111,9 @@ Engine open_model(const Options& options, const std::vector<Tensor>& inputs, Con
     return Engine::load(build_model(options, inputs, console).bytes(), load_options);
   for (const auto& [flag, is_given] : {std::pair{"--target", !options.target.empty()},
                                        {"--precision", !options.precision.empty()},
+                                       {"--weights", !options.weights.empty()},
+                                       {"--calibrate", !options.calibrate.empty()},
+                                       {"--calibration-cache", !options.calibration_cache.empty()},
                                        {"--tf32", options.tf32},
                                        {"--no-tf32", options.no_tf32},
                                        {"--portable", options.portable},

@@ -15,6 +15,9 @@ struct Options {
   std::string page;    // what `report` writes
   std::string target;
   std::string precision;
+  std::string weights;
+  std::string calibrate, calibration_cache;
+  std::optional<double> max_error;
   std::string memory_limit;
   std::string timing_cache;
   bool tune = false;

@@ -15,7 +15,8 @@ namespace {
 // A CPU engine says what the inputs are.
 std::vector<Tensor> complete_inputs(std::vector<Tensor> inputs, Options options, Console& console) {
   options.target = "cpu";
-  options.precision = options.memory_limit = "";
+  options.precision = options.memory_limit = options.weights = options.calibrate = options.calibration_cache =
+      "";
   const Engine engine = open_model(options, inputs, console);
   inputs = match_inputs(std::move(inputs), engine.info().inputs, console);
   if (std::ranges::count(inputs, "", &Tensor::name) > 0) {
@@ -25,7 +26,19 @@ std::vector<Tensor> complete_inputs(std::vector<Tensor> inputs, Options options,
   return inputs;
 }
 
-std::string to_text(const CheckReport& report) {
+std::string ranking_text(const CheckReport& report, bool is_whole) {
+  constexpr std::size_t kShown = 10;
+  if (report.layers.empty()) return "";
+  const std::size_t shown = is_whole ? report.layers.size() : std::min(report.layers.size(), kShown);
+  std::string text = "the error that each layer adds:\n";
+  for (const CheckReport::Layer& layer : std::span(report.layers).first(shown))
+    text += fmt::format("  {:.1e}  {}\n", layer.error, layer.name);
+  if (shown < report.layers.size())
+    text += fmt::format("  and {} more, which --verbose lists\n", report.layers.size() - shown);
+  return text;
+}
+
+std::string to_text(const CheckReport& report, const Options& options) {
   std::string text =
       report.is_simulated
           ? fmt::format("simulated {}: no GPU ran; a CPU engine rounded what that engine would round\n",
@@ -39,7 +52,17 @@ std::string to_text(const CheckReport& report) {
       text += fmt::format("  compared as a set of {} detections, of which {} have no partner\n", set->count,
                           set->unpaired);
   }
+  text += ranking_text(report, options.verbose);
   if (report.matches) return text + "the engine matches\n";
+  if (!options.weights.empty() || options.precision == "int8" || options.precision == "fp8") {
+    return text + fmt::format(
+                      "quantising is the cause. Keep the first of those layers with --keep-fp32{}, or accept "
+                      "the error with --tolerance\n",
+                      options.weights == "int4" ? ", use --weights int8"
+                      : options.weights.empty()
+                          ? ", calibrate with a lower --max-error or on more inputs like these"
+                          : "");
+  }
   if (!report.node.empty())
     text += fmt::format("they first part at node '{}': {}\n", report.node, report.cause);
   if (report.keep_fp32.empty() && report.matches_in_fp32) {
@@ -64,7 +87,7 @@ void check_command(const Options& options, Console& console) {
                             inputs = complete_inputs(given, options, console);
   const CheckReport report = check(options.model, build_options_of(options, given, console), views_of(inputs),
                                    {.tolerance = options.tolerance, .threads = options.threads});
-  console.print(to_text(report));
+  console.print(to_text(report, options));
   if (!report.matches) fail(ErrorCode::LimitExceeded, "the engine does not match the FP32 reference");
 }
 

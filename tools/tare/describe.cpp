@@ -30,9 +30,10 @@ std::string profile_field(const EngineInfo& engine) {
 }
 
 std::string step_table(const std::vector<StepInfo>& steps) {
-  std::string text = "\nStep  Kernel, and the ONNX nodes in it\n";
+  std::string text = "\nStep  Kernel, its types, and the ONNX nodes in it\n";
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    text += fmt::format("{:>4}  {}\n", i, steps[i].kernel);
+    text += fmt::format("{:>4}  {}{}{}\n", i, steps[i].kernel, steps[i].types.empty() ? "" : ": ",
+                        steps[i].types);
     if (!steps[i].nodes.empty()) text += fmt::format("        {}\n", join(steps[i].nodes, ", "));
   }
   return text;

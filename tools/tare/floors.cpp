@@ -4,9 +4,14 @@ namespace tare::cli {
 namespace {
 
 // A kernel's text starts with its template, and those of these tiers use the tensor cores.
-double flops_for(std::string_view kernel, const GpuPeakRates& rates) {
+double flops_for(const StepInfo& step, const GpuPeakRates& rates) {
+  const std::string_view kernel = step.kernel,
+                         first_type = std::string_view(step.types).substr(0, step.types.find(' '));
+  if (kernel.starts_with("unpacking_"))
+    return first_type == "float32" ? rates.tf32_flops / 2 : rates.half_flops;
   if (!kernel.starts_with("hopper_") && !kernel.starts_with("ampere_") && !kernel.starts_with("turing_"))
     return rates.fp32_flops;
+  if (first_type.ends_with("int8") || first_type.starts_with("float8")) return 2 * rates.half_flops;
   if (kernel.find("3xtf32") != std::string_view::npos) return rates.tf32_flops / 3;
   return kernel.find("tf32") != std::string_view::npos ? rates.tf32_flops : rates.half_flops;
 }
@@ -19,7 +24,7 @@ std::optional<double> ms_for(std::uint64_t amount, double per_second) {
 }  // namespace
 
 Floors floors_of(const StepInfo& step, const GpuPeakRates& rates) {
-  return {ms_for(step.flops, flops_for(step.kernel, rates)), ms_for(step.bytes, rates.memory_bytes)};
+  return {ms_for(step.flops, flops_for(step, rates)), ms_for(step.bytes, rates.memory_bytes)};
 }
 
 }  // namespace tare::cli

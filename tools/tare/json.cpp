@@ -28,8 +28,11 @@ Json json_of(const std::vector<TensorInfo>& tensors) {
 Json json_of(const std::vector<StepInfo>& steps) {
   Json list = Json::array();
   for (const StepInfo& step : steps) {
-    list.push_back(
-        {{"kernel", step.kernel}, {"nodes", step.nodes}, {"flops", step.flops}, {"bytes", step.bytes}});
+    list.push_back({{"kernel", step.kernel},
+                    {"nodes", step.nodes},
+                    {"flops", step.flops},
+                    {"bytes", step.bytes},
+                    {"types", step.types}});
   }
   return list;
 }

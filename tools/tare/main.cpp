@@ -26,13 +26,33 @@ std::string check_target(const std::string& target) {
 }
 
 std::string check_precision(const std::string& precision) {
-  const std::vector<std::string> names{"fp32", "fp16", "bf16"};
+  const std::vector<std::string> names{"fp32", "fp16", "bf16", "int8", "fp8"};
   if (std::find(names.begin(), names.end(), precision) != names.end()) return "";
   return fmt::format("'{}' is no precision; {}", precision, suggest(precision, names));
 }
 
 void add_plugin_flag(CLI::App& app, Options& options) {
   add_repeatable(app, "--plugin", options.plugins, "FILE", "A library that serves custom nodes. Repeatable");
+}
+
+void add_quantization_flags(CLI::App& app, Options& options) {
+  CLI::Option* calibrate = app.add_option("--calibrate", options.calibrate,
+                                          "Real inputs, as an .npz file or a folder of them. int8 and fp8\n"
+                                          "take their ranges from them, and fp16 what would overflow")
+                               ->option_text("PATH");
+  app.add_option("--calibration-cache", options.calibration_cache,
+                 "Those ranges, in TensorRT's format. --calibrate writes it, and\n"
+                 "a build without that reads it")
+      ->option_text("FILE");
+  app.add_option("--max-error", options.max_error,
+                 "The error that quantising may add on the samples (default:\n"
+                 "0.08). To meet it, the layers that add most stay FP16")
+      ->option_text("ERROR")
+      ->check(CLI::Range(0.0, 1e6))
+      ->needs(calibrate);
+  app.add_option("--weights", options.weights, "Quantises large weights alone, which needs no samples")
+      ->option_text("int8|int4")
+      ->transform(CLI::IsMember({"int8", "int4"}, CLI::ignore_case));
 }
 
 void add_build_flags(CLI::App& app, Options& options) {
@@ -43,11 +63,13 @@ void add_build_flags(CLI::App& app, Options& options) {
       ->transform([](const std::string& text) { return CLI::detail::to_lower(text); })
       ->check(check_target);
   app.add_option("--precision", options.precision,
-                 "How weights and activations are stored. The default is the\n"
-                 "model's own types, which inputs and outputs always keep")
-      ->option_text("fp32|fp16|bf16")
+                 "How weights and activations are stored: fp32, fp16, bf16, int8\n"
+                 "or fp8. The default is the model's own types, which inputs and\n"
+                 "outputs always keep")
+      ->option_text("TYPE")
       ->transform([](const std::string& text) { return CLI::detail::to_lower(text); })
       ->check(check_precision);
+  add_quantization_flags(app, options);
   CLI::Option* tf32 = app.add_flag("--tf32", options.tf32,
                                    "Lets FP32 products on a GPU round their operands to three\n"
                                    "digits, which is several times as fast");
@@ -150,7 +172,8 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   check
       .add_option("--tolerance", options.tolerance,
                   "The largest relative error that is a match (default: 0.01\n"
-                  "for fp16, 0.05 for bf16, 0.002 with TF32, else 0.0001)")
+                  "for fp16, 0.05 for bf16, 0.002 with TF32, 0.1 if quantised,\n"
+                  "else 0.0001)")
       ->option_text("ERROR")
       ->check(CLI::Range(0.0, 1e6));
   add_build_flags(check, options);

@@ -65,8 +65,9 @@ void run_command(const Options& options, Console& console) {
   std::list<OutputFile> files = open_outputs(options, engine.info().outputs);
   for (OutputFile& output : files) {
     Tensor& tensor = outputs[output.index];
-    if (tensor.type == DataType::BFloat16) {
-      console.note(fmt::format("output '{}': saved as float32, since NumPy has no bfloat16", tensor.name));
+    if (is_saved_as_float32(tensor.type)) {
+      console.note(fmt::format("output '{}': saved as float32, since NumPy has no {}", tensor.name,
+                               name_of(tensor.type)));
       tensor = convert(tensor, DataType::Float32);
     }
     write_npy(output.file, tensor);

@@ -2,10 +2,14 @@
 
 #include <cstddef>
 
+#include "base/data_type.h"
 #include "tare/runtime.h"
 
 // A host tensor's elements, whatever their type.
 namespace tare::cli {
+
+// NumPy itself lacks these, so .npy files hold them as float32.
+constexpr bool is_saved_as_float32(DataType type) { return type == DataType::BFloat16 || is_float8(type); }
 
 std::size_t bytes_of(DataType type, const Shape& shape);
 inline std::size_t count_of(const Tensor& tensor) { return tensor.data.size() / size_of(tensor.type); }

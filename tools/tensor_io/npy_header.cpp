@@ -6,16 +6,17 @@
 
 #include "base/data_type.h"
 #include "base/error.h"
+#include "tensor_io/elements.h"
 
 namespace tare::cli {
 namespace {
 
 constexpr std::size_t kMaxRank = 64;  // NumPy's own limit
 
-// As "f4". Empty for bfloat16, which NumPy lacks.
+// As "f4". Empty for a type that NumPy lacks.
 std::string code_of(DataType type) {
   constexpr std::string_view kLetters = "fiub";  // by TypeKind
-  if (type == DataType::BFloat16) return "";
+  if (is_saved_as_float32(type) || is_4_bit(type)) return "";
   return fmt::format("{}{}", kLetters[static_cast<int>(traits_of(type).kind)], size_of(type));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <protozero/exception.hpp>
 
+#include "base/data_type.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "onnx/proto/tensor_fields.h"
@@ -32,7 +33,7 @@ Tensor parse_tensor_proto(const Bytes& file) {
   if (message.type <= 0 || std::ranges::any_of(tensor.shape, [](std::int64_t size) { return size < 0; }))
     fail_as_no_tensor();
   tensor.type = static_cast<DataType>(message.type);
-  if (static_cast<std::int64_t>(tensor.type) != message.type || size_of(tensor.type) == 0) {
+  if (static_cast<std::int64_t>(tensor.type) != message.type || traits_of(tensor.type).bits < 8) {
     fail(ErrorCode::Unsupported,
          "it holds ONNX's element type {}; save one tensor of floats, integers or booleans", message.type);
   }

@@ -11,7 +11,9 @@ using Dims = dnnl::memory::dims;
 using Layout = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
-Layout floats(const Dims& dims, Tag tag) { return {dims, dnnl::memory::data_type::f32, tag}; }
+using Type = dnnl::memory::data_type;
+
+Layout floats(const Dims& dims, Tag tag) { return {dims, Type::f32, tag}; }
 
 Dims values_of(const flatbuffers::Vector<std::uint32_t>& list, std::span<const std::int64_t> exprs) {
   Dims values;
@@ -56,8 +58,9 @@ dnnl::primitive_desc describe_kernel(const dnnl::engine& engine, const dnnl::pri
 
 }  // namespace
 
-DnnlProblem::DnnlProblem(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
-                         bool as_conv) {
+DnnlProblem::DnnlProblem(const format::CpuProduct& product, std::span<const std::int64_t> exprs, bool as_conv)
+    : input_type_(product.is_integer() ? Type::u8 : Type::f32),
+      weights_type_(product.is_integer() ? Type::s8 : Type::f32) {
   if (const format::CpuMatmul* matmul = product.geometry_as_CpuMatmul()) {
     as_conv ? describe_as_conv(*matmul, exprs) : describe(*matmul, exprs);
   } else {
@@ -72,25 +75,25 @@ void DnnlProblem::describe(const format::CpuMatmul& matmul, std::span<const std:
   const std::int64_t batch = at_least_one(exprs[matmul.batch()]), m = at_least_one(exprs[matmul.m()]),
                      n = exprs[matmul.n()], k = exprs[matmul.k()];
   // oneDNN packs only weights that have no batch axis.
-  const auto matrices = [batch](std::int64_t count, std::int64_t rows, std::int64_t columns,
+  const auto matrices = [batch](Type type, std::int64_t count, std::int64_t rows, std::int64_t columns,
                                 bool any = false) {
-    return batch == 1 ? floats({rows, columns}, any ? Tag::any : Tag::ab)
-                      : floats({count, rows, columns}, Tag::abc);
+    return batch == 1 ? Layout({rows, columns}, type, any ? Tag::any : Tag::ab)
+                      : Layout({count, rows, columns}, type, Tag::abc);
   };
-  input_ = matrices(matmul.shared_input() ? 1 : batch, m, k);
-  weights_ = matrices(batch, k, n);
-  any_weights_ = matrices(batch, k, n, /*any=*/true);
-  bias_ = matrices(1, 1, n);
-  output_ = matrices(batch, m, n);
+  input_ = matrices(input_type_, matmul.shared_input() ? 1 : batch, m, k);
+  weights_ = matrices(weights_type_, batch, k, n);
+  any_weights_ = matrices(weights_type_, batch, k, n, /*any=*/true);
+  bias_ = matrices(Type::f32, 1, 1, n);
+  output_ = matrices(Type::f32, batch, m, n);
 }
 
 void DnnlProblem::describe_as_conv(const format::CpuMatmul& matmul, std::span<const std::int64_t> exprs) {
   const std::int64_t m = at_least_one(exprs[matmul.m()]), n = exprs[matmul.n()], k = exprs[matmul.k()];
   strides_ = {1};
   gaps_ = pads_before_ = pads_after_ = {0};
-  input_ = floats({1, k, m}, Tag::nwc);
-  weights_ = floats({n, k, 1}, Tag::wio);
-  any_weights_ = floats({n, k, 1}, Tag::any);
+  input_ = Layout({1, k, m}, input_type_, Tag::nwc);
+  weights_ = Layout({n, k, 1}, weights_type_, Tag::wio);
+  any_weights_ = Layout({n, k, 1}, weights_type_, Tag::any);
   bias_ = floats({n}, Tag::a);
   output_ = floats({1, n, m}, Tag::nwc);
 }
@@ -119,11 +122,21 @@ void DnnlProblem::describe(const format::CpuConv& conv, std::span<const std::int
     weights.insert(weights.begin(), groups);
     weights_tag = std::array{Tag::gowi, Tag::gohwi, Tag::godhwi}[spatial];
   }
-  input_ = floats(input, channels_last);
-  weights_ = floats(weights, weights_tag);
-  any_weights_ = floats(weights, Tag::any);
+  input_ = Layout(input, input_type_, channels_last);
+  weights_ = Layout(weights, weights_type_, weights_tag);
+  any_weights_ = Layout(weights, weights_type_, Tag::any);
   bias_ = floats({output[1]}, Tag::a);
   output_ = floats(output, channels_last);
+}
+
+DnnlProblem DnnlProblem::adding_to_output() const {
+  DnnlProblem adding = *this;
+  dnnl::post_ops ops;
+  ops.append_sum();
+  adding.attributes_ = {};
+  adding.attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  adding.attributes_.set_post_ops(ops);
+  return adding;
 }
 
 dnnl::primitive_desc DnnlProblem::kernel_for(const Layout& weights, const dnnl::engine& engine) const {

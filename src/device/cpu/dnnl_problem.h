@@ -15,6 +15,10 @@ class DnnlProblem {
   // `as_conv` states a matmul without a batch as a 1x1 convolution.
   DnnlProblem(const format::CpuProduct& product, std::span<const std::int64_t> exprs, bool as_conv);
 
+  // The same product, added to what the output holds.
+  DnnlProblem adding_to_output() const;
+
+  const dnnl::memory::desc& input() const { return input_; }
   // The weights as the file lays them out.
   const dnnl::memory::desc& dense_weights() const { return weights_; }
 
@@ -28,6 +32,7 @@ class DnnlProblem {
   void describe_as_conv(const format::CpuMatmul& matmul, std::span<const std::int64_t> exprs);
   void describe(const format::CpuConv& conv, std::span<const std::int64_t> exprs);
 
+  dnnl::memory::data_type input_type_, weights_type_;
   dnnl::memory::desc input_, weights_, any_weights_, bias_, output_;
   dnnl::memory::dims strides_, gaps_, pads_before_, pads_after_;  // empty for a matmul
   dnnl::primitive_attr attributes_;

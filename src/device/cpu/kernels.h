@@ -18,7 +18,7 @@ using RowKernel = void (*)(void* out, const void* in, std::int64_t rows, std::in
 Kernel find_kernel(format::CpuOp op, DataType type);
 // Combines each row into one element. `combiner` is Add, Mul, Min or Max.
 RowKernel find_fold(format::CpuOp combiner, DataType type);
-// Between two compute types, or between a stored type and its compute type.
+// Between two compute types, or between a stored type and its compute type, or between Float32 and codes.
 Kernel find_conversion(DataType from, DataType to);
 Kernel find_copy(std::size_t width);
 

@@ -1,5 +1,7 @@
 #include "device/cpu/product_task.h"
 
+#include <array>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -62,26 +64,43 @@ std::int64_t scratch_room(const format::CpuProduct& product, const format::Profi
   return static_cast<std::int64_t>(format::bytes_of(*profile.buffers()->Get(product.scratch()), exprs));
 }
 
+// Without VNNI, oneDNN adds each two products in 16 bits, and saturates. So the input's top bit is multiplied
+// apart from the other seven, which keeps each such sum within 128 * 128 * 2.
+bool may_saturate(const format::CpuProduct& product, const dnnl::primitive_desc& kernel) {
+  const std::string_view name = kernel.impl_info_str();
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  return product.is_integer() && !product.has_7_bit_weights() && !has("vnni") && !has("amx");
+}
+
+// Some bits of an integer product's input, which are copied to its scratch buffer.
+struct MaskedInput {
+  std::byte mask;
+  std::int64_t place = 0;
+};
+
 class ProductTask final : public Task {
  public:
   ProductTask(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
-              const DnnlKernel& chosen, const Layout& stored, const dnnl::engine& engine)
-      : threads_(chosen.threads), stream_(engine), product_(chosen.description) {
+              const DnnlKernel& chosen, const Layout& stored, const dnnl::engine& engine,
+              const std::optional<MaskedInput>& masked)
+      : masked_(masked), threads_(chosen.threads), stream_(engine), product_(chosen.description) {
     const dnnl::primitive_desc& kernel = chosen.description;
     const auto bind = [&](const Layout& layout, std::uint32_t buffer, std::int64_t offset) {
       bindings_.push_back({dnnl::memory(layout, engine, DNNL_MEMORY_NONE), buffer, offset});
       return bindings_.back().memory;
     };
     const auto bind_operand = [&](const Layout& layout, const format::CpuOperand& operand) {
-      return bind(layout, operand.buffer(),
-                  exprs[operand.offset()] * static_cast<std::int64_t>(sizeof(float)));
+      const bool is_bytes = product.is_integer() && &operand != product.output();
+      return bind(layout, operand.buffer(), exprs[operand.offset()] * (is_bytes ? 1 : 4));
     };
     std::int64_t scratch_used = 0;
     const auto bind_scratch = [&](const Layout& layout) {
       return bind(layout, product.scratch(), std::exchange(scratch_used, scratch_used + room_for(layout)));
     };
 
-    product_.add_argument(DNNL_ARG_SRC, bind_operand(kernel.src_desc(), *product.input()));
+    const dnnl::memory input = bind_operand(kernel.src_desc(), *product.input());
+    product_.add_argument(DNNL_ARG_SRC,
+                          masked ? bind(kernel.src_desc(), product.scratch(), masked->place) : input);
     product_.add_argument(DNNL_ARG_DST, bind_operand(kernel.dst_desc(), *product.output()));
     if (product.bias() != nullptr) {
       product_.add_argument(DNNL_ARG_BIAS, bind_operand(kernel.weights_desc(1), *product.bias()));
@@ -103,6 +122,7 @@ class ProductTask final : public Task {
       std::byte* const address = buffers[buffer] + offset;
       if (memory.get_data_handle() != address) memory.set_data_handle(address);
     }
+    if (masked_) copy_masked(bindings_[0].memory, bindings_[1].memory, masked_->mask);
     for (const Invocation& reorder : reorders_) reorder.run(stream_);
     product_.run(stream_);
   }
@@ -114,11 +134,28 @@ class ProductTask final : public Task {
     std::int64_t offset;  // in bytes
   };
 
+  static void copy_masked(const dnnl::memory& from, const dnnl::memory& to, std::byte mask) {
+    const auto* codes = static_cast<const std::byte*>(from.get_data_handle());
+    auto* copy = static_cast<std::byte*>(to.get_data_handle());
+    const std::size_t count = from.get_desc().get_size();
+#pragma omp simd
+    for (std::size_t i = 0; i < count; ++i) copy[i] = codes[i] & mask;
+  }
+
+  std::optional<MaskedInput> masked_;
   int threads_;
   dnnl::stream stream_;
   std::vector<Invocation> reorders_;
   Invocation product_;
   std::vector<Binding> bindings_;
+};
+
+struct TwoTasks final : Task {
+  void run(std::span<std::byte* const> buffers) override {
+    for (const auto& task : tasks) task->run(buffers);
+  }
+
+  std::array<std::unique_ptr<Task>, 2> tasks;
 };
 
 }  // namespace
@@ -148,9 +185,21 @@ std::unique_ptr<Task> Products::make_task(const format::CpuProduct& product, con
   const Packing* packing = product.packs_weights() ? &packings_.at(place) : nullptr;
   const DnnlProblem problem(product, exprs, packing != nullptr && packing->as_conv);
   const Layout& stored = packing != nullptr ? packing->layout : problem.dense_weights();
-  const DnnlKernel kernel = choose_kernel(problem, stored, scratch_room(product, profile, exprs), engine_);
-  const TeamSize team(kernel.threads);
-  return std::make_unique<ProductTask>(product, exprs, kernel, stored, engine_);
+  std::int64_t room = scratch_room(product, profile, exprs);
+  const auto task_for = [&](const DnnlKernel& kernel, const std::optional<MaskedInput>& masked) {
+    const TeamSize team(kernel.threads);
+    return std::make_unique<ProductTask>(product, exprs, kernel, stored, engine_, masked);
+  };
+  if (product.is_integer()) room -= room_for(problem.input());
+  format::require(room >= 0, "a product's scratch buffer is too small");
+  if (product.is_integer()) room -= room % format::kBufferAlignment;
+  const DnnlKernel kernel = choose_kernel(problem, stored, room, engine_);
+  if (!may_saturate(product, kernel.description)) return task_for(kernel, std::nullopt);
+  auto both = std::make_unique<TwoTasks>();
+  both->tasks = {task_for(kernel, MaskedInput{std::byte{0x7F}, room}),
+                 task_for(choose_kernel(problem.adding_to_output(), stored, room, engine_),
+                          MaskedInput{std::byte{0x80}, room})};
+  return both;
 }
 
 }  // namespace tare::device::cpu

@@ -34,6 +34,8 @@ struct Instr {
   std::span<const Ref> operands() const { return {args.data(), static_cast<std::size_t>(arity(op))}; }
   // The operands, and the AsIndex instructions that its index uses.
   std::vector<Ref> dependencies() const;
+  // Whether it rounds a float to a quantised tensor's code.
+  bool quantizes() const { return op == Op::Narrow && is_float(type) && !is_half(narrow); }
 };
 
 // An order of instructions' forms.

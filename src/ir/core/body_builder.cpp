@@ -150,23 +150,34 @@ Ref BodyBuilder::check(Ref value, Ref low, Ref high, std::shared_ptr<const Check
       {.op = Op::Check, .type = DataType::Bool, .args = {value, low, high}, .site = std::move(site)});
 }
 
+bool BodyBuilder::is_code(Ref ref) const {
+  return (*this)[ref].quantizes() && is_integer((*this)[ref].narrow);
+}
+
 Ref BodyBuilder::convert(Ref value, DataType type) {
   type = compute_type(type);
   const Instr from = (*this)[value];
   if (from.type == type) return value;
   if (from.op == Op::Constant) return constant(type, ir::convert(from.constant, from.type, type));
   if (from.op == Op::Convert && type_of(from.args[0]) == DataType::Bool) return convert(from.args[0], type);
+  if (from.op == Op::Convert && from.type == DataType::Int64 && type == DataType::Float32 &&
+      is_code(from.args[0]))
+    return from.args[0];
   return intern({.op = Op::Convert, .type = type, .args = {value, -1, -1}});
 }
 
 Ref BodyBuilder::narrow(Ref value, DataType stored) {
   const Instr from = (*this)[value];
-  ensure(from.type == compute_type(stored), "narrowing stays within a compute type");
-  const bool is_exact = from.type == stored || (from.op == Op::Narrow && from.narrow == stored) ||
-                        (from.op == Op::Load && graph_[from.source].type == stored) ||
+  ensure(from.type == compute_type(stored) || (from.type == DataType::Float32 && size_of(stored) <= 2),
+         "narrowing stays within a compute type, or quantises");
+  // A code is exact as a float and as an integer.
+  const bool converts = from.op == Op::Convert && is_integer(stored);
+  const Instr& source = converts ? (*this)[from.args[0]] : from;
+  const bool is_exact = from.type == stored || (source.op == Op::Narrow && source.narrow == stored) ||
+                        (source.op == Op::Load && graph_[source.source].type == stored) ||
                         (from.op == Op::Convert && type_of(from.args[0]) == DataType::Bool);
   if (is_exact) return value;
-  if (from.op == Op::Constant) return constant(from.type, ir::narrow(from.constant, stored));
+  if (from.op == Op::Constant) return constant(from.type, ir::narrow(from.constant, from.type, stored));
   return intern({.op = Op::Narrow, .type = from.type, .args = {value, -1, -1}, .narrow = stored});
 }
 

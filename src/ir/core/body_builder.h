@@ -47,6 +47,9 @@ class BodyBuilder {
   const Instr& operator[](Ref ref) const { return body_.code.at(ref); }
   DataType type_of(Ref ref) const { return (*this)[ref].type; }
 
+  // Adds an instruction like this one, whose operands are this body's.
+  Ref replay(const Instr& instr);
+
   // Offered each copied instruction, with its operands and index already translated. It may give a
   // replacement.
   using Rewrite = std::function<std::optional<Ref>(const Instr& translated, Ref original)>;
@@ -66,9 +69,9 @@ class BodyBuilder {
   };
 
   Ref intern(const Instr& instr);
-  Ref replay(const Instr& instr);
   std::optional<Ref> simplify(Op op, Ref a, Ref b, Ref c);
   Dim index_of(Ref as_index) const;
+  bool is_code(Ref ref) const;
 
   const Graph& graph_;
   Body body_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/float16.h"
 #include "ir/core/indexing.h"
 
 namespace tare::ir {
@@ -23,6 +24,12 @@ std::vector<Pointer> bodies_of(AnyNode& node) {
 }
 
 }  // namespace
+
+DataType BlockScales::exact_type() const {
+  const auto is_exact = [](float number) { return half_to_float(float_to_half(number)) == number; };
+  return std::ranges::all_of(scales, is_exact) && std::ranges::all_of(zeros, is_exact) ? DataType::Float16
+                                                                                       : DataType::Float32;
+}
 
 Dim View::offset_at(std::span<const Dim> position) const {
   ensure(position.size() == strides.size(), "a position has its view's rank");

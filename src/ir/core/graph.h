@@ -13,6 +13,16 @@
 
 namespace tare::ir {
 
+// For narrow weights of shape (columns, depth), whose depth is whole blocks. Element i stands for
+// (code - zeros[i / block]) * scales[i / block]. With no zeros, they are all 0.
+struct BlockScales {
+  std::int64_t block = 1;
+  std::vector<float> scales, zeros;
+
+  // Float16 where that holds them all exactly, and else Float32.
+  DataType exact_type() const;
+};
+
 // A dense, row-major tensor. Nodes address it by flat offset, so a reshape moves no data.
 struct Value {
   std::string name;  // for people; need not be unique
@@ -24,6 +34,11 @@ struct Value {
   bool is_pinned = false;
   // For an input that no node reads, and whose shape stands for a list of sizes: the rank of that list.
   int list_rank = -1;
+  std::string tensor;  // the model's name for it, by which calibration knows it
+  // Only a Matmul reads such a constant, as its second operand.
+  std::shared_ptr<const BlockScales> blocks;
+  // It is computed from narrow weights in each run, so that the engine stores only those.
+  bool is_never_folded = false;
 
   Dim count() const { return product(shape); }
   Dim bytes() const { return count() * static_cast<std::int64_t>(size_of(type)); }
@@ -86,6 +101,9 @@ struct Attention {
   bool zeroes_nan_rows = false;
   // The same for a row whose scores are all minus infinity, but not for one that holds a NaN.
   bool zeroes_masked_rows = false;
+  // If it has code, it quantises each of the softmax's results, which is its Result, to what multiplies v. It
+  // loads nothing, and its store is as the score's.
+  Body weight;
 
   bool operator==(const Attention&) const = default;
 };
@@ -133,7 +151,9 @@ struct Node {
   // Whether it is a Map or a Reduce.
   bool is_map_or_reduce() const { return as<Map>() != nullptr || as<Reduce>() != nullptr; }
 
-  // The operands of a Matmul, Conv or Attention. They share one type.
+  // The operands of a Matmul, Conv or Attention. They share one type once types are assigned, but that 8-bit
+  // integers may differ in sign, and that narrow constant weights may go with any float. The sums have the
+  // first one's compute type.
   std::vector<const View*> views() const;
   std::vector<View*> views();
   // The body, and an Attention's score. An Invoke has none.

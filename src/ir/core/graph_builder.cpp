@@ -14,9 +14,7 @@ bool is_empty(const Dims& shape) { return std::find(shape.begin(), shape.end(), 
 Scalar stored_identity(Op reduction, DataType type) {
   if (!is_integer(type) || size_of(type) == 8 || reduction < Op::ReduceMin)
     return identity_of(reduction, compute_type(type));
-  const bool is_signed = narrow({.integer = -1}, type).integer < 0;
-  const std::int64_t highest = (std::int64_t{1} << (8 * size_of(type) - (is_signed ? 1 : 0))) - 1;
-  return {.integer = reduction == Op::ReduceMin ? highest : is_signed ? -highest - 1 : 0};
+  return {.integer = reduction == Op::ReduceMin ? highest_of(type) : lowest_of(type)};
 }
 
 void require_one_type(std::string_view primitive, DataType a, DataType b) {

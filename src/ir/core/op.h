@@ -59,6 +59,8 @@ Scalar apply(Op op, DataType type, Scalar a, Scalar b = {});
 // Floats truncate and saturate to integers, and NaN gives 0. To Bool is "not zero".
 Scalar convert(Scalar value, DataType from, DataType to);
 Scalar narrow(Scalar value, DataType stored);
+// The meaning of Narrow, on an operand of type `from`.
+Scalar narrow(Scalar value, DataType from, DataType stored);
 
 // One stored element, at any alignment, to and from its compute type.
 Scalar read_scalar(const std::byte* element, DataType stored);

@@ -1,5 +1,6 @@
 #include "ir/core/print.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
@@ -54,7 +55,9 @@ std::string to_text(const Graph& graph, const Node& node) {
     text += fmt::format("  view {} {} strides {} from {}\n", value_text(graph, view->value),
                         shape_text(view->shape), shape_text(view->strides), view->offset.text());
   }
-  for (const Body* body : node.bodies()) {
+  std::vector<const Body*> bodies = node.bodies();
+  if (const auto* attention = node.as<Attention>()) bodies.insert(bodies.begin() + 1, &attention->weight);
+  for (const Body* body : bodies) {
     for (std::size_t ref = 0; ref < body->code.size(); ++ref) {
       text += fmt::format("  %{} = {}\n", ref, instr_text(graph, body->code[ref]));
     }
@@ -76,6 +79,23 @@ std::string to_text(const Graph& graph) {
   for (const Node& node : graph.nodes) text += to_text(graph, node);
   for (const ValueId output : graph.outputs) text += declare("output", output);
   return text;
+}
+
+std::string types_text(const Graph& graph, const Node& first, const Node& last) {
+  const auto distinct = [&](const std::vector<ValueId>& values, bool has_constants) {
+    std::vector<std::string> names;
+    for (const ValueId id : values) {
+      const std::string name(name_of(graph[id].type));
+      if ((has_constants || !graph[id].data) && std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+    return join(names, ", ");
+  };
+  std::vector<std::string> operands;
+  for (const View* view : first.views()) operands.emplace_back(name_of(graph[view->value].type));
+  std::string read = operands.empty() ? distinct(first.inputs(), false) : join(operands, " x ");
+  if (read.empty()) read = distinct(first.inputs(), true);
+  const std::string stored = distinct(last.outputs(), true);
+  return read.empty() || stored.empty() ? read + stored : read + " -> " + stored;
 }
 
 }  // namespace tare::ir

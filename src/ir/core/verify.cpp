@@ -31,6 +31,7 @@ void verify_body(const Graph& graph, const Node& node, const Body& body, const D
     ensure(instr.op != Op::Result || !node.views().empty(), "only a Matmul, Conv or Attention has a Result");
     if (instr.op == Op::Load) {
       ensure(instr.type == compute_type(graph[instr.source].type), "a load has its source's compute type");
+      ensure(graph[instr.source].blocks == nullptr, "only a product reads weights in blocks");
     }
   }
   for (const Store& store : body.stores) {
@@ -61,7 +62,9 @@ void verify_node(const Graph& graph, const Node& node) {
            "a view has its node's rank");
     const Value& operand = graph[view->value];
     const DataType type = graph[node.views().front()->value].type;
-    ensure(operand.type == type || (operand.data && compute_type(operand.type) == type),
+    const bool may_differ = operand.data || is_narrow(type) || node.as<Attention>() != nullptr;
+    ensure(operand.type == type || (may_differ && compute_type(operand.type) == compute_type(type)) ||
+               (operand.data && is_narrow(operand.type) && is_float(type)),
            "operands share one type, or are constants that widen to it");
   }
 }

@@ -81,10 +81,15 @@ class NodeEvaluator {
  private:
   Operand decode(const View& view) const {
     Operand operand{fix(view.shape, symbols_), fix(view.strides, symbols_), fix(view.offset, symbols_)};
-    const DataType type = graph_[view.value].type;
+    const Value& value = graph_[view.value];
+    const DataType summed = compute_type(graph_[node_.views().front()->value].type);
     const Bytes& data = inputs_.at(view.value);
-    for (std::size_t at = 0; at < data.size(); at += size_of(type)) {
-      operand.elements.push_back(read_scalar(data.data() + at, type));
+    for (std::size_t i = 0; i < data.size() / size_of(value.type); ++i) {
+      Scalar& element = operand.elements.emplace_back(convert(
+          read_scalar(data.data() + i * size_of(value.type), value.type), compute_type(value.type), summed));
+      if (value.blocks == nullptr) continue;
+      const auto& [block, scales, zeros] = *value.blocks;
+      element.real = (element.real - (zeros.empty() ? 0 : zeros[i / block])) * scales[i / block];
     }
     return operand;
   }
@@ -172,17 +177,24 @@ class NodeEvaluator {
     const Operand& v = operands_[2];
     const std::int64_t matrix = v.start(std::span(position).first(position.size() - 2));
     std::vector<Scalar> sums(axes_.back());
+    std::vector<Scalar> weights;
+    for (const Scalar element : scores)
+      total += weights.emplace_back(Scalar{std::exp(element.real - peak)}).real;
+    for (Scalar& weight : weights) weight.real /= total;
+    if (!attention.weight.code.empty()) {
+      BodyEvaluator quantizer(graph_, attention.weight, {keys}, inputs_, symbols_);
+      quantizer.run(0, keys, rounded(weights));
+      weights = quantizer.values(attention.weight.stores.front().value);
+    }
     for (std::int64_t key = 0; key < keys; ++key) {
-      const double weight = std::exp(scores[key].real - peak);
-      total += weight;
-      for (std::int64_t d = 0; d < axes_.back(); ++d) sums[d].real += weight * v.at(matrix, key, d).real;
+      for (std::int64_t d = 0; d < axes_.back(); ++d)
+        sums[d].real += weights[key].real * v.at(matrix, key, d).real;
     }
     const bool is_masked =
         std::ranges::all_of(scores, [](Scalar s) { return std::isinf(s.real) && s.real < 0; });
     const bool is_zero =
         (attention.zeroes_nan_rows && std::isnan(total)) || (attention.zeroes_masked_rows && is_masked);
-    for (Scalar& sum : sums) sum.real = is_zero ? 0 : sum.real / total;
-    return sums;
+    return is_zero ? std::vector<Scalar>(sums.size()) : sums;
   }
 
   const Graph& graph_;

@@ -91,7 +91,7 @@ void BodyEvaluator::run_instr(const Instr& instr, std::vector<Scalar>& out, std:
         return Scalar{.integer = 1};
       });
     case Op::Convert: return each([&](std::size_t i) { return convert(a[i], type, instr.type); });
-    case Op::Narrow: return each([&](std::size_t i) { return narrow(a[i], instr.narrow); });
+    case Op::Narrow: return each([&](std::size_t i) { return narrow(a[i], type, instr.narrow); });
     case Op::Select: return each([&](std::size_t i) { return a[i].integer != 0 ? b[i] : c[i]; });
     default: return each([&](std::size_t i) { return apply(instr.op, type, a[i], b[i]); });
   }

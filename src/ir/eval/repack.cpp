@@ -77,7 +77,16 @@ Bytes copy_as(const std::vector<Axis>& axes, const std::byte* from, DataType sou
       default: return copy<From, double>(axes, from, widen);
     }
   };
-  ensure(is_float(source) && is_float(type), "repacking converts only between floats");
+  if (is_narrow(source) && is_float(type) && !is_narrow(type)) {
+    std::array<float, 256> table{};
+    for (std::size_t code = 0; code < table.size(); ++code) {
+      const auto byte = static_cast<std::byte>(code);
+      table[code] = static_cast<float>(
+          convert(read_scalar(&byte, source), compute_type(source), DataType::Float32).real);
+    }
+    return from_float(std::uint8_t{}, [&](std::uint8_t code) { return table[code]; });
+  }
+  ensure(is_float(source) && is_float(type) && !is_narrow(type), "repacking converts only to wide floats");
   switch (source) {
     case DataType::Float16: return from_float(Half{}, [](Half x) { return half_to_float(x); });
     case DataType::BFloat16: return from_float(Half{}, [](Half x) { return bfloat_to_float(x); });

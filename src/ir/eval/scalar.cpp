@@ -1,4 +1,5 @@
 // The reference meaning of scalar operations.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -6,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/float16.h"
+#include "base/float8.h"
 #include "ir/core/op.h"
 
 namespace tare::ir {
@@ -154,14 +156,24 @@ Scalar narrow(Scalar value, DataType stored) {
   return read_scalar(element, stored);
 }
 
+Scalar narrow(Scalar value, DataType from, DataType stored) {
+  if (!is_float(from) || is_float(stored)) return narrow(value, stored);
+  if (std::isnan(value.real)) return {};
+  return {.real =
+              std::clamp<double>(std::nearbyint(value.real), lowest_of(stored), highest_of(stored)) + 0.0};
+}
+
 Scalar read_scalar(const std::byte* element, DataType stored) {
+  if (is_float8(stored)) return {.real = float8_to_float(read<std::uint8_t>(element), stored)};
   switch (stored) {
     case DataType::Float32: return {.real = read<float>(element)};
     case DataType::Float64: return {.real = read<double>(element)};
     case DataType::Float16: return {.real = half_to_float(read<std::uint16_t>(element))};
     case DataType::BFloat16: return {.real = bfloat_to_float(read<std::uint16_t>(element))};
     case DataType::Bool: return {.integer = read<std::uint8_t>(element) != 0};
+    case DataType::UInt4:
     case DataType::UInt8: return {.integer = read<std::uint8_t>(element)};
+    case DataType::Int4:
     case DataType::Int8: return {.integer = read<std::int8_t>(element)};
     case DataType::UInt16: return {.integer = read<std::uint16_t>(element)};
     case DataType::Int16: return {.integer = read<std::int16_t>(element)};
@@ -172,6 +184,8 @@ Scalar read_scalar(const std::byte* element, DataType stored) {
 }
 
 void write_scalar(std::byte* element, DataType stored, Scalar value) {
+  if (is_float8(stored))
+    return write<std::uint8_t>(element, float_to_float8(static_cast<float>(value.real), stored));
   switch (stored) {
     case DataType::Float32: return write<float>(element, value.real);
     case DataType::Float64: return write<double>(element, value.real);
@@ -180,6 +194,8 @@ void write_scalar(std::byte* element, DataType stored, Scalar value) {
     case DataType::BFloat16:
       return write<std::uint16_t>(element, float_to_bfloat(static_cast<float>(value.real)));
     case DataType::Bool: return write<std::uint8_t>(element, value.integer != 0);
+    case DataType::UInt4: return write<std::uint8_t>(element, value.integer & 15);
+    case DataType::Int4: return write<std::int8_t>(element, ((value.integer & 15) ^ 8) - 8);
     case DataType::UInt8:
     case DataType::Int8: return write<std::uint8_t>(element, value.integer);
     case DataType::UInt16:

@@ -126,7 +126,10 @@ class Importer {
         scope.names[input.name] =
             convert_at_edge(emitter_, place_of(input), found->second, data_type(input.element_type));
     }
-    for (const ValueId input : graph_.inputs) sizes_.add_input(input);
+    for (const ValueId input : graph_.inputs) {
+      sizes_.add_input(input);
+      graph_.values[input].tensor = graph_[input].name;
+    }
     const std::vector<ValueId> results = import_graph(model_.graph, scope);
     pinned_nodes_.check_all_used();
     std::set<std::string_view> given;
@@ -249,6 +252,8 @@ class Importer {
       const std::string& name = node.outputs[k];
       if (name.empty()) continue;
       if (k >= results.size()) unsupported("output {} ('{}') is not supported", k, name);
+      if (results[k] != ir::kNoValue && graph_[results[k]].tensor.empty())
+        graph_.values[results[k]].tensor = scope.frame.prefix + name;
       if (!scope.names.emplace(name, results[k]).second) invalid("'{}' is defined twice", name);
     }
   }

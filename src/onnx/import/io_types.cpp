@@ -16,6 +16,7 @@ bool is_index(DataType type) { return type == DataType::Int32 || type == DataTyp
 }  // namespace
 
 DataType outer_type(const std::string& tensor, DataType own, const ImportOptions& options) {
+  if (is_4_bit(own)) own = is_signed_integer(own) ? DataType::Int8 : DataType::UInt8;
   const auto found = options.io_types.find(tensor);
   if (found == options.io_types.end()) return own;
   const DataType type = found->second;
@@ -27,11 +28,14 @@ DataType outer_type(const std::string& tensor, DataType own, const ImportOptions
 }
 
 ValueId convert_at_edge(Emitter& emitter, const std::string& place, ValueId value, DataType type) {
-  if (emitter.type(value) != DataType::Int64 || type != DataType::Int32) return emitter.cast(value, type);
-  using Limits = std::numeric_limits<std::int32_t>;
+  const bool may_not_fit =
+      is_4_bit(type) || (emitter.type(value) == DataType::Int64 && type == DataType::Int32);
+  if (!may_not_fit || emitter.type(value) == type) return emitter.cast(value, type);
   return emitter.each(type, value, [&](Expr x) {
-    check_range({CheckKind::Range, place, "an int64 that must become int32"}, x, Limits::min(),
-                Limits::max());
+    check_range({CheckKind::Range, place,
+                 fmt::format("{} {} that must become {}", is_signed_integer(type) ? "an" : "a",
+                             name_of(emitter.type(value)), name_of(type))},
+                x, lowest_of(type), highest_of(type));
     return x.stored_as(type);
   });
 }

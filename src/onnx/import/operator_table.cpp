@@ -14,15 +14,15 @@ Operators operator_table() {
                               gather_operators,        loop_operators,
                               loss_operators,          matmul_operators,
                               normalization_operators, onnxruntime_attention_operators,
-                              onnxruntime_operators,   plugin_nms_operators,
-                              plugin_operators,        pool_operators,
-                              quantization_operators,  random_operators,
-                              recurrent_operators,     reduction_operators,
-                              region_operators,        reshape_operators,
-                              resize_operators,        sampling_operators,
-                              scatter_operators,       selection_operators,
-                              sequence_operators,      signal_operators,
-                              slice_operators}) {
+                              onnxruntime_operators,   onnxruntime_quantized_operators,
+                              plugin_nms_operators,    plugin_operators,
+                              pool_operators,          quantization_operators,
+                              random_operators,        recurrent_operators,
+                              reduction_operators,     region_operators,
+                              reshape_operators,       resize_operators,
+                              sampling_operators,      scatter_operators,
+                              selection_operators,     sequence_operators,
+                              signal_operators,        slice_operators}) {
       std::ranges::copy(family(), std::back_inserter(table));
     }
     std::ranges::sort(table, {}, &Operator::name);

@@ -49,6 +49,7 @@ Operators matmul_operators();
 Operators normalization_operators();
 Operators onnxruntime_attention_operators();
 Operators onnxruntime_operators();
+Operators onnxruntime_quantized_operators();
 Operators pool_operators();
 Operators quantization_operators();
 Operators random_operators();

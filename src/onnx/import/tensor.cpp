@@ -16,7 +16,8 @@ ir::Value decode_dense(const Bytes& message, ExternalData& external) {
   if (tensor.has_segment) unsupported("tensors stored in segments are not supported");
   ir::Value value{.type = data_type(tensor.type), .shape = Dims(tensor.dims.begin(), tensor.dims.end())};
   check_shape(value.shape);
-  const std::uint64_t size = value.bytes().constant();
+  const std::int64_t count = value.count().constant();
+  const std::uint64_t size = is_4_bit(value.type) ? ceil_div(count, 2) : value.bytes().constant();
   const Bytes data =
       tensor.is_external ? external.read(tensor.external, size) : inline_data(tensor, value.type);
   if (data.size() != size) {
@@ -24,6 +25,7 @@ ir::Value decode_dense(const Bytes& message, ExternalData& external) {
             shape_text(value.shape), size);
   }
   value.data = value.type == DataType::Bool ? as_zeros_and_ones(data) : data;
+  if (is_4_bit(value.type)) value.data = unpack_bits(data, 4, is_signed_integer(value.type), count);
   return value;
 }
 
@@ -73,19 +75,8 @@ DataType data_type(std::int64_t onnx_type) {
   const auto type = static_cast<DataType>(onnx_type);
   if (onnx_type == static_cast<std::int64_t>(type) && size_of(type) != 0) return type;
   if (onnx_type == 0) invalid("an element type is not stated");
-  static const std::map<std::int64_t, std::string_view> kNames{{8, "string"},
-                                                               {14, "complex64"},
-                                                               {15, "complex128"},
-                                                               {17, "float8e4m3fn"},
-                                                               {18, "float8e4m3fnuz"},
-                                                               {19, "float8e5m2"},
-                                                               {20, "float8e5m2fnuz"},
-                                                               {21, "uint4"},
-                                                               {22, "int4"},
-                                                               {23, "float4e2m1"},
-                                                               {24, "float8e8m0"},
-                                                               {25, "uint2"},
-                                                               {26, "int2"}};
+  static const std::map<std::int64_t, std::string_view> kNames{
+      {8, "string"}, {14, "complex64"}, {15, "complex128"}, {23, "float4e2m1"}, {25, "uint2"}, {26, "int2"}};
   const auto name = kNames.find(onnx_type);
   if (name == kNames.end()) unsupported("element type number {} is not supported", onnx_type);
   unsupported("the element type {} is not supported", name->second);

@@ -1,4 +1,6 @@
 // Broadcasting arithmetic, comparisons, logic and casts.
+#include "base/float8.h"
+#include "ir/core/quantization.h"
 #include "onnx/import/checks.h"
 #include "onnx/import/operator_table.h"
 #include "onnx/import/tensor.h"
@@ -135,11 +137,27 @@ Outputs where(Emitter& g, Call& c) {
   });
 }
 
+Expr to_power_of_two(Expr x, std::string_view mode, bool saturates) {
+  constexpr DataType kType = DataType::Float8E8M0;
+  const Expr below = x.stored_as(kType), above = below * 2;
+  const Expr rises = mode == "up" ? below < x : below * (mode == "down" ? kInfinity : 1.5) <= x;
+  const Expr power = select(rises, above, below);
+  if (saturates) return power.stored_as(kType);
+  const Expr is_positive = x >= float8_to_float(0, kType);
+  return select(is_positive & (power <= largest_float8(kType)), power,
+                std::numeric_limits<double>::quiet_NaN())
+      .stored_as(kType);
+}
+
 Outputs cast_to(Emitter& g, Call& c, DataType type) {
-  // Both apply only to 8-bit floats.
-  c.ignore("saturate");
-  c.ignore("round_mode");
-  return g.cast(c.input(0), type);
+  const bool saturates = c.flag("saturate", true);
+  const std::string_view mode = c.choice("round_mode", {"up", "down", "nearest"});
+  if (!is_float8(type) || g.type(c.input(0)) == type) return g.cast(c.input(0), type);
+  return g.each(type, c.input(0), [&](Expr element) {
+    const Expr x = element.to(DataType::Float32);
+    if (type == DataType::Float8E8M0) return to_power_of_two(x, mode, saturates);
+    return Expr(x.body(), ir::round_to_float8(x.body(), x.ref(), type, saturates));
+  });
 }
 
 Outputs cast(Emitter& g, Call& c) { return cast_to(g, c, data_type(c.required<std::int64_t>("to"))); }
@@ -147,7 +165,8 @@ Outputs cast_like(Emitter& g, Call& c) { return cast_to(g, c, g.type(c.input(1))
 
 Outputs bit_cast(Emitter& g, Call& c) {
   const DataType from = g.type(c.input(0)), to = data_type(c.required<std::int64_t>("to"));
-  if (size_of(from) != size_of(to)) invalid("{} and {} differ in width", name_of(from), name_of(to));
+  if (traits_of(from).bits != traits_of(to).bits)
+    invalid("{} and {} differ in width", name_of(from), name_of(to));
   if (from != to && (is_float(from) || !is_integer(to))) {
     unsupported("reading the bits of {} as {} is not supported", name_of(from), name_of(to));
   }

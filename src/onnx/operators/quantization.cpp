@@ -1,84 +1,57 @@
-// Quantised operators. They are exact, and not yet fast.
+// Quantised operators, as the floats that they stand for. passes/quantization narrows their products again.
 #include "onnx/import/operator_table.h"
 #include "onnx/import/tensor.h"
+#include "onnx/operators/common/codes.h"
 #include "onnx/operators/common/window.h"
 
 namespace tare::onnx {
 namespace {
-
-// Input k, a scale or a zero point, laid out so that it broadcasts to `shape`. It has one element, one for
-// each index of `axis`, or one for each `block` of them.
-ValueId spread(Emitter& g, Call& c, std::size_t k, const Dims& shape, std::int64_t given_axis,
-               std::int64_t block = 0) {
-  const ValueId parameter = c.input(k);
-  if (product(g.shape(parameter)) == 1) return g.reshaped(parameter, {});
-  const int axis = resolve_axis(given_axis, static_cast<int>(shape.size()));
-  if (block > 0) {
-    Dims blocks = shape;
-    blocks[axis] = ceil_div(shape[axis], block);
-    c.require_shape(parameter, blocks);
-    return g.rearrange(parameter, shape,
-                       [&](const At& at) { return at.with(axis, floor_div(at[axis], block)); });
-  }
-  c.require_shape(parameter, {shape[axis]});
-  return g.reshaped(parameter, joined({shape[axis]}, Dims(shape.size() - axis - 1, 1)));
-}
-
-ValueId spread_zero_point(Emitter& g, Call& c, std::size_t k, DataType type, const Dims& shape,
-                          std::int64_t axis, std::int64_t block = 0) {
-  if (!c.has_input(k)) return g.from_dims(type, {}, {0});
-  c.input_of(k, type);
-  return spread(g, c, k, shape, axis, block);
-}
-
-// Rounds `steps`, moves it by the zero point, and saturates.
-Expr quantized(Expr steps, Expr zero_point, DataType type) {
-  if (!is_integer(type) || size_of(type) > 2) unsupported("quantising to {} is not supported", name_of(type));
-  const double count = size_of(type) == 1 ? 256 : 65536;
-  const double lowest = type == DataType::Int8 || type == DataType::Int16 ? -count / 2 : 0;
-  const Expr rounded = apply(Op::Round, steps);
-  return clamp(rounded + zero_point.to(steps.type()), lowest, lowest + count - 1);
-}
 
 DataType type_attribute(Call& c, std::string_view name, DataType fallback) {
   const std::int64_t stated = c.integer(name, 0);
   return stated == 0 ? fallback : data_type(stated);
 }
 
-Outputs quantize_linear(Emitter& g, Call& c) {
-  const ValueId x = c.numeric_input(0);
-  const std::int64_t axis = c.integer("axis", 1), block = c.integer("block_size", 0);
-  const DataType type =
-      type_attribute(c, "output_dtype", c.has_input(2) ? g.type(c.input(2)) : DataType::UInt8);
-  const DataType precision = type_attribute(c, "precision", g.type(c.float_input(1)));
-  c.ignore("saturate");  // applies only to 8-bit floats
-  const ValueId scale = spread(g, c, 1, g.shape(x), axis, block);
-  const ValueId zero_point = spread_zero_point(g, c, 2, type, g.shape(x), axis, block);
-  return g.compute(type, g.shape(x), [&](const At& at) {
-    const Expr element = at(x).to(precision);
-    const Expr steps = (element / at(scale).to(precision)).stored_as(precision);
-    return quantized(steps, at(zero_point), type);
-  });
+Quantization read_linear_quantization(Call& c) {
+  Quantization how = read_quantization(c, 1, c.integer("axis", 1));
+  how.block = c.integer("block_size", 0);
+  if (how.block < 0) invalid("block_size is {}; it cannot be negative", how.block);
+  return how;
 }
 
-// x - zero point, as Int32.
-ValueId centered(Emitter& g, ValueId x, ValueId zero_point) {
-  return g.compute(DataType::Int32, g.shape(x), [&](const At& at) {
-    const Expr element = at(x);
-    return element - at(zero_point);
-  });
+Outputs quantize_linear(Emitter& g, Call& c) {
+  const Quantization how = read_linear_quantization(c);
+  const DataType type =
+      type_attribute(c, "output_dtype", c.has_input(2) ? g.type(how.zero) : DataType::UInt8);
+  c.ignore("precision");  // the division is always FP32's
+  return quantize(g, c, c.numeric_input(0), how, type, c.flag("saturate", true));
 }
 
 Outputs dequantize_linear(Emitter& g, Call& c) {
-  const ValueId x = c.integer_input(0);
-  const std::int64_t axis = c.integer("axis", 1), block = c.integer("block_size", 0);
-  const DataType type = type_attribute(c, "output_dtype", g.type(c.float_input(1)));
-  const ValueId scale = spread(g, c, 1, g.shape(x), axis, block);
-  const ValueId steps = centered(g, x, spread_zero_point(g, c, 2, g.type(x), g.shape(x), axis, block));
-  return g.compute(type, g.shape(x), [&](const At& at) {
-    const Expr step = at(scale);
-    return at(steps).to(step.type()) * step;
-  });
+  const Quantization how = read_linear_quantization(c);
+  if (c.has_input(2)) c.input_of(2, g.type(c.input(0)));
+  const DataType own = g.type(how.scale);
+  return dequantize(g, c, c.input(0), how,
+                    type_attribute(c, "output_dtype", is_narrow(own) ? DataType::Float32 : own));
+}
+
+// Model Optimizer's, which declares its FP8 codes as uint8.
+Outputs trt_fp8_quantize(Emitter& g, Call& c) {
+  return quantize(g, c, c.float_input(0), {c.float_input(1), ir::kNoValue, c.integer("axis", 0)},
+                  DataType::Float8E4M3FN);
+}
+
+Outputs trt_fp8_dequantize(Emitter& g, Call& c) {
+  const ValueId scale = c.float_input(1);
+  return dequantize(g, c, c.input_of(0, DataType::Float8E4M3FN), {scale, ir::kNoValue, c.integer("axis", 0)},
+                    g.type(scale));
+}
+
+// Its weights may still be floats, which stand for their 4-bit codes.
+Outputs trt_dequantize(Emitter& g, Call& c) {
+  if (!is_float(g.type(c.input(0))) || is_float8(g.type(c.input(0)))) return dequantize_linear(g, c);
+  const Quantization how = read_linear_quantization(c);
+  return dequantize(g, c, quantize(g, c, c.input(0), how, DataType::Int4), how, g.type(how.scale));
 }
 
 Outputs dynamic_quantize_linear(Emitter& g, Call& c) {
@@ -94,59 +67,34 @@ Outputs dynamic_quantize_linear(Emitter& g, Call& c) {
     const Expr span = top - at(low), step = span / 255;
     return select(equal(span, 0.0), 1.0, step);
   });
-  const auto quantize = [&](ValueId value, double sign, ValueId zero_point) {
-    return g.compute(DataType::UInt8, g.shape(value), [&](const At& at) {
-      const Expr element = at(value) * sign;
-      const Expr steps = element / at(scale);
-      return quantized(steps, at(zero_point), DataType::UInt8);
-    });
-  };
-  const ValueId zero_point = quantize(low, -1, g.from_dims(DataType::UInt8, {}, {0}));
-  return {quantize(x, 1, zero_point), scale, zero_point};
-}
-
-// Input k less its zero point, input `zero_k`.
-ValueId centered_input(Emitter& g, Call& c, std::size_t k, std::size_t zero_k, std::int64_t axis) {
-  const ValueId x = c.integer_input(k);
-  return centered(g, x, spread_zero_point(g, c, zero_k, g.type(x), g.shape(x), axis));
+  const ValueId zero =
+      quantize(g, c, g.each(DataType::Float32, low, [](Expr end) { return -end; }), {scale}, DataType::UInt8);
+  return {quantize(g, c, x, {scale, zero}, DataType::UInt8), scale, zero};
 }
 
 Outputs matmul_integer(Emitter& g, Call& c) {
-  const ValueId a = centered_input(g, c, 0, 2, -2);
-  return g.numpy_matmul(a, centered_input(g, c, 1, 3, -1));
+  const ValueId a = centered(g, c, c.integer_input(0), c.optional_input(2), -2);
+  return g.numpy_matmul(a, centered(g, c, c.integer_input(1), c.optional_input(3), -1));
 }
 
 Outputs conv_integer(Emitter& g, Call& c) {
-  const ValueId x = centered_input(g, c, 0, 2, 1);
-  return convolve(g, c, x, centered_input(g, c, 1, 3, 0));
-}
-
-// Inputs 1 and 4 scale the operands, along these axes of `sums`; 6 and 7 quantise the result.
-ValueId requantize(Emitter& g, Call& c, ValueId sums, int first_axis, int second_axis) {
-  const Dims shape = g.shape(sums);
-  const DataType type = g.type(c.input(7));
-  for (const std::size_t k : {1, 4, 6}) c.float_input(k);
-  const ValueId first = spread(g, c, 1, shape, first_axis), second = spread(g, c, 4, shape, second_axis);
-  const ValueId scale = spread(g, c, 6, shape, first_axis), zero_point = spread(g, c, 7, shape, first_axis);
-  return g.compute(type, shape, [&](const At& at) {
-    const auto real = [&](ValueId value) { return at(value).to(DataType::Float32); };
-    Expr factor = real(first);
-    factor = factor * real(second);
-    factor = factor / real(scale);
-    const Expr steps = real(sums) * factor;
-    return quantized(steps, at(zero_point), type);
-  });
+  const ValueId x = centered(g, c, c.integer_input(0), c.optional_input(2), 1);
+  return convolve(g, c, x, centered(g, c, c.integer_input(1), c.optional_input(3), 0));
 }
 
 Outputs qlinear_matmul(Emitter& g, Call& c) {
-  const ValueId a = centered_input(g, c, 0, 2, -2);
-  return requantize(g, c, g.numpy_matmul(a, centered_input(g, c, 3, 5, -1)), -2, -1);
+  const ValueId a = dequantize_input(g, c, 0, -2), y = g.numpy_matmul(a, dequantize_input(g, c, 3, -1));
+  return quantize(g, c, y, read_quantization(c, 6, -2), g.type(c.input(7)));
 }
 
 Outputs qlinear_conv(Emitter& g, Call& c) {
   if (product(g.shape(c.input(1))) != 1) invalid("x_scale must have one element");
-  const ValueId x = centered_input(g, c, 0, 2, 1);
-  return requantize(g, c, add_bias(g, c, convolve(g, c, x, centered_input(g, c, 3, 5, 0)), 8), 1, 1);
+  const ValueId x = dequantize_input(g, c, 0), weights = dequantize_input(g, c, 3, 0);
+  const ValueId bias = c.has_input(8)
+                           ? dequantize_bias(g, c, c.input_of(8, DataType::Int32), c.input(1), c.input(4))
+                           : ir::kNoValue;
+  const Quantization how = read_quantization(c, 6);
+  return quantize(g, c, c.forward_to("Conv", {x, weights, bias})[0], how, g.type(c.input(7)));
 }
 
 }  // namespace
@@ -154,12 +102,18 @@ Outputs qlinear_conv(Emitter& g, Call& c) {
 Operators quantization_operators() {
   static constexpr Operator kOperators[] = {
       {"ConvInteger", 10, conv_integer},
-      {"DequantizeLinear", 10, dequantize_linear, "8-, 16- and 32-bit integers"},
+      {"DequantizeLinear", 10, dequantize_linear},
       {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
       {"MatMulInteger", 10, matmul_integer},
       {"QLinearConv", 10, qlinear_conv},
       {"QLinearMatMul", 10, qlinear_matmul},
-      {"QuantizeLinear", 10, quantize_linear, "8- and 16-bit integers"},
+      {"QuantizeLinear", 10, quantize_linear},
+      {"com.microsoft.DequantizeLinear", 0, dequantize_linear},
+      {"com.microsoft.QuantizeLinear", 0, quantize_linear},
+      {"trt.DequantizeLinear", 0, trt_dequantize},
+      {"trt.QuantizeLinear", 0, quantize_linear},
+      {"trt.TRT_FP8DequantizeLinear", 0, trt_fp8_dequantize},
+      {"trt.TRT_FP8QuantizeLinear", 0, trt_fp8_quantize},
   };
   return kOperators;
 }

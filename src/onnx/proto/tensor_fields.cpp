@@ -61,4 +61,16 @@ Bytes as_zeros_and_ones(const Bytes& bools) {
   return Bytes(std::move(bytes));
 }
 
+Bytes unpack_bits(const Bytes& packed, int bits, bool is_signed, std::int64_t count) {
+  std::vector<std::byte> bytes(count);
+  const int mask = (1 << bits) - 1, sign = is_signed ? 1 << (bits - 1) : 0;
+  const std::byte* from = packed.data();
+  for (std::int64_t i = 0; i < count; ++i) {
+    const int code = std::to_integer<int>(from[i * bits / 8]) >> (i * bits % 8) & mask;
+    bytes[i] = static_cast<std::byte>((code ^ sign) - sign);
+  }
+  packed.release_pages();
+  return Bytes(std::move(bytes));
+}
+
 }  // namespace tare::onnx

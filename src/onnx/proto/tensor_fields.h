@@ -31,4 +31,7 @@ Bytes inline_data(TensorFields& tensor, DataType type);
 
 Bytes as_zeros_and_ones(const Bytes& bools);
 
+// Gives a byte to each of `count` integers of 2 or 4 bits, which are packed from each byte's low end.
+Bytes unpack_bits(const Bytes& packed, int bits, bool is_signed, std::int64_t count);
+
 }  // namespace tare::onnx

@@ -220,7 +220,7 @@ class Interpreter {
     switch (instr.op) {
       case Op::AsIndex: return from_ratio(Ratio{min(max(to_dim(*a), 0), instr.index - 1)}, DataType::Int64);
       case Op::Convert: return convert(*a, type, instr.type);
-      case Op::Narrow: return narrow(*a, instr.narrow);
+      case Op::Narrow: return instr.quantizes() ? std::nullopt : narrow(*a, instr.narrow);
       default: return apply(instr.op, type, *a, *b);
     }
   }

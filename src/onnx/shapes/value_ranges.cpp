@@ -16,8 +16,7 @@ ValueRange hull(const ValueRange& a, const ValueRange& b) {
 ValueRange range_of_type(DataType type) {
   if (type == DataType::Bool) return {0, 1};
   if (!is_integer(type) || size_of(type) == 8) return {};
-  const double count = std::exp2(8.0 * static_cast<double>(size_of(type)));
-  return is_signed_integer(type) ? ValueRange{-count / 2, count / 2 - 1} : ValueRange{0, count - 1};
+  return {static_cast<double>(lowest_of(type)), static_cast<double>(highest_of(type))};
 }
 
 // An integer that does not fit wraps. One that is unbounded below is taken not to, since no size does.
@@ -57,7 +56,7 @@ ValueRange range_of_operation(const ir::Node& node, const ir::Instr& instr,
   const ValueRange a = earlier[instr.args[0]], b = earlier[instr.args[ir::arity(instr.op) > 1 ? 1 : 0]];
   switch (instr.op) {
     case Op::Convert: return is_float(instr.type) ? a : ValueRange{std::trunc(a.low), std::trunc(a.high)};
-    case Op::Narrow: return once_stored(a, instr.narrow);
+    case Op::Narrow: return instr.quantizes() ? range_of_type(instr.narrow) : once_stored(a, instr.narrow);
     case Op::Select: return hull(b, earlier[instr.args[2]]);
     case Op::ReduceMin:
     case Op::ReduceMax: return a;

@@ -27,9 +27,7 @@ IntegerBounds manageable(const IntegerBounds& bounds) {
 IntegerBounds bounds_of_type(DataType type) {
   if (type == DataType::Bool) return {0, 1};
   if (!is_integer(type) || size_of(type) == 8) return {};
-  const std::int64_t count = std::int64_t{1} << (8 * size_of(type));
-  const std::int64_t low = narrow({.integer = -1}, type).integer < 0 ? -count / 2 : 0;
-  return manageable({low, low + count - 1});
+  return manageable({lowest_of(type), highest_of(type)});
 }
 
 bool is_bounded(const IntegerBounds& bounds) { return bounds.low && bounds.high; }

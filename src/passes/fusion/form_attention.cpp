@@ -12,19 +12,45 @@ namespace {
 using namespace ir;
 
 struct Softmax {
-  Ref score = -1;
+  Ref score = -1, result = -1;
   bool zeroes_nan_rows = false, zeroes_masked_rows = false;
 };
+
+// The softmax's own result, where the stored value is that quantised.
+Ref before_quantization(const Body& body) {
+  Ref ref = body.stores[0].value;
+  for (bool is_quantized = false;; ref = body.code[ref].args[0]) {
+    const Instr& instr = body.code[ref];
+    const bool is_scaling = arity(instr.op) == 2 && body.code[instr.args[1]].op == Op::Constant;
+    if (instr.op != Op::Narrow && instr.op != Op::Round && !is_scaling)
+      return is_quantized ? ref : body.stores[0].value;
+    is_quantized = is_quantized || instr.quantizes();
+  }
+}
+
+// Unset unless it leaves 0 as it is, since kernels skip masked keys.
+std::optional<Body> quantization_of(const Graph& graph, const Node& rows, Ref result) {
+  if (result == rows.body.stores[0].value) return Body();
+  BodyBuilder body(graph);
+  const auto quantize = [&](Ref weight) {
+    return body.append(rows.body, axis_variables(rows.axes), [&](const Instr&, Ref original) {
+      return original == result ? std::optional(weight) : std::nullopt;
+    })[rows.body.stores[0].value];
+  };
+  if (body[quantize(body.number(DataType::Float32, 0))].constant.real != 0) return std::nullopt;
+  body.store(kNoValue, 0, quantize(body.result(DataType::Float32)));
+  return body.finish();
+}
 
 // Finds exp(s - max s) / sum exp(s - max s) as the stored value, perhaps with 0 in place of NaN or of a
 // row whose maximum is minus infinity.
 std::optional<Softmax> match_softmax(const Body& body) {
   const auto at = [&](Ref ref) -> const Instr& {
-    while (body.code[ref].op == Op::Narrow) ref = body.code[ref].args[0];
+    while (body.code[ref].op == Op::Narrow && !body.code[ref].quantizes()) ref = body.code[ref].args[0];
     return body.code[ref];
   };
-  Softmax softmax;
-  const Instr* weight = &at(body.stores[0].value);
+  Softmax softmax{.result = before_quantization(body)};
+  const Instr* weight = &at(softmax.result);
   const auto is_number = [&](Ref ref, double number) {
     return at(ref).op == Op::Constant && at(ref).constant.real == number;
   };
@@ -67,7 +93,8 @@ class AttentionMatcher {
   std::optional<Node> match() {
     const Matmul& mix = *mix_.as<Matmul>();
     softmax_place = private_writer(mix.a.value, place_);
-    if (softmax_place < 0 || graph_.nodes[softmax_place].as<Reduce>() == nullptr) return std::nullopt;
+    if (softmax_place < 0 || !has_float_operands(mix_) || graph_.nodes[softmax_place].as<Reduce>() == nullptr)
+      return std::nullopt;
     const Node& rows = graph_.nodes[softmax_place];
     const auto softmax = match_softmax(rows.body);
     const Dims variables = axis_variables(mix.a.shape);
@@ -78,9 +105,11 @@ class AttentionMatcher {
     const auto moved = score.append(rows.body, *position, [&](const Instr& instr, Ref) {
       return instr.op == Op::Load && scores_place < 0 ? inline_scores(score, instr) : std::nullopt;
     });
-    if (scores_place < 0) return std::nullopt;
+    const auto weight = quantization_of(graph_, rows, softmax->result);
+    if (scores_place < 0 || !weight) return std::nullopt;
     score.store(kNoValue, 0, moved[softmax->score]);
-    Node node{Attention{q_, k_, mix.b, score.finish(), softmax->zeroes_nan_rows, softmax->zeroes_masked_rows},
+    Node node{Attention{q_, k_, mix.b, score.finish(), softmax->zeroes_nan_rows, softmax->zeroes_masked_rows,
+                        *weight},
               mix_.axes, mix_.body, mix_.origins};
     for (const ValueId input : node.inputs()) {
       if (uses_.writer(input) == scores_place || uses_.writer(input) == softmax_place) return std::nullopt;
@@ -93,6 +122,12 @@ class AttentionMatcher {
   int scores_place = -1, softmax_place = -1;
 
  private:
+  bool has_float_operands(const Node& product) const {
+    return std::ranges::all_of(product.views(), [&](const View* view) {
+      return is_half(graph_[view->value].type) || graph_[view->value].type == DataType::Float32;
+    });
+  }
+
   int key_axis() const { return static_cast<int>(mix_.axes.size()) - 1; }
   const Dims& score_axes() const { return mix_.as<Matmul>()->a.shape; }
   Dim key() const { return Dim::variable(key_axis(), score_axes().back()); }
@@ -116,8 +151,7 @@ class AttentionMatcher {
   std::optional<Ref> inline_scores(BodyBuilder& score, const Instr& load) {
     const int writer = private_writer(load.source, softmax_place);
     const auto* product = writer >= 0 ? graph_.nodes[writer].as<Matmul>() : nullptr;
-    if (product == nullptr || graph_[product->a.value].type != graph_[mix_.as<Matmul>()->b.value].type)
-      return std::nullopt;
+    if (product == nullptr || !has_float_operands(graph_.nodes[writer])) return std::nullopt;
     const Node& node = graph_.nodes[writer];
     const auto position = position_storing(graph_, node, load.index);
     if (!position || position->back() != key()) return std::nullopt;

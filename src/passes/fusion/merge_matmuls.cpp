@@ -12,69 +12,173 @@ using namespace ir;
 
 // More would keep many layers' results alive at once.
 constexpr std::size_t kMostParts = 4;
-// Each part must start on a 16-byte boundary for its readers' vector loads.
-constexpr std::int64_t kColumnMultiple = 8;
-
-// A product with constant weights, plus a bias at most.
+// A product with constant weights. Floats may add a bias, and narrow weights may have any scaling.
 struct Projection {
   int place = 0;
   View weights;  // (columns, depth)
-  std::vector<float> bias;
 };
 
 std::optional<Projection> as_projection(const Graph& graph, int place) {
   const Node& node = graph.nodes[place];
   const auto* matmul = node.as<Matmul>();
-  const auto weights = matmul != nullptr ? constant_columns(graph, *matmul) : std::nullopt;
-  if (!weights || !has_dense_result(node) || !exact_div(node.axes[1], kColumnMultiple)) return std::nullopt;
+  auto weights = matmul != nullptr ? constant_columns(graph, *matmul) : std::nullopt;
+  if (!weights || !has_dense_result(node)) return std::nullopt;
+  // Each part must start on a 16-byte boundary for its readers' vector loads.
   const ValueId result = node.body.stores[0].target;
-  const std::vector<Instr>& code = node.body.code;
-  if (graph.is_output(result) || code[0].op != Op::Result || code[0].type != DataType::Float32)
+  if (graph.is_output(result) || !exact_div(node.axes[1], is_narrow(graph[result].type) ? 16 : 8))
     return std::nullopt;
-  if (code.size() == 1) return Projection{place, *weights, std::vector<float>(node.axes[1].constant())};
-  if (code.size() != 3 || code[2].op != Op::Add) return std::nullopt;
-  auto bias = column_constants(graph, node, code[1]);
-  return bias ? std::optional(Projection{place, *weights, std::move(*bias)}) : std::nullopt;
+  if (graph[weights->value].blocks != nullptr) weights = graph.view_of(weights->value);
+  const std::vector<Instr>& code = node.body.code;
+  const bool only_adds = code[0].op == Op::Result && code[0].type == DataType::Float32 &&
+                         (code.size() == 1 || (code.size() == 3 && code[2].op == Op::Add &&
+                                               column_constants(graph, node, code[1])));
+  return only_adds || has_narrow_operand(graph, node) ? std::optional(Projection{place, *weights})
+                                                      : std::nullopt;
 }
 
 ValueId result_of(const Graph& graph, const Projection& part) {
   return graph.nodes[part.place].body.stores[0].target;
 }
 
-bool can_join(const Graph& graph, const Projection& a, const Projection& b) {
-  return graph.nodes[a.place].as<Matmul>()->a == graph.nodes[b.place].as<Matmul>()->a &&
-         graph[result_of(graph, a)].type == graph[result_of(graph, b)].type;
+// Writes one epilogue for parts whose own differ only in their constants.
+class EpilogueJoiner {
+ public:
+  EpilogueJoiner(Graph& graph, const std::vector<Projection>& parts, const Dims& axes)
+      : graph_(graph), parts_(parts), axes_(axes) {}
+
+  std::optional<Body> join(ValueId result) {
+    std::vector<Ref> stored;
+    for (std::size_t k = 0; k < parts_.size(); ++k) stored.push_back(node(k).body.stores[0].value);
+    const auto value = join(stored);
+    if (!value) return std::nullopt;
+    body_.store(result, dense_offset(axes_), *value);
+    return body_.finish();
+  }
+
+ private:
+  // Stand for the operand of an addition or a multiplication that a part lacks.
+  static constexpr Ref kZero = -1, kOne = -2;
+
+  const Node& node(std::size_t k) const { return graph_.nodes[parts_[k].place]; }
+
+  std::optional<std::vector<float>> constants_of(std::size_t k, Ref ref) const {
+    if (ref < 0) return std::vector(node(k).axes[1].constant(), ref == kOne ? 1.0F : 0.0F);
+    return column_constants(graph_, node(k), node(k).body.code[ref]);
+  }
+
+  std::optional<Ref> join_constants(const std::vector<Ref>& refs) {
+    std::vector<float> all;
+    for (std::size_t k = 0; k < refs.size(); ++k) {
+      const auto own = constants_of(k, refs[k]);
+      if (!own) return std::nullopt;
+      all.insert(all.end(), own->begin(), own->end());
+    }
+    if (std::ranges::count(all, all[0]) == std::ssize(all)) return body_.number(DataType::Float32, all[0]);
+    const std::string name = graph_[parts_[0].weights.value].name + " bias";
+    const ValueId joined = has_narrow_operand(graph_, node(0))
+                               ? add_exact_floats(graph_, name, {axes_[1]}, all)
+                               : add_floats(graph_, name, DataType::Float32, {axes_[1]}, all);
+    return body_.load_flat(joined, axis_variables(axes_)[1]);
+  }
+
+  // Where some part adds a constant, or multiplies by one.
+  std::optional<Ref> join_with_constant(Op op, const std::vector<Ref>& refs) {
+    std::vector<Ref> first = refs, second(refs.size(), op == Op::Add ? kZero : kOne);
+    for (std::size_t k = 0; k < refs.size(); ++k) {
+      const Instr& instr = node(k).body.code[refs[k]];
+      if (instr.op == op && constants_of(k, instr.args[1]))
+        first[k] = instr.args[0], second[k] = instr.args[1];
+    }
+    const auto value = first == refs ? std::nullopt : join(first);
+    return value ? std::optional(body_.apply(op, *value, *join_constants(second))) : std::nullopt;
+  }
+
+  std::optional<Ref> join_alike(const std::vector<Ref>& refs) {
+    Instr instr = node(0).body.code[refs[0]];
+    if (instr.index.has_variables() || instr.op == Op::AsIndex) return std::nullopt;
+    std::array<std::vector<Ref>, 3> operands;
+    for (std::size_t k = 0; k < refs.size(); ++k) {
+      Instr own = node(k).body.code[refs[k]];
+      for (int i = 0; i < 3; ++i) operands[i].push_back(std::exchange(own.args[i], instr.args[i]));
+      if (own != instr) return std::nullopt;
+    }
+    for (int i = 0; i < arity(instr.op); ++i) {
+      const auto operand = join(operands[i]);
+      if (!operand) return std::nullopt;
+      instr.args[i] = *operand;
+    }
+    return body_.replay(instr);
+  }
+
+  std::optional<Ref> join(const std::vector<Ref>& refs) {
+    if (const auto known = joined_.find(refs); known != joined_.end()) return known->second;
+    std::optional<Ref> value = join_constants(refs);
+    if (!value) value = join_with_constant(Op::Add, refs);
+    if (!value) value = join_with_constant(Op::Mul, refs);
+    if (!value) value = join_alike(refs);
+    return joined_[refs] = value;
+  }
+
+  Graph& graph_;
+  const std::vector<Projection>& parts_;
+  const Dims& axes_;
+  BodyBuilder body_{graph_};
+  std::map<std::vector<Ref>, std::optional<Ref>> joined_;
+};
+
+Dims joined_axes(const Graph& graph, const std::vector<Projection>& parts) {
+  Dims axes{graph.nodes[parts[0].place].axes[0], 0};
+  for (const Projection& part : parts) axes[1] += part.weights.shape[0];
+  return axes;
+}
+
+bool can_join(Graph& graph, std::vector<Projection> parts, const Projection& next) {
+  const auto form = [&](const Projection& part) {
+    const Value& weights = graph[part.weights.value];
+    return std::tuple(graph.nodes[part.place].as<Matmul>()->a, graph[result_of(graph, part)].type,
+                      weights.type, weights.blocks != nullptr ? weights.blocks->block : 0,
+                      weights.blocks != nullptr && weights.blocks->zeros.empty());
+  };
+  if (parts.size() == kMostParts || form(parts[0]) != form(next)) return false;
+  parts.push_back(next);
+  const Dims axes = joined_axes(graph, parts);
+  return EpilogueJoiner(graph, parts, axes).join(kNoValue).has_value();
+}
+
+ValueId join_columns(Graph& graph, const std::vector<Projection>& parts, const Dim& columns) {
+  Value joined = graph[parts[0].weights.value];
+  std::vector<std::byte> weights;
+  BlockScales blocks;
+  for (const Projection& part : parts) {
+    const Bytes bytes = repack(graph, part.weights, joined.type);
+    weights.insert(weights.end(), bytes.data(), bytes.data() + bytes.size());
+    bytes.release_pages();
+    if (const auto& own = graph[part.weights.value].blocks) {
+      blocks.block = own->block;
+      blocks.scales.insert(blocks.scales.end(), own->scales.begin(), own->scales.end());
+      blocks.zeros.insert(blocks.zeros.end(), own->zeros.begin(), own->zeros.end());
+    }
+  }
+  joined.shape = {columns, parts[0].weights.shape[1]};
+  joined.data = Bytes(std::move(weights));
+  if (joined.blocks != nullptr) joined.blocks = std::make_shared<BlockScales>(std::move(blocks));
+  return graph.add_value(std::move(joined));
 }
 
 // Returns the wide Matmul, and turns each part into a view of its result.
 Node merge(Graph& graph, const std::vector<Projection>& parts) {
   const View a = graph.nodes[parts[0].place].as<Matmul>()->a;
-  const Value first = graph[parts[0].weights.value], first_result = graph[result_of(graph, parts[0])];
-  std::vector<std::byte> weights;
-  std::vector<float> bias;
-  for (const Projection& part : parts) {
-    const Bytes bytes = repack(graph, part.weights, first.type);
-    weights.insert(weights.end(), bytes.data(), bytes.data() + bytes.size());
-    bytes.release_pages();
-    bias.insert(bias.end(), part.bias.begin(), part.bias.end());
-  }
-  const Dim depth = a.shape[1], columns = static_cast<std::int64_t>(bias.size());
-  const Dims axes{a.shape[0], columns};
-  const ValueId b = graph.add_value({first.name, first.type, {columns, depth}, Bytes(std::move(weights))});
-  const ValueId shift = add_floats(graph, first.name + " bias", DataType::Float32, {columns}, bias);
+  const Value first_result = graph[result_of(graph, parts[0])];
+  const Dims axes = joined_axes(graph, parts);
+  const View b{join_columns(graph, parts, axes[1]), {a.shape[1], axes[1]}, {1, parts[0].weights.shape[1]}};
   const ValueId result = graph.add_value({first_result.name, first_result.type, axes});
-  BodyBuilder body(graph);
-  const Ref sum = body.result(DataType::Float32);
-  body.store(result, dense_offset(axes),
-             body.apply(Op::Add, sum, body.load_flat(shift, axis_variables(axes)[1])));
-  Node wide{Matmul{a, {b, {depth, columns}, {1, depth}}}, axes, body.finish()};
-
-  Dim end = columns;
+  Node wide{Matmul{a, b}, axes, *EpilogueJoiner(graph, parts, axes).join(result)};
+  Dim end = axes[1];
   for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
     Node& node = graph.nodes[part->place];
     inherit_origins(wide, node.origins);
     end = end - node.axes[1];
-    node = copy_node(graph, {result, node.axes, {columns, 1}, end}, result_of(graph, *part));
+    node = copy_node(graph, {result, node.axes, {axes[1], 1}, end}, result_of(graph, *part));
   }
   return wide;
 }
@@ -89,9 +193,7 @@ void merge_matmuls(Graph& graph) {
     if (!part || graph[part->weights.value].is_pinned || uses.readers(part->weights.value).size() != 1)
       continue;
     auto& groups = groups_by_input[graph.nodes[place].as<Matmul>()->a.value];
-    if (groups.empty() || groups.back().size() == kMostParts || !can_join(graph, groups.back()[0], *part)) {
-      groups.emplace_back();
-    }
+    if (groups.empty() || !can_join(graph, groups.back(), *part)) groups.emplace_back();
     groups.back().push_back(std::move(*part));
   }
   std::map<int, Node> wide_nodes;

@@ -30,10 +30,18 @@ std::optional<Ranges> find_ranges(const Graph& graph, Storage storage) {
   return is_half(half) ? std::optional(Ranges(graph, half)) : std::nullopt;
 }
 
+// An Attention's operands may differ until now. They take FP32 if one does.
+DataType common_type(const Graph& graph, const Node& node) {
+  const DataType first = graph[node.views().front()->value].type;
+  const auto differs = [&](const View* view) { return graph[view->value].type != first; };
+  return node.as<Attention>() != nullptr && std::ranges::any_of(node.views(), differs) ? DataType::Float32
+                                                                                       : first;
+}
+
 DataType operand_type(const Graph& graph, const Node& node, Storage storage,
                       const std::optional<Ranges>& ranges) {
   const auto views = node.views();
-  const DataType type = graph[views.front()->value].type;
+  const DataType type = common_type(graph, node);
   const auto is_pinned = [&](const View* view) { return graph[view->value].is_pinned; };
   const auto is_huge = [&](const View* view) { return ranges && ranges->is_huge(view->value); };
   const bool stays_wide = (is_pinned(views[0]) && is_pinned(views[1])) || std::ranges::any_of(views, is_huge);
@@ -66,7 +74,8 @@ class TypeAssignment {
     std::size_t place = 0;
     for (Node& node : std::exchange(graph_.nodes, {})) {
       for (View* view : node.views()) {
-        if (view != weights_left_as_they_are(node)) view->value = as_type(view->value, operand_types[place]);
+        if (view != weights_left_as_they_are(node) && !is_narrow(graph_[view->value].type))
+          view->value = as_type(view->value, operand_types[place]);
       }
       graph_.nodes.push_back(std::move(node));
       ++place;
@@ -86,7 +95,7 @@ class TypeAssignment {
   DataType type_for_operands(const Node& node) const {
     if (node.views().empty()) return {};
     // It was formed for this type.
-    if (node.as<Attention>() != nullptr) return stored_type(graph_[node.views()[0]->value].type, storage_);
+    if (node.as<Attention>() != nullptr) return stored_type(common_type(graph_, node), storage_);
     return operand_type(graph_, node, storage_, ranges_);
   }
 
@@ -129,13 +138,12 @@ std::function<std::optional<DataType>(const Node&)> foresee_operand_types(const 
   return [&graph, storage, ranges = std::make_shared<std::optional<Ranges>>()](const Node& node) {
     if (!*ranges) *ranges = find_ranges(graph, storage);
     const DataType type = operand_type(graph, node, storage, *ranges);
-    const bool is_usual = type == stored_type(graph[node.views().front()->value].type, storage);
+    const bool is_usual = type == stored_type(common_type(graph, node), storage);
     return is_usual ? std::optional(type) : std::nullopt;
   };
 }
 
 void assign_types(Graph& graph, Storage storage) {
-  if (storage == Storage::AsModelled && std::ranges::none_of(graph.values, &Value::is_pinned)) return;
   TypeAssignment(graph, storage).run();
   remove_dead_code(graph);
 }

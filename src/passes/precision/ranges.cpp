@@ -38,7 +38,8 @@ Size root_of(Size size) { return size == Size::Large ? Size::Fits : size; }
 class Estimator {
  public:
   Estimator(const Graph& graph, DataType half)
-      : largest_(half == DataType::Float16 ? kFloat16Max : bfloat_to_float(0x7F7F)),
+      : graph_(graph),
+        largest_(half == DataType::Float16 ? kFloat16Max : bfloat_to_float(0x7F7F)),
         smallest_(half == DataType::Float16 ? 0x1p-14 : 0x1p-126) {
     values.reserve(graph.values.size());
     for (const Value& value : graph.values) {
@@ -108,6 +109,16 @@ class Estimator {
     return sums_squares(node) ? Size::Large : Size::Fits;
   }
 
+  // Codes and their sums are in steps. Scaling gives them the size of any other activation, however small a
+  // step is.
+  bool is_in_steps(const Node& node, Ref ref) const {
+    const Instr& instr = node.body.code[ref];
+    if (instr.op == Op::Convert || instr.op == Op::Sub || (instr.op == Op::Narrow && !instr.quantizes()))
+      return is_in_steps(node, instr.args[0]);
+    if (instr.op == Op::Result) return is_narrow(graph_[node.views()[1]->value].type);
+    return instr.quantizes() || (instr.op == Op::Load && is_narrow(graph_[instr.source].type));
+  }
+
   Size size_of_product(const Body& body, Ref a, Ref b) const {
     if (body.code[a].op == Op::Constant) std::swap(a, b);
     const Estimate x = instrs_[a], y = instrs_[b];
@@ -153,7 +164,7 @@ class Estimator {
       case Op::ReduceProd: return std::max(instrs_[a].size, Size::Large);
       case Op::Sqrt: return root_of(instrs_[a].size);
       case Op::Pow: return size_of_power(body.code[b], instrs_[a].size);
-      case Op::Mul: return size_of_product(body, a, b);
+      case Op::Mul: return is_in_steps(node, a) ? Size::Fits : size_of_product(body, a, b);
       case Op::Div: return size_of_quotient(body, a, b);
       case Op::Select: return either(instrs_[b], instrs_[c]);
       case Op::Add:
@@ -165,6 +176,7 @@ class Estimator {
     }
   }
 
+  const Graph& graph_;
   double largest_, smallest_;             // of the 16-bit type's normal numbers
   std::vector<Estimate> instrs_;          // of the current node
   std::map<ValueId, ValueId> originals_;  // of the values that only rearrange another

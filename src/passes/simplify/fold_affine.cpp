@@ -70,7 +70,7 @@ std::optional<ValueId> scale_weights(Graph& graph, const View& weights, const st
   return add_floats(graph, graph[weights.value].name, graph[weights.value].type, weights.shape, elements);
 }
 
-void fold_node(Graph& graph, Node& node, const View& weights) {
+void fold_into_weights(Graph& graph, Node& node, const View& weights) {
   const std::vector<Instr>& code = node.body.code;
   const auto result =
       std::find_if(code.begin(), code.end(), [](auto& instr) { return instr.op == Op::Result; });
@@ -103,9 +103,11 @@ void fold_affine(Graph& graph) {
     if (const auto* conv = node.as<Conv>(); conv != nullptr && graph[conv->weights.value].data)
       weights = conv->weights;
     const auto is_pinned_constant = [&](ValueId id) { return graph[id].data && graph[id].is_pinned; };
-    if (!weights || std::ranges::any_of(node.inputs(), is_pinned_constant)) continue;
+    if (!weights || has_narrow_operand(graph, node) || std::ranges::any_of(node.inputs(), is_pinned_constant))
+      continue;
     // Scaling shared weights would store them twice.
-    if (is_static(*weights) && uses.readers(weights->value).size() == 1) fold_node(graph, node, *weights);
+    if (is_static(*weights) && uses.readers(weights->value).size() == 1)
+      fold_into_weights(graph, node, *weights);
   }
   remove_dead_code(graph);
 }

@@ -17,12 +17,6 @@ using namespace ir;
 constexpr std::int64_t kMostNewElements = std::int64_t{1} << 22;
 constexpr std::int64_t kMostExtraFlops = std::int64_t{1} << 28;
 
-bool is_uniform(const Value& value) {
-  if (!value.data || value.data->empty()) return false;
-  const std::size_t size = size_of(value.type);
-  return std::memcmp(value.data->data(), value.data->data() + size, value.data->size() - size) == 0;
-}
-
 // Rebuilding also folds what the builder can now see, such as a load of one element of a new constant.
 void use_scalars(const Graph& graph, Node& node) {
   for (Body* part : node.bodies()) {
@@ -47,7 +41,8 @@ bool is_worth_folding(const Graph& graph, const Node& node) {
   }
   if (!is_static(node) || !can_fold(node) || node.as<Check>() != nullptr) return false;
   for (const ValueId output : node.outputs()) {
-    if (graph.is_output(output) || graph[output].count().constant() > 2 * read + kMostNewElements)
+    if (graph.is_output(output) || graph[output].is_never_folded ||
+        graph[output].count().constant() > 2 * read + kMostNewElements)
       return false;
   }
   return count_flops(node) <= 64 * read + kMostExtraFlops;
@@ -60,22 +55,32 @@ std::optional<Bytes> fold_as_copy(const Graph& graph, const Node& node) {
   const DataType type = graph[node.body.stores[0].target].type;
   const bool copies =
       code.size() == 1 || (code.size() == 2 && code[1].op == Op::Narrow && code[1].narrow == type);
-  if (!copies || code[0].op != Op::Load || !is_float(type)) return std::nullopt;
+  if (!copies || code[0].op != Op::Load) return std::nullopt;
+  if (graph[code[0].source].type != type && (!is_float(type) || is_narrow(type))) return std::nullopt;
   const auto view = as_view(code[0].source, node.axes, code[0].index);
   return view ? std::optional(repack(graph, *view, type)) : std::nullopt;
 }
 
 }  // namespace
 
+bool is_uniform(const Value& value) {
+  if (!value.data || value.data->empty()) return false;
+  const std::size_t size = size_of(value.type);
+  return std::memcmp(value.data->data(), value.data->data() + size, value.data->size() - size) == 0;
+}
+
+void fold_node(Graph& graph, Node& node) {
+  const auto copy = fold_as_copy(graph, node);
+  const std::vector<Bytes> results = copy ? std::vector{*copy} : evaluate_constants(graph, node);
+  const std::vector<ValueId> outputs = node.outputs();
+  for (std::size_t i = 0; i < results.size(); ++i) graph.values[outputs[i]].data = results[i];
+  node = {};
+}
+
 void fold_constants(Graph& graph) {
   for (Node& node : graph.nodes) {
     use_scalars(graph, node);
-    if (!is_worth_folding(graph, node)) continue;
-    const auto copy = fold_as_copy(graph, node);
-    const std::vector<Bytes> results = copy ? std::vector{*copy} : evaluate_constants(graph, node);
-    const std::vector<ValueId> outputs = node.outputs();
-    for (std::size_t i = 0; i < results.size(); ++i) graph.values[outputs[i]].data = results[i];
-    node = {};
+    if (is_worth_folding(graph, node)) fold_node(graph, node);
   }
   remove_dead_code(graph);
 }

@@ -39,8 +39,8 @@ std::optional<Product> as_product(const Graph& graph, const Uses& uses, const No
   }
   const auto is_pinned = [&](ValueId value) { return graph[value].is_pinned; };
   // Shared weights would be stored twice, and a part must start at a whole vector.
-  if (!product || uses.readers(product->weights.value).size() != 1 || product->depth() % 8 != 0 ||
-      compute_type(graph[product->rows.value].type) != DataType::Float32 ||
+  if (!product || has_narrow_operand(graph, node) || uses.readers(product->weights.value).size() != 1 ||
+      product->depth() % 8 != 0 || compute_type(graph[product->rows.value].type) != DataType::Float32 ||
       std::ranges::any_of(node.inputs(), is_pinned)) {
     return std::nullopt;
   }

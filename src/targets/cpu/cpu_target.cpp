@@ -29,6 +29,11 @@ class CpuTarget final : public Target {
   bool stores_half() const override { return false; }
   bool runs_attention(const ir::Node& /*node*/, DataType /*type*/) const override { return false; }
 
+  // Without VNNI, oneDNN halves the weights for signed inputs, and so is not exact.
+  bool multiplies(DataType /*codes*/) const override { return false; }
+
+  bool unpacks_weights(const ir::Graph& /*graph*/, const ir::Node& /*node*/) const override { return false; }
+
   // lower() copies strided operands itself, into scratch memory.
   void legalize(ir::Graph& /*graph*/) const override {}
 

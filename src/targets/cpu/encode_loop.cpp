@@ -4,6 +4,7 @@
 #include <map>
 
 #include "format/validate_cpu.h"
+#include "ir/core/quantization.h"
 
 namespace tare::targets::cpu {
 namespace {
@@ -164,7 +165,9 @@ format::CpuLoopT encode_loop(const ir::Node& node, Lowering& lowering) {
     fail(ErrorCode::LimitExceeded, "a loop has {} axes, and the CPU target takes at most {}",
          node.axes.size(), format::kMaxCpuAxes);
   }
-  return Encoder(node, lowering).encode();
+  ir::Node direct = node;
+  direct.body = ir::with_float_accesses(lowering.graph(), node.body);
+  return Encoder(direct, lowering).encode();
 }
 
 }  // namespace tare::targets::cpu

@@ -41,7 +41,7 @@ EpilogueHead find_head(const ir::Graph& graph, const ir::Node& node) {
   if (result == code.end()) return head;
   head.last = static_cast<Ref>(result - code.begin());
 
-  Ref next = sole_user(node.body, head.last);
+  Ref next = result->type == DataType::Float32 ? sole_user(node.body, head.last) : -1;
   if (next >= 0 && code[next].op == Op::Add) {
     head.bias = as_bias(graph, node, code[code[next].args[code[next].args[0] == head.last ? 1 : 0]]);
     if (!head.bias) return head;
@@ -60,10 +60,14 @@ ir::Node epilogue_tail(const ir::Graph& graph, const ir::Node& node, const Epilo
                        ir::ValueId product) {
   ir::BodyBuilder body(graph);
   const Ref computed = body.load_flat(product, ir::dense_offset(node.axes));
-  body.append_with_stores(node.body, ir::axis_variables(node.axes),
-                          [&](const ir::Instr& /*translated*/, Ref original) {
-                            return original == head.last ? std::optional(computed) : std::nullopt;
-                          });
+  body.append_with_stores(
+      node.body, ir::axis_variables(node.axes), [&](const ir::Instr& /*translated*/, Ref original) {
+        const ir::Instr& instr = node.body.code[original];
+        // An integer product's sums are floats already.
+        if (instr.op == Op::Convert && instr.args[0] == head.last)
+          return std::optional(body.convert(computed, instr.type));
+        return original == head.last ? std::optional(body.convert(computed, instr.type)) : std::nullopt;
+      });
   return {.primitive = ir::Map{}, .axes = node.axes, .body = body.finish()};
 }
 

@@ -5,6 +5,9 @@
 #include "format/validate_cpu.h"
 #include "ir/core/body_builder.h"
 #include "ir/core/indexing.h"
+#include "ir/core/matrices.h"
+#include "ir/core/quantization.h"
+#include "ir/eval/repack.h"
 #include "targets/cpu/epilogue.h"
 
 namespace tare::targets::cpu {
@@ -34,18 +37,20 @@ std::optional<ir::View> shared_matrix(const ir::View& view) {
 
 // Room for the blocked layouts that oneDNN chooses on any processor: vectors of up to 16 channels, and up to
 // four vectors of outputs. The device copes with a layout that needs more, at some cost.
-std::int64_t packed_bytes(std::int64_t groups, std::int64_t outputs, std::int64_t inputs,
-                          std::int64_t window) {
+std::int64_t packed_bytes(std::int64_t groups, std::int64_t outputs, std::int64_t inputs, std::int64_t window,
+                          std::int64_t element_bytes) {
   constexpr std::int64_t kVector = 16, kImageChannels = 3;
-  if (groups > 1 && outputs == 1 && inputs == 1) return round_up(groups, kVector) * window * kFloatBytes;
+  if (groups > 1 && outputs == 1 && inputs == 1) return round_up(groups, kVector) * window * element_bytes;
   std::int64_t padded_outputs = 0;
   for (std::int64_t block = kVector; block <= std::min(4 * kVector, round_up(outputs, kVector));
        block += kVector) {
     padded_outputs = std::max(padded_outputs, round_up(outputs, block));
   }
   const std::int64_t padded_inputs =
-      groups == 1 && inputs <= kImageChannels ? inputs : round_up(inputs, kVector);
-  return checked_mul(groups * padded_outputs * kFloatBytes, padded_inputs * window);
+      groups == 1 && inputs <= kImageChannels && element_bytes > 1
+          ? inputs
+          : round_up(inputs, window == 1 ? kVector * kFloatBytes / element_bytes : kVector);
+  return checked_mul(groups * padded_outputs * element_bytes, padded_inputs * window);
 }
 
 // A product's operands and sizes, as the file states them.
@@ -68,7 +73,8 @@ Problem matmul_problem(const ir::Node& node, const ir::Matmul& matmul, Lowering&
     problem.weights = *weights;
     m *= std::exchange(batch, 1);
     if (weights->shape[0].is_constant() && n.is_constant()) {
-      problem.packed_bytes = packed_bytes(1, n.constant(), k.constant(), 1);
+      problem.packed_bytes =
+          packed_bytes(1, n.constant(), k.constant(), 1, size_of(lowering.graph()[matmul.a.value].type));
     }
   } else if (const auto input = shared_matrix(matmul.a)) {
     problem.input = *input;
@@ -113,13 +119,12 @@ Dim patch_bytes(const ir::Conv& conv, const Dims& axes) {
 
 // oneDNN's kernels take up to 8 KiB a thread. Where a team needs more than this, the device uses part of it.
 // So a limit may cut it down to one thread's share.
-Dim scratch_bytes(const ir::Node& node, const Problem& problem, std::int64_t for_weights,
-                  std::uint64_t limit) {
+Dim scratch_bytes(const ir::Node& node, const Problem& problem, const Dim& for_copies, std::uint64_t limit) {
   constexpr std::int64_t kThreadBytes = 8 << 10, kThreadFlops = 1 << 20, kUnfoldingThreads = 4;
   const std::int64_t threads = std::clamp<std::int64_t>(ir::count_flops(node) / kThreadFlops, 8, 64);
-  Dim wanted = (threads + 1) * kThreadBytes + problem.patch_bytes * kUnfoldingThreads + for_weights;
+  Dim wanted = (threads + 1) * kThreadBytes + problem.patch_bytes * kUnfoldingThreads + for_copies;
   if (std::cmp_less_equal(wanted.highest(), limit)) return wanted;
-  const Dim least = 2 * kThreadBytes + problem.patch_bytes + for_weights;
+  const Dim least = 2 * kThreadBytes + problem.patch_bytes + for_copies;
   return min(wanted, std::max(least.highest(), static_cast<std::int64_t>(limit)));
 }
 
@@ -132,8 +137,9 @@ Problem conv_problem(const ir::Node& node, Lowering& lowering) {
   const Dims& shape = conv.weights.shape;
   if (std::ranges::all_of(shape, &Dim::is_constant)) {
     const Dim window = product(std::span(shape).subspan(1, conv.strides.size()));
-    problem.packed_bytes = packed_bytes(conv.groups, shape.front().constant() / conv.groups,
-                                        shape.back().constant(), window.constant());
+    problem.packed_bytes =
+        packed_bytes(conv.groups, shape.front().constant() / conv.groups, shape.back().constant(),
+                     window.constant(), size_of(lowering.graph()[conv.input.value].type));
   }
   problem.fixed_layout =
       is_fixed_constant(lowering.graph(), conv.weights) && product(node.axes).is_constant();
@@ -152,10 +158,10 @@ Problem conv_problem(const ir::Node& node, Lowering& lowering) {
 }
 
 Slice make_dense(const ir::View& view, const ir::Node& owner, Lowering& lowering) {
-  if (is_dense(view) && lowering.graph()[view.value].type == DataType::Float32)
-    return {view.value, view.offset};
+  const DataType type = library_type(lowering.graph()[view.value].type);
+  if (is_dense(view) && lowering.graph()[view.value].type == type) return {view.value, view.offset};
   const ir::ValueId dense =
-      lowering.add_temporary(lowering.graph()[view.value].name + " (dense)", view.shape);
+      lowering.add_temporary(lowering.graph()[view.value].name + " (dense)", view.shape, type);
   ir::BodyBuilder body(lowering.graph());
   body.store(dense, ir::dense_offset(view.shape),
              body.load_flat(view.value, view.offset_at(ir::axis_variables(view.shape))));
@@ -179,8 +185,8 @@ ir::Node with_padded_input(ir::Node node, Lowering& lowering) {
   Dims shape = conv.input.shape;
   const Dim length = std::exchange(
       shape[1], (node.axes[1] - 1) * conv.strides[0] + (conv.weights.shape[1] - 1) * conv.dilations[0] + 1);
-  const ir::ValueId padded =
-      lowering.add_temporary(lowering.graph()[conv.input.value].name + " (padded)", shape);
+  const ir::ValueId padded = lowering.add_temporary(lowering.graph()[conv.input.value].name + " (padded)",
+                                                    shape, lowering.graph()[conv.input.value].type);
   Dims position = ir::axis_variables(shape);
   const Dim place = position[1] - conv.pads[0];
   position[1] = max(min(place, length - 1), 0);
@@ -189,7 +195,7 @@ ir::Node with_padded_input(ir::Node node, Lowering& lowering) {
   const ir::Ref is_past_start = body.index_less(-1, place);
   const ir::Ref is_inside = body.apply(ir::Op::And, is_past_start, body.index_less(place, length));
   body.store(padded, ir::dense_offset(shape),
-             body.select(is_inside, element, body.number(DataType::Float32, 0)));
+             body.select(is_inside, element, body.number(body.type_of(element), 0)));
   lowering.add_loop(node, "pad", {.primitive = ir::Map{}, .axes = shape, .body = body.finish()});
   conv.input = lowering.graph().view_of(padded);
   conv.pads[0] = 0;
@@ -220,6 +226,40 @@ std::unique_ptr<format::CpuOperandT> make_operand(const Slice& slice, Lowering& 
   return make_operand(lowering.buffer(slice.value), slice.offset, lowering);
 }
 
+// The largest magnitude of a weight, and the largest sum of those in one column.
+std::pair<int, std::int64_t> measure_weights(const ir::Graph& graph, const ir::Node& node) {
+  const auto* matmul = node.as<ir::Matmul>();
+  const ir::View& weights = *node.views()[1];
+  const auto columns = matmul != nullptr ? ir::weight_matrix(graph, *matmul) : weights;
+  if (!columns || !is_fixed_constant(graph, weights)) {
+    const Dim depth =
+        matmul != nullptr ? matmul->a.shape.back() : product(std::span(weights.shape).subspan(1));
+    return {128, 128 * depth.highest()};
+  }
+  const Bytes codes = ir::repack(graph, *columns, DataType::Int8);
+  const std::size_t depth = codes.size() / columns->shape[0].constant();
+  std::pair<int, std::int64_t> largest;
+  for (std::size_t first = 0; first < codes.size(); first += depth) {
+    std::int64_t sum = 0;
+    for (const std::byte code : codes.span().subspan(first, depth)) {
+      const int size = std::abs(static_cast<std::int8_t>(code));
+      largest.first = std::max(largest.first, size);
+      sum += size;
+    }
+    largest.second = std::max(largest.second, sum);
+  }
+  return largest;
+}
+
+// oneDNN gives an integer product's sums as floats, which must be exact unless floats are all that is wanted.
+bool floats_hold_sums(const ir::Graph& graph, const ir::Node& node) {
+  const auto is_integer_sum = [](const ir::Instr& instr) {
+    return instr.op == ir::Op::Result && instr.type == DataType::Int64;
+  };
+  return std::ranges::none_of(ir::with_float_accesses(graph, node.body).code, is_integer_sum) ||
+         255 * measure_weights(graph, node).second <= 1 << 24;
+}
+
 std::string kernel_name(const ir::Node& node, const EpilogueHead& head) {
   std::string name = node.as<ir::Conv>() != nullptr ? "conv" : "matmul";
   if (head.bias) name += " + bias";
@@ -231,7 +271,11 @@ std::string kernel_name(const ir::Node& node, const EpilogueHead& head) {
 
 bool is_library_product(const ir::Graph& graph, const ir::Node& node) {
   const ir::View& input = *node.views().front();
-  if (graph[input.value].type != DataType::Float32 || product(input.shape) == 0) return false;
+  const bool is_integer =
+      graph[input.value].type == DataType::UInt8 && graph[node.views()[1]->value].type == DataType::Int8;
+  if (product(input.shape) == 0 ||
+      (is_integer ? !floats_hold_sums(graph, node) : graph[input.value].type != DataType::Float32))
+    return false;
   const auto* conv = node.as<ir::Conv>();
   if (conv == nullptr) return true;
   if (conv->strides.empty() || conv->strides.size() > format::kMaxCpuSpatialAxes) return false;
@@ -252,6 +296,8 @@ void lower_product(const ir::Node& node, Lowering& lowering) {
                                                    : matmul_problem(node, *node.as<ir::Matmul>(), lowering);
   const EpilogueHead head = find_head(lowering.graph(), node);
   format::CpuProductT work;
+  work.is_integer = lowering.graph()[problem.input.value].type == DataType::UInt8;
+  work.has_7_bit_weights = work.is_integer && measure_weights(lowering.graph(), node).first <= 64;
   work.geometry = std::move(problem.geometry);
   work.activation = head.activation;
   work.packs_weights = problem.packed_bytes != 0 && is_fixed_constant(lowering.graph(), problem.weights);
@@ -274,10 +320,12 @@ void lower_product(const ir::Node& node, Lowering& lowering) {
   if (head.bias) work.bias = make_operand(*head.bias, lowering);
   // Packed weights reach another layout by way of a dense copy.
   const std::int64_t copies = problem.fixed_layout ? 0 : work.packs_weights ? 2 : 1;
+  const Dim input_copy = work.is_integer ? product(problem.input.shape) + 2 * format::kBufferAlignment : 0;
   work.scratch = lowering.program().add_scratch(
-      "scratch",
-      scratch_bytes(node, problem, copies * problem.packed_bytes, lowering.program().scratch_limit));
-  lowering.add_step(node, kernel_name(node, head), std::move(work));
+      "scratch", scratch_bytes(node, problem, copies * problem.packed_bytes + input_copy,
+                               lowering.program().scratch_limit));
+  const char* types = work.is_integer ? "uint8 x int8 -> float32" : "float32 x float32 -> float32";
+  lowering.add_step(node, kernel_name(node, head), std::move(work), types);
 
   const ir::Store& store = node.body.stores.front();
   if (output != store.target || store.value != head.last) {

@@ -4,6 +4,7 @@
 #include "ir/routines/scatter.h"
 #include "ir/routines/sort.h"
 #include "ir/routines/suppress.h"
+#include "ir/core/print.h"
 
 namespace tare::targets::cpu {
 namespace {
@@ -46,7 +47,7 @@ void lower_routine(const ir::Node& node, Lowering& lowering) {
     ensure(node.routine<ir::Suppress>() != nullptr, "the CPU target knows every routine");
     record.kind = format::CpuRoutineKind::Suppress;
   }
-  lowering.add_step(node, invoke.routine->text(), std::move(record));
+  lowering.add_step(node, invoke.routine->text(), std::move(record), ir::types_text(lowering.graph(), node, node));
 }
 
 }  // namespace tare::targets::cpu

@@ -4,6 +4,7 @@
 
 #include "ir/eval/repack.h"
 #include "targets/cpu/encode_loop.h"
+#include "ir/core/print.h"
 
 namespace tare::targets::cpu {
 
@@ -12,8 +13,8 @@ Lowering::Lowering(const ir::Graph& graph, ProgramWriter& program)
       program_(program),
       first_temporary_(static_cast<ir::ValueId>(graph.values.size())) {}
 
-ir::ValueId Lowering::add_temporary(std::string name, const Dims& shape) {
-  return graph_.add_value({.name = std::move(name), .type = DataType::Float32, .shape = shape});
+ir::ValueId Lowering::add_temporary(std::string name, const Dims& shape, DataType type) {
+  return graph_.add_value({.name = std::move(name), .type = type, .shape = shape});
 }
 
 std::uint32_t Lowering::buffer(ir::ValueId value) {
@@ -35,7 +36,7 @@ const PackedWeights& Lowering::packed_weights(const ir::View& view, std::int64_t
     ir::View alone = view;
     alone.value = 0;
     const auto make = [source = ir::Graph{.values = {graph_[view.value]}}, alone] {
-      return ir::repack(source, alone, DataType::Float32);
+      return ir::repack(source, alone, library_type(source[0].type));
     };
     const std::string arrangement = fmt::format("{} in {} groups", shape_text(view.shape), groups);
     known->second = {program_.add_unshared_weights(graph_[view.value].name, bytes, make, arrangement),
@@ -46,7 +47,7 @@ const PackedWeights& Lowering::packed_weights(const ir::View& view, std::int64_t
 }
 
 void Lowering::add_loop(const ir::Node& owner, std::string kernel, const ir::Node& loop) {
-  add_step(owner, std::move(kernel), encode_loop(loop, *this));
+  add_step(owner, std::move(kernel), encode_loop(loop, *this), ir::types_text(graph_, loop, loop));
 }
 
 }  // namespace tare::targets::cpu

@@ -11,6 +11,9 @@
 
 namespace tare::targets::cpu {
 
+// The type in which oneDNN takes an operand.
+inline DataType library_type(DataType stored) { return is_float(stored) ? DataType::Float32 : stored; }
+
 struct PackedWeights {
   std::uint32_t buffer = 0;
   Dims first_axes;  // of the first product to read them
@@ -26,8 +29,8 @@ class Lowering {
   const ir::Graph& graph() const { return graph_; }
   ProgramWriter& program() { return program_; }
 
-  // A Float32 value in the arena. Invalidates references to values.
-  ir::ValueId add_temporary(std::string name, const Dims& shape);
+  // A value in the arena. Invalidates references to values.
+  ir::ValueId add_temporary(std::string name, const Dims& shape, DataType type = DataType::Float32);
   // As ProgramWriter::buffer(), for temporaries too.
   std::uint32_t buffer(ir::ValueId value);
 
@@ -40,12 +43,13 @@ class Lowering {
   void add_loop(const ir::Node& owner, std::string kernel, const ir::Node& loop);
 
   template <class Task>
-  void add_step(const ir::Node& owner, std::string kernel, Task task) {
+  void add_step(const ir::Node& owner, std::string kernel, Task task, std::string types) {
     format::CpuWorkT cpu;
     cpu.task.Set(std::move(task));
     format::WorkUnion work;
     work.Set(std::move(cpu));
     program_.add_step(owner, std::move(kernel), std::move(work));
+    program_.set_types(std::move(types));
   }
 
  private:

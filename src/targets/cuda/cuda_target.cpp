@@ -11,6 +11,7 @@
 #include "targets/cuda/families/products.h"
 #include "targets/cuda/jit/nvrtc.h"
 #include "targets/cuda/rewrites/legalize.h"
+#include "ir/core/print.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -120,6 +121,14 @@ class CudaTarget final : public Target {
   bool runs_attention(const ir::Node& node, DataType type) const override {
     return has_attention_kernel(node, type, options_.gpu, options_.tf32);
   }
+  bool multiplies(DataType codes) const override {
+    return codes == DataType::Int8 || options_.gpu.has_float8();
+  }
+
+  bool unpacks_weights(const ir::Graph& graph, const ir::Node& node) const override {
+    return cuda::unpacks_weights(options_.workload(graph, node));
+  }
+
   bool rounds_to_tf32(const ir::Graph& graph, const ir::Node& node) const override {
     const Workload workload = options_.workload(graph, node);
     return uses_tensor_cores(workload) && operand_form(workload) == OperandForm::Rounded;
@@ -153,6 +162,7 @@ class CudaTarget final : public Target {
         }
         program.add_step(group.nodes, kernel->tactic,
                          write_launch(graph, program, *kernel, numbers[kernel->source], scratch));
+program.set_types(ir::types_text(graph, group.nodes.front(), group.nodes.back()));
       }
     }
   }

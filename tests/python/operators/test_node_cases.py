@@ -26,6 +26,7 @@ INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
 FRACTIONAL = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ["linear", "cubic"]}
 # Their files hold one draw of another generator. test_rarer_operators.py tests the distribution.
 RANDOM = "test_bernoulli"
+NARROW = re.compile(r"float8|int4|e4m3|e5m2", re.IGNORECASE)  # none of these may be refused
 REFUSAL = re.compile(r"unsupported operator|not supported|is ambiguous")
 
 
@@ -39,7 +40,11 @@ def load_tensors(case, kind, values):
 
 
 def savable(array):
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    """In the type that the command reads and writes."""
+    name = array.dtype.name
+    if name == "bfloat16" or name.startswith("float8"):
+        return array.astype(np.float32)
+    return array.astype(name.replace("4", "8")) if name in ("int4", "uint4") else array
 
 
 def compare(actual, expected):
@@ -101,7 +106,7 @@ def run_case(target, case):
             break
         constants |= asked
 
-    if done.returncode == 1 and REFUSAL.search(done.stderr):
+    if done.returncode == 1 and REFUSAL.search(done.stderr) and not NARROW.search(case.name):
         return "refused"
     assert done.returncode == 0, f"exit status {done.returncode}: {done.stderr}"
     if case.name.startswith(RANDOM):

@@ -12,6 +12,13 @@ std::string_view stored_name(DataType type) {
     case DataType::BFloat16: return "BFloat";
     case DataType::Float32: return "float";
     case DataType::Float64: return "double";
+    case DataType::Float8E4M3FN: return "E4M3";
+    case DataType::Float8E4M3FNUZ: return "E4M3Fnuz";
+    case DataType::Float8E5M2: return "E5M2";
+    case DataType::Float8E5M2FNUZ: return "E5M2Fnuz";
+    case DataType::Float8E8M0: return "E8M0";
+    case DataType::Int4: return "Int4";
+    case DataType::UInt4: return "UInt4";
     case DataType::Bool: return "Flag";
     case DataType::Int8: return "signed char";
     case DataType::UInt8: return "unsigned char";

@@ -18,15 +18,15 @@ void round_to_tf32(std::span<std::byte> floats) {
   }
 }
 
-// The inverse of ColumnRuns::column() in kernels/gemm/tile_epilogue.cuh.
-std::int64_t place_of(std::int64_t column, int run) {
+}  // namespace
+
+std::int64_t place_of_column(std::int64_t column, int vector_size) {
+  const int run = std::max(vector_size, 2);
   const std::int64_t within = column % kColumnGroup, turn = within / run % 4;
   const std::int64_t quarter = run == 4 ? turn % 2 * 2 + turn / 2 : turn,
                      slot = within / run / 4 * run + within % run;
   return column - within + slot / 2 * 8 + quarter * 2 + slot % 2;
 }
-
-}  // namespace
 
 bool has_aligned_rows(const ir::Graph& graph, const ir::View& view) {
   const std::int64_t vector = vector_elements(graph[view.value].type);
@@ -48,7 +48,7 @@ Bytes pack_weights(const ir::Graph& graph, const ir::View& weights, std::int64_t
   const std::byte* from = dense.data();
   for (std::int64_t group = 0; group < groups; ++group) {
     for (std::int64_t column = 0; column < columns; ++column) {
-      const std::int64_t place = group * padded + place_of(column, std::max(vector_size, 2));
+      const std::int64_t place = group * padded + place_of_column(column, vector_size);
       for (std::int64_t tap = 0; tap < taps; ++tap, from += run)
         std::memcpy(&packed[(place * taps + tap) * padded_run], from, run);
     }

@@ -17,6 +17,9 @@ bool has_aligned_rows(const ir::Graph& graph, const ir::View& view);
 // How tensor cores get their operands. FP32 is rounded to TF32, or split into two of those (3xTF32).
 enum class OperandForm { AsStored, Rounded, Split };
 
+// Where packed weights hold a column: the inverse of ColumnRuns::column() in kernels/gemm/tile_epilogue.cuh.
+std::int64_t place_of_column(std::int64_t column, int vector_size);
+
 // Takes (column, window..., depth), and gives (group, column, tap, depth), with zeros that fill a group's
 // columns up to a multiple of kColumnGroup, and its depth to `padded_depth`. Within each kColumnGroup,
 // columns are ordered so that a thread's sums come out as `vector_size` adjacent ones.

@@ -114,6 +114,20 @@ int add_product(KernelWriter& writer, const Node& node, OperandForm form) {
   return vector_size;
 }
 
+void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,
+                          const std::function<Dim(const Dims&)>& offset_at, std::string_view array) {
+  const Dims at = matrices.position(Dim::variable(0, matrices.batches), Dim::variable(1, matrices.rows), 0);
+  const std::string offset = writer.index(offset_at(at), [](int id) { return id == 0 ? "batch" : "row"; });
+  writer.member(fmt::format("TARE_INLINE {}(Index batch, Index row) const {{ return {}; }}", declaration,
+                            array.empty() ? offset : fmt::format("{}[{}]", array, offset)));
+}
+
+void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view) {
+  add_function_of_rows(writer, fmt::format("Index row_of_{}", name), Matrices::of(view.shape),
+                       [&](const Dims& at) { return view.offset_at(at); });
+  writer.add_argument(fmt::format("const {}*", stored_name(writer.graph()[view.value].type)), {view.value});
+}
+
 EpilogueCost epilogue_cost_of(const Graph& graph, const Node& node) {
   EpilogueCost cost;
   const std::vector<bool> by_row = varies_along(node.body, 0, static_cast<int>(node.axes.size()) - 1);

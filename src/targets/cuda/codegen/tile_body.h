@@ -39,6 +39,12 @@ int epilogue_vector_size(const ir::Graph& graph, const ir::Node& node, const Dim
 // For a Matmul or a Conv on tensor cores: its sizes, its order of tiles and its epilogue, whose components it
 // returns.
 int add_product(KernelWriter& writer, const ir::Node& node, OperandForm form);
+// Adds a function of (batch, row) to the Config. It gives an offset, or that element of `array`.
+void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,
+                          const std::function<Dim(const Dims&)>& offset_at, std::string_view array = "");
+// Adds the operand's pointer as an argument, and row_of_NAME(batch, row), which gives an offset from it.
+void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view);
+
 EpilogueCost epilogue_cost_of(const ir::Graph& graph, const ir::Node& node);
 
 }  // namespace tare::targets::cuda

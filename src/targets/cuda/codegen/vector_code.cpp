@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ir/core/body_builder.h"
 #include "ir/core/indexing.h"
+#include "ir/core/quantization.h"
 
 namespace tare::targets::cuda {
 
@@ -29,7 +30,9 @@ bool tolerates_quick_forms(const Graph& graph, const Body& body, bool has_tf32_r
     const auto any_operand = [&](const std::vector<bool>& flags) {
       return std::any_of(operands.begin(), operands.end(), [&](Ref ref) { return flags[ref]; });
     };
-    const bool inherits = any_operand(is_approximate);
+    // A code may be a step off, unless it is the model's own exact quotient that is rounded.
+    const bool is_requantized = instr.quantizes() && body.code[instr.args[0]].op != Op::Div;
+    const bool inherits = any_operand(is_approximate) && !is_requantized;
     follows_tf32.push_back(instr.op == Op::Result ? has_tf32_result : any_operand(follows_tf32));
     const bool tests_for_nan = instr.op == Op::Equal && instr.args[0] == instr.args[1];
     if (inherits && has(instr.op, kSteps) && !tests_for_nan) return false;
@@ -101,10 +104,11 @@ bool is_aligned_vector(const Dim& offset, const Coordinates& coordinates) {
 VectorCode::VectorCode(KernelWriter& writer, const Body& body, Coordinates coordinates, bool has_tf32_result)
     : writer_(writer),
       coordinates_(std::move(coordinates)),
-      body_(over_coordinates(writer.graph(), body, coordinates_.position)),
+      body_(
+          with_float_accesses(writer.graph(), over_coordinates(writer.graph(), body, coordinates_.position))),
       is_vector_(varies_along(body_, coordinates_.component, coordinates_.component + 1,
                               coordinates_.first_reduced)),
-      is_rounded_(tolerates_quick_forms(writer.graph(), body_, has_tf32_result)),
+      is_rounded_(tolerates_quick_forms(writer.graph(), body, has_tf32_result)),
       has_tf32_result_(has_tf32_result) {
   for (std::size_t ref = 0; ref < body_.code.size(); ++ref) places_.push_back(fmt::format("t{}", ref));
   find_guards();
@@ -153,6 +157,10 @@ void VectorCode::find_guards() {
 }
 
 std::string VectorCode::element(Ref ref) const {
+  const Instr& instr = body_.code[ref];
+  if (instr.op == Op::Load && is_float(instr.type) && is_integer(writer_.graph()[instr.source].type) &&
+      is_packed(ref))
+    return places_[ref] + ".real(component)";
   return is_vector(ref) ? places_[ref] + "[component]" : places_[ref];
 }
 
@@ -202,7 +210,10 @@ std::string VectorCode::expression(const Instr& instr) {
       return fmt::format("most<Int64>(0, least<Int64>({}, {}))", list, index(instr.index - 1));
     case Op::Check: return fmt::format("op_check({}, {})", list, writer_.fault(instr.site));
     case Op::Convert: return fmt::format("op_convert<{}>({})", compute_name(instr.type), list);
-    case Op::Narrow: return fmt::format("widen(narrow<{}>({}))", stored_name(instr.narrow), list);
+    case Op::Narrow:
+      return instr.quantizes() && is_integer(instr.narrow)
+                 ? fmt::format("nearest_code<{}>({})", stored_name(instr.narrow), list)
+                 : fmt::format("widen(narrow<{}>({}))", stored_name(instr.narrow), list);
     default: return fmt::format("{}_{}({})", form_of(instr), name_of(instr.op), list);
   }
 }
@@ -247,7 +258,7 @@ std::string VectorCode::store(const Store& store) {
     return fmt::format(
         "    {{ {} values[kVectorSize]; TARE_EACH_COMPONENT values[component] = {}; store_pack({} + ({}), "
         "values); }}\n",
-        compute_name(type), value, pointer,
+        compute_name(body_.code[store.value].type), value, pointer,
         index(store.offset - Dim::variable(coordinates_.component, coordinates_.vector_size)));
   }
   const bool loops = is_vector(store.value) || store.offset.uses_variable(coordinates_.component);

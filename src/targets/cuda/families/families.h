@@ -11,6 +11,7 @@ Family map_family();
 Family reduce_family();
 Family routine_family();
 Family depthwise_family();
+Family unpacking_gemm_family();
 Family hopper_attention_family();
 Family hopper_gemm_family();
 // For Ampere's tensor cores or Turing's, which share their templates.

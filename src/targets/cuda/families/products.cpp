@@ -6,7 +6,9 @@ namespace tare::targets::cuda {
 namespace {
 
 bool suits_tensor_cores(DataType type, const Architecture& gpu, bool tf32) {
-  if (type == DataType::Float16) return gpu.tensor_cores >= TensorCores::Turing;
+  if (type == DataType::Float8E4M3FN) return gpu.has_float8();
+  if (type == DataType::Float16 || type == DataType::Int8 || type == DataType::UInt8)
+    return gpu.tensor_cores >= TensorCores::Turing;
   return gpu.tensor_cores >= TensorCores::Ampere &&
          (type == DataType::BFloat16 || (type == DataType::Float32 && (tf32 || gpu.gains_by_3xtf32())));
 }
@@ -20,8 +22,29 @@ bool is_depthwise(const ir::Graph& graph, const ir::Node& node) {
   // The template unrolls the window's whole reach.
   const std::int64_t reach_y = (conv->window_y() - 1) * conv->dilations[0] + 1;
   const std::int64_t reach_x = (conv->window_x() - 1) * conv->dilations[1] + 1;
-  return compute_type(graph[conv->input.value].type) == DataType::Float32 && reach_x <= 64 &&
+  const DataType type = graph[conv->input.value].type;
+  return (compute_type(type) == DataType::Float32 || is_narrow(type)) && reach_x <= 64 &&
          reach_y * reach_x <= 256 && conv->strides[0] <= 8;
+}
+
+bool has_packed_weights(const ir::Graph& graph, const ir::Node& node) {
+  const auto* matmul = node.as<ir::Matmul>();
+  return matmul != nullptr && is_narrow(graph[matmul->b.value].type) &&
+         !is_narrow(graph[matmul->a.value].type);
+}
+
+bool unpacks_weights(const Workload& workload) {
+  // With more rows, expanding the weights first costs less than the slower multiplies do.
+  constexpr std::int64_t kMostRows = 128;
+  const ir::Node& node = workload.node();
+  const auto* matmul = node.as<ir::Matmul>();
+  if (matmul == nullptr || !exact_div(matmul->a.shape.back(), 8)) return false;
+  const ir::Value& weights = workload.graph[matmul->b.value];
+  const Dim rows = product(std::span(node.axes).first(node.axes.size() - 1));
+  return suits_tensor_cores(workload.graph[matmul->a.value].type, workload.gpu, true) &&
+         rows.typical() <= kMostRows &&
+         (is_integer(weights.type) || weights.type == DataType::Float8E4M3FN) &&
+         (weights.blocks == nullptr || weights.blocks->block % 32 == 0);
 }
 
 bool uses_tensor_cores(const Workload& workload) {
@@ -29,10 +52,11 @@ bool uses_tensor_cores(const Workload& workload) {
   constexpr std::int64_t kLeastTf32Depth = 16;
   const ir::Node& node = workload.node();
   const std::vector<const ir::View*> views = node.views();
-  if (views.empty() || is_depthwise(workload.graph, node)) return false;
+  if (views.empty() || is_depthwise(workload.graph, node) || has_packed_weights(workload.graph, node))
+    return false;
   const ir::Value &a = workload.graph[views[0]->value], &b = workload.graph[views[1]->value];
   if (!suits_tensor_cores(a.type, workload.gpu, workload.tf32)) return false;
-  if (is_half(a.type) || node.as<ir::Attention>() != nullptr) return true;
+  if (a.type != DataType::Float32 || node.as<ir::Attention>() != nullptr) return true;
   const Dim depth = node.as<ir::Conv>() != nullptr ? product(std::span(views[1]->shape).subspan(1))
                                                    : views[0]->shape.back();
   // Three passes over a few columns gain nothing, and their weights would be padded to many times their size.

@@ -9,6 +9,11 @@ namespace tare::targets::cuda {
 // Whether the node is a depthwise Conv that its template takes once its input is channels-last.
 bool is_depthwise(const ir::Graph& graph, const ir::Node& node);
 
+// Whether the node is a Matmul of floats with narrow weights. Once the others' weights are expanded, those
+// are left for which unpacks_weights() holds.
+bool has_packed_weights(const ir::Graph& graph, const ir::Node& node);
+bool unpacks_weights(const Workload& workload);
+
 // Whether the node is a product whose types let it use tensor cores, once it is legalised.
 bool uses_tensor_cores(const Workload& workload);
 

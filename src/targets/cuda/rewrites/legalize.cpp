@@ -45,7 +45,7 @@ Ref load_or_zero(BodyBuilder& body, const View& view, Dims at) {
     at[axis] = max(min(at[axis], view.shape[axis] - 1), 0);
   }
   const Ref element = body.load_flat(view.value, view.offset_at(at));
-  return body.select(is_inside, element, body.number(DataType::Float32, 0));
+  return body.select(is_inside, element, body.number(body.type_of(element), 0));
 }
 
 // Makes a convolution with few channels or a long stride into one with many channels and stride 1. Each block
@@ -100,7 +100,7 @@ void widen_groups(GraphBuilder& builder, Conv& conv) {
     const Ref is_own = body.apply(Op::Equal, group, body.index(floor_div(at.back(), inputs)));
     at.back() = floor_mod(at.back(), inputs);
     const Ref weight = body.load_flat(conv.weights.value, conv.weights.offset_at(at));
-    return body.select(is_own, weight, body.number(DataType::Float32, 0));
+    return body.select(is_own, weight, body.number(body.type_of(weight), 0));
   });
   conv.weights = builder.graph().view_of(wide);
   conv.groups /= joined;
@@ -161,7 +161,7 @@ void legalize(Graph& graph, const TargetOptions& options) {
     auto* conv = node.as<Conv>();
     if (is_depthwise(graph, node)) {
       if (conv->input.strides.back() != 1) conv->input = copy_of(builder, conv->input, 1);
-    } else if (uses_tensor_cores(options.workload(graph, node))) {
+    } else if (uses_tensor_cores(options.workload(graph, node)) || has_packed_weights(graph, node)) {
       legalize_for_tensor_cores(builder, node, options);
       // Only wide groups of unaligned channels are left to the plain tier.
       if (conv != nullptr && conv->groups > 1) make_weights_contiguous(builder, *conv);

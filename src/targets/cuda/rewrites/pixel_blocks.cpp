@@ -82,7 +82,7 @@ void join_pixels(GraphBuilder& builder, Node& node, const PixelBlock& block) {
       at[axis] = max(min(tap, narrow.shape[axis] - 1), 0);
     }
     const Ref weight = body.load_flat(narrow.value, narrow.offset_at(at));
-    return body.select(is_inside, weight, body.number(DataType::Float32, 0));
+    return body.select(is_inside, weight, body.number(body.type_of(weight), 0));
   });
   // Later rewrites take only constant weights.
   Graph& graph = builder.graph();

@@ -57,14 +57,6 @@ struct Score {
   double scale = 1;
 };
 
-void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,
-                          const std::function<Dim(const Dims&)>& offset_at, std::string_view array = "") {
-  const Dims at = matrices.position(Dim::variable(0, matrices.batches), Dim::variable(1, matrices.rows), 0);
-  const std::string offset = writer.index(offset_at(at), [](int id) { return id == 0 ? "batch" : "row"; });
-  writer.member(fmt::format("TARE_INLINE {}(Index batch, Index row) const {{ return {}; }}", declaration,
-                            array.empty() ? offset : fmt::format("{}[{}]", array, offset)));
-}
-
 // What kernels/attention/running_softmax.cuh needs.
 void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes, int key_block,
                  bool loads_early) {
@@ -88,14 +80,10 @@ void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes,
         [&](const Dims& at) { return ir::at_position(load->index, at); }, writer.pointer(load->source));
   }
   add_tile_body(writer, "Score", score.body, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1);
+  writer.flag("kQuantizes", !attention.weight.code.empty());
+  add_tile_body(writer, "Weight", attention.weight, Matrices::of({1, 1}), 1);
   add_tile_body(writer, "Epilogue", node.body, sizes.result,
                 epilogue_vector_size(writer.graph(), node, sizes.value_depth));
-}
-
-void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view) {
-  add_function_of_rows(writer, fmt::format("Index row_of_{}", name), Matrices::of(view.shape),
-                       [&](const Dims& at) { return view.offset_at(at); });
-  writer.add_argument(fmt::format("const {}*", stored_name(writer.graph()[view.value].type)), {view.value});
 }
 
 AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& node) {
@@ -110,6 +98,8 @@ AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& nod
                            .may_lack_keys = sizes.scores.columns.lowest() == 0};
   const int query_axis = static_cast<int>(node.axes.size()) - 2;
   problem.is_causal = score.skipped && score.skipped->index.uses_variable(query_axis);
+  for (const ir::Instr& instr : node.as<ir::Attention>()->weight.code)
+    problem.operations += ir::cost_of(instr.op);
   for (const ir::Instr& instr : score.body.code) {
     problem.operations += ir::cost_of(instr.op);
     if (instr.op != ir::Op::Load || !instr.index.uses_variable(query_axis + 1)) continue;

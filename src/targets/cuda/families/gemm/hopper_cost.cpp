@@ -26,6 +26,11 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
                  pause = 150 + 2 * problem.tile_k + n;
     multiply = overlap(overlap(own * sharers, (own + pause) / together), n * problem.tile_k / 10);
   }
+  if (tactic.promotion_steps > 0) {
+    // Likewise while it adds its terms to the sums.
+    const double pause = tactic.row_blocks * (100 + n / 2) / tactic.promotion_steps;
+    multiply = overlap(multiply, (multiply / sharers + pause) / together);
+  }
   const double rows =
       m * (problem.gathers ? costs.gather : 1) + n / (tactic.multicasts ? costs.multicast_saving : 1);
   const double load = rows * std::max(2.0 * problem.tile_k, costs.shortest_row) /

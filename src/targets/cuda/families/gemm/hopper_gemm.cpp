@@ -116,7 +116,7 @@ Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
   const OperandForm form = operand_form(workload);
   const TmaOperands operands = *find_tma_operands(graph, node);
   const Matrices result = Matrices::of_product(node);
-  const DataType type = graph[operands.b.value].type;
+  const DataType type = graph[node.views()[0]->value].type;
   KernelWriter writer(graph, node);
   writer.member(fmt::format("using Stored = {};", stored_name(type)));
   writer.constant("kConsumers", tactic.consumers);
@@ -125,6 +125,7 @@ Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
   writer.constant("kTileK", operands.tile_k());
   writer.constant("kStages", tactic.stages);
   writer.constant("kSplitK", tactic.split_k);
+  writer.constant("kPromotionSteps", tactic.promotion_steps);
   writer.constant("kSpareRegisters", tactic.spare_registers());
   writer.constant("kSteps", operands.taps * operands.chunks());
   writer.flag("kPingPong", tactic.is_ping_pong);
@@ -173,7 +174,8 @@ std::optional<GemmProblem> as_hopper_gemm(const Workload& workload) {
                      .has_packed_b = operands->b_is_weights,
                      .has_one_b = operands->b_is_weights && operands->groups == 1,
                      .epilogue = epilogue_cost_of(graph, node),
-                     .splits = operand_form(workload) == OperandForm::Split};
+                     .splits = operand_form(workload) == OperandForm::Split,
+                     .is_float8 = is_float8(graph[operands->b.value].type)};
 }
 
 Family hopper_gemm_family() {

@@ -1,6 +1,7 @@
 #include "targets/cuda/families/gemm/hopper_tactics.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "targets/cuda/codegen/kernel.h"
 #include "targets/cuda/families/estimates.h"
@@ -41,6 +42,7 @@ bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& t
   tactic.stages =
       static_cast<int>(std::min<std::int64_t>(tactic.splits ? kMostSplitStages : kMostHopperStages, loads));
   while (tactic.shared_bytes(problem.tile_k) > gpu.shared_budget(tactic.occupancy)) --tactic.stages;
+  if (tactic.row_blocks > 1 && tactic.stages <= tactic.promotion_steps) return false;
   return tactic.stages >= std::min<std::int64_t>(loads, problem.steps == 1 ? 2 : 3);
 }
 
@@ -81,6 +83,9 @@ std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture&
   std::vector<GemmTactic> tactics;
   for (GemmTactic tactic : schedules) {
     tactic.splits = problem.splits;
+    const int promotion_steps =
+        (std::getenv("X_PROMOTE") ? std::atoi(std::getenv("X_PROMOTE")) : 128) / (2 * problem.tile_k);
+    if (problem.is_float8 && problem.steps > promotion_steps) tactic.promotion_steps = promotion_steps;
     for (const int tile_n : {32, 64, 96, 128, 160, 192, 256}) {
       for (const int occupancy : {1, 2, 3, 4}) {
         for (const auto& [split_k, multicasts] : clusters) {

@@ -12,12 +12,13 @@ namespace tare::targets::cuda {
 // What decides the best configuration of kernels/gemm/hopper_gemm.cuh. Sizes are at the `opt` shapes.
 struct GemmProblem {
   std::int64_t batches = 1, rows = 1, columns = 1;
-  int tile_k = 64, steps = 1;  // a TF32 element counts as two, and costs as much
+  int tile_k = 64, steps = 1;  // in 16-bit elements, whatever the type: a byte costs the same in each
   bool gathers = false;        // A is an image
   bool has_packed_b = false;   // B is weights
   bool has_one_b = false;      // the same for every batch
   EpilogueCost epilogue;
   bool splits = false;  // 3xTF32
+  bool is_float8 = false;
 
   auto operator<=>(const GemmProblem&) const = default;
 };
@@ -28,11 +29,14 @@ struct GemmTactic {
   int split_k = 1;
   int occupancy = 1;  // blocks that are to fit on one multiprocessor
   bool is_ping_pong = false, multicasts = false, splits = false;
+  int promotion_steps = 0;
 
   int tile_m() const { return (is_ping_pong ? 1 : consumers) * row_blocks * 64; }
   int cluster() const { return split_k * (multicasts ? 2 : 1); }
-  // A split product also holds one stage's terms, and both parts of its rows.
-  int sum_registers() const { return splits ? tile_n + 32 : row_blocks * tile_n / 2; }
+  // A split product also holds one stage's terms, and both parts of its rows. FP8 holds one block's terms.
+  int sum_registers() const {
+    return splits ? tile_n + 32 : (row_blocks + (promotion_steps > 0 ? 1 : 0)) * tile_n / 2;
+  }
   bool moves_registers() const { return consumers == 2 && occupancy == 1 && sum_registers() >= 96; }
   int threads() const { return consumers * 128 + (moves_registers() || splits ? 128 : 32); }
   // What a consumer has left for its epilogue's loads.

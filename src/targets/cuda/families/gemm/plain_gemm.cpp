@@ -2,6 +2,7 @@
 #include "ir/core/indexing.h"
 #include "targets/cuda/codegen/tile_body.h"
 #include "targets/cuda/families/families.h"
+#include "targets/cuda/families/products.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -90,7 +91,9 @@ Kernel plain_gemm_kernel(const Workload& workload, int backoff) {
 
 Family plain_gemm_family() {
   const auto matches = [](const Workload& workload) {
-    return workload.node().as<Matmul>() != nullptr || workload.node().as<Conv>() != nullptr;
+    const Node& node = workload.node();
+    return (node.as<Matmul>() != nullptr || node.as<Conv>() != nullptr) &&
+           !has_packed_weights(workload.graph, node);
   };
   return family_by_backoff("plain_gemm", matches, plain_gemm_kernel);
 }

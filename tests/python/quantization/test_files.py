@@ -1,0 +1,68 @@
+"""Whole small models, as onnxruntime's quantiser writes them."""
+
+import numpy as np
+import pytest
+from onnxruntime.quantization import QuantFormat, QuantType
+
+import small_models
+from harness import onnxruntime_outputs
+from operator_model import Model
+from quantized_models import describe, error_of, products, quantize_by_onnxruntime
+
+FORMS = {
+    "default": dict(),
+    "symmetric": dict(per_channel=True, extra_options={"ActivationSymmetric": True}),
+    "unsigned": dict(activation_type=QuantType.QUInt8, weight_type=QuantType.QUInt8),
+    "float weights": dict(per_channel=True, extra_options={"AddQDQPairToWeight": True, "DedicatedQDQPair": True}),
+    "own domain": dict(extra_options={"UseQDQContribOps": True}),
+    "operators": dict(quant_format=QuantFormat.QOperator, activation_type=QuantType.QUInt8, per_channel=True),
+    "dynamic": dict(weight_type=QuantType.QInt8, per_channel=True),
+    "dynamic unsigned": dict(weight_type=QuantType.QUInt8),
+}
+
+
+def check_form(target, model, inputs, form, *flags):
+    """A code that flips at a tie flips others after it, so the limit is a share of what quantising itself costs."""
+    quantized = quantize_by_onnxruntime(model, None if "dynamic" in form else inputs, target.folder, **FORMS[form])
+    engine = target.build(quantized, *flags)
+    exact, expected = onnxruntime_outputs(model, inputs), onnxruntime_outputs(quantized, inputs)
+    for name, actual in target.run(engine, inputs, expected).items() if target.can_run else []:
+        assert error_of(actual, expected[name]) < 0.6 * error_of(expected[name], exact[name]), name
+    return describe(engine)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_cnn_multiplies_codes(target, form):
+    info = check_form(target, *small_models.residual_cnn(), form)
+    assert all("int8 x int8" in types for types in products(info)), products(info)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_transformer_keeps_its_fusions(target, form):
+    model, inputs = small_models.transformer_layer()
+    # No range that holds the lowest float has steps fine enough for scores.
+    [lowest] = [tensor for tensor in model.graph.initializer if tensor.raw_data == np.finfo(np.float32).min.tobytes()]
+    lowest.raw_data = np.float32(-12).tobytes()
+    info = check_form(target, model, inputs, form)
+    assert sum("int8 x int8" in types for types in products(info)) == 4, "Q, K and V are one product"
+    if target.name == "cuda":
+        assert sum(types.count(" x ") == 2 for types in products(info)) == 1
+
+
+@pytest.mark.parametrize("form", ["default", "operators"])
+def test_activations_stay_narrow_through_pools_concats_and_sums(target, form):
+    m = Model()
+
+    def conv(x, inputs, outputs):
+        y = m.add("Conv", x, m.normal(outputs, inputs, 3, 3) / (3 * inputs**0.5), pads=[1] * 4, keep=False)
+        return m.add("Relu", y, keep=False)
+
+    x = conv(m.input(m.normal(2, 16, 12, 12)), 16, 32)
+    x = m.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], keep=False)
+    x = m.add("Concat", conv(x, 32, 32), m.add("Add", x, conv(x, 32, 32), keep=False), axis=1, keep=False)
+    m.add("Conv", x, m.normal(16, 64, 1, 1))
+    model = m.proto()
+    model.graph.output[0].type.tensor_type.elem_type = 1
+    info = check_form(target, model, m.inputs, form)
+    stored = [step["types"].rpartition("-> ")[2] for step in info["steps"] if "int8" in step["types"]]
+    assert not any("float" in types for types in stored[:-2]), stored
