@@ -12,6 +12,7 @@ SEEDED = ["resnet50", "mobilenetv2", "vit", "bert"]
 PRETRAINED = ["resnet18", "minilm"]
 MATMUL = "matmul"  # a square matrix of weights; the batch is the rows
 MATMUL_SIZE = 4096
+OPEN_BATCH = 0  # as the batch of an export
 EXPORTERS = ["dynamo", "legacy"]
 TOLERANCE = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 1e-2}
 TOKENS = 128

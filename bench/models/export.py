@@ -6,20 +6,20 @@ from pathlib import Path
 import torch
 
 from bench.models import speed_modules
-from bench.models.cases import EXPORTERS, MATMUL, SEEDED, Case
+from bench.models.cases import EXPORTERS, MATMUL, OPEN_BATCH, SEEDED, Case
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=[*SEEDED, MATMUL, "resnet18"])
     parser.add_argument("output", type=Path)
-    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--batch", type=int, default=1, help=f"{OPEN_BATCH} leaves it open")
     parser.add_argument("--exporter", choices=EXPORTERS, default="dynamo")
     parser.add_argument("--dtype", choices=["fp32", "fp16"], default="fp32")
     parser.add_argument("--weights", type=Path, help="the .safetensors file of resnet18")
     args = parser.parse_args()
 
-    case = Case(args.model, args.batch)
+    case = Case(args.model, 2 if args.batch == OPEN_BATCH else args.batch)
     if args.model != "resnet18":
         module = speed_modules.create(args.model)
         speed_modules.check_is_telling(module, args.model)
@@ -34,6 +34,7 @@ def main() -> None:
         input_names=list(case.inputs()),
         output_names=[case.output],
         opset_version=20,
+        dynamic_axes={name: {0: "batch"} for name in case.inputs()} if args.batch == OPEN_BATCH else None,
         dynamo=args.exporter == "dynamo",
     )
 

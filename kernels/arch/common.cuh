@@ -122,13 +122,17 @@ TARE_INLINE unsigned narrow_pair(float low, float high) {
 #endif
 }
 
+// 1 for those that are not held as words.
+template <class Stored>
+TARE_INLINE constexpr int elements_in_word(int count) {
+  const int fitting = sizeof(Stored) == 2 ? 2 : kIsByte<Stored> || kSame<Stored, E4M3> ? 4 : 1;
+  return count >= fitting ? fitting : 1;
+}
+
 // Adjacent elements, moved by as few instructions as can be. Their address is a multiple of their size, or
 // of 16. They are held as whole words, so that two halves take one register.
-template <class Stored, int kVectorSize, int kInWord = sizeof(Stored) == 2 && kVectorSize>
-    1 ? 2
-: (kIsByte<Stored> || kSame<Stored, E4M3>)&&kVectorSize > 2
-    ? 4
-    : 1 > struct alignas(least<int>(sizeof(Stored) * kVectorSize, 16)) Pack {
+template <class Stored, int kVectorSize, int kInWord = elements_in_word<Stored>(kVectorSize)>
+struct alignas(least<int>(sizeof(Stored) * kVectorSize, 16)) Pack {
   Stored elements[kVectorSize];
 
   TARE_INLINE auto operator[](int component) const { return widen(elements[component]); }

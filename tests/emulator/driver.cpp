@@ -73,7 +73,7 @@ class Emulator final : public fake_cuda::Hardware {
                      .swizzle_bytes = static_cast<std::uint8_t>(map.swizzle == 0 ? 0 : 16 << map.swizzle),
                      .is_im2col = !map.lower_corner.empty(),
                      .rounds_to_tf32 = map.type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32};
-    record.strides[0] = record.rounds_to_tf32 || map.type == CU_TENSOR_MAP_DATA_TYPE_FLOAT32 ? 4 : 2;
+    record.strides[0] = record.rounds_to_tf32 || map.type == CU_TENSOR_MAP_DATA_TYPE_FLOAT32 ? 4 : map.type == CU_TENSOR_MAP_DATA_TYPE_UINT8 ? 1 : 2;
     std::ranges::copy(map.strides, record.strides.begin() + 1);
     std::ranges::copy(map.extents, record.extents.begin());
     std::ranges::copy(map.box, record.box.begin());

@@ -81,9 +81,9 @@ class EpilogueJoiner {
     return body_.load_flat(joined, axis_variables(axes_)[1]);
   }
 
-  // Where some part adds a constant, or multiplies by one.
+  // Where some part combines its value with a constant.
   std::optional<Ref> join_with_constant(Op op, const std::vector<Ref>& refs) {
-    std::vector<Ref> first = refs, second(refs.size(), op == Op::Add ? kZero : kOne);
+    std::vector<Ref> first = refs, second(refs.size(), op == Op::Mul ? kOne : kZero);
     for (std::size_t k = 0; k < refs.size(); ++k) {
       const Instr& instr = node(k).body.code[refs[k]];
       if (instr.op == op && constants_of(k, instr.args[1]))
@@ -95,7 +95,7 @@ class EpilogueJoiner {
 
   std::optional<Ref> join_alike(const std::vector<Ref>& refs) {
     Instr instr = node(0).body.code[refs[0]];
-    if (instr.index.has_variables() || instr.op == Op::AsIndex) return std::nullopt;
+    if (instr.index.uses_variable(1) || instr.op == Op::AsIndex) return std::nullopt;
     std::array<std::vector<Ref>, 3> operands;
     for (std::size_t k = 0; k < refs.size(); ++k) {
       Instr own = node(k).body.code[refs[k]];
@@ -113,8 +113,9 @@ class EpilogueJoiner {
   std::optional<Ref> join(const std::vector<Ref>& refs) {
     if (const auto known = joined_.find(refs); known != joined_.end()) return known->second;
     std::optional<Ref> value = join_constants(refs);
-    if (!value) value = join_with_constant(Op::Add, refs);
-    if (!value) value = join_with_constant(Op::Mul, refs);
+    for (const Op op : {Op::Sub, Op::Add, Op::Mul}) {
+      if (!value) value = join_with_constant(op, refs);
+    }
     if (!value) value = join_alike(refs);
     return joined_[refs] = value;
   }

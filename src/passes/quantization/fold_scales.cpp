@@ -65,12 +65,30 @@ class ScaleFolder {
     for (int i = 0; i < arity(instr.op); ++i) {
       if (uses_[node_.body.code[original].args[i]] > 1) shared_.insert(instr.args[i]);
     }
-    if (instr.quantizes()) return body_.narrow(emit_steps(linear(instr.args[0]), instr.narrow), instr.narrow);
+    if (instr.quantizes()) {
+      const Linear steps = is_integer(instr.narrow) ? without_rounding(linear(instr.args[0])) : linear(instr.args[0]);
+      return keeps_codes(steps, instr.narrow) ? steps.terms[0].first : body_.narrow(emit_steps(steps, instr.narrow), instr.narrow);
+    }
     if (!has_narrow_operand(graph_, node_) || instr.type != DataType::Float32) return std::nullopt;
     if (instr.op == Op::Convert) return convert_terms(instr.args[0]);
     const auto sum = expand(instr);
     const auto is_sum = [&](const auto& term) { return derives_from_result(term.first); };
     return sum && std::ranges::any_of(sum->terms, is_sum) ? std::optional(emit(*sum)) : std::nullopt;
+  }
+
+  // Quantising rounds anyway, and only a tie tells whether it did so before the zero point was added.
+  Linear without_rounding(const Linear& steps) const {
+    if (steps.terms.size() != 1 || !steps.shift.is(std::round(steps.shift.front()))) return steps;
+    const auto& [term, factor] = steps.terms[0];
+    return body_[term].op == Op::Round && factor.is(1) ? linear(body_[term].args[0]).plus({{}, steps.shift}) : steps;
+  }
+
+  // As when a tensor is multiplied by a constant, and its scale with it.
+  bool keeps_codes(const Linear& steps, DataType type) const {
+    if (steps.terms.size() != 1 || !is_integer(type) || !steps.shift.is_uniform()) return false;
+    const auto& [term, factor] = steps.terms[0];
+    return body_[term].quantizes() && body_[term].narrow == type && factor.is_uniform() &&
+           std::fabs(factor.front() - 1) * static_cast<double>(highest_of(type) + 1) + std::fabs(steps.shift.front()) < 0.25;
   }
 
   bool derives_from_result(Ref ref) const {
@@ -149,24 +167,19 @@ class ScaleFolder {
     return total;
   }
 
-  // What is about to be quantised. Rounding it first is needless, and so is a bound beyond the type's own.
+  // What is about to be quantised. Scaling moves inside a ReLU or a Clip, whose bound may be the type's own.
   Ref emit_steps(const Linear& steps, DataType type) {
     if (steps.terms.size() != 1 || shared_.contains(steps.terms[0].first)) return emit(steps);
     const Instr instr = body_[steps.terms[0].first];
     const Column& factor = steps.terms[0].second;
     if (!factor.is_uniform() || !(factor.front() > 0) || !steps.shift.is_uniform()) return emit(steps);
     const double shift = steps.shift.front();
-    const auto inner = [&] {
-      return emit_steps(linear(instr.args[0]).scaled(Op::Mul, factor).plus({{}, steps.shift}), type);
-    };
-    if (instr.op == Op::Round && is_integer(type) && factor.is(1) && shift == std::round(shift))
-      return inner();
     if ((instr.op != Op::Max && instr.op != Op::Min) || body_[instr.args[1]].op != Op::Constant)
       return emit(steps);
     const double bound = body_[instr.args[1]].constant.real * factor.front() + shift;
     const bool is_needless = is_integer(type) && (instr.op == Op::Max ? bound < lowest_of(type) + 0.5
                                                                       : bound > highest_of(type) - 0.5);
-    const Ref bounded = inner();
+    const Ref bounded = emit_steps(linear(instr.args[0]).scaled(Op::Mul, factor).plus({{}, steps.shift}), type);
     return is_needless ? bounded : body_.apply(instr.op, bounded, body_.number(DataType::Float32, bound));
   }
 

@@ -5,6 +5,7 @@
 #include "ir/core/indexing.h"
 #include "passes/editing.h"
 #include "passes/quantization/narrow_products.h"
+#include "ir/eval/evaluate.h"
 
 namespace tare::passes {
 namespace {
@@ -107,12 +108,32 @@ class CodeKeeper {
     return dequantize(body, code, scale, element.zero.load(body));
   }
 
+  // Integer codes with a fixed scale stand for no NaN.
+  bool tests_codes_for_nan(const Body& body, const Instr& instr) const {
+    if (instr.op != Op::Equal || instr.args[0] != instr.args[1]) return false;
+    const auto found = coded_.find(body.code[instr.args[0]].source);
+    return found != coded_.end() && is_integer(graph_[found->second.codes].type) && found->second.scale.source == kNoValue;
+  }
+
+  // After a MatMulInteger, a model multiplies the input's scale by the weights'. That costs an epilogue nothing.
+  bool multiplies_scales(const Node& node) const {
+    const std::vector<Instr>& code = node.body.code;
+    const auto is_factor = [&](const Instr& instr) {
+      return instr.op == Op::Constant || (instr.op == Op::Load && (graph_[instr.source].data || computed_scales_.contains(instr.source)));
+    };
+    return node.as<Map>() != nullptr && has_dense_result(node) && code.size() == 3 && code[2].op == Op::Mul &&
+           is_factor(code[0]) && is_factor(code[1]) && !reads_only_constants(graph_, node);
+  }
+
   void dequantize_loads(Node& node) {
-    const auto is_coded = [&](const Instr& instr) { return coded_.contains(instr.source); };
-    if (std::ranges::none_of(node.body.code, is_coded)) return;
+    const auto changes = [&](const Instr& instr) { return coded_.contains(instr.source) || scale_products_.contains(instr.source); };
+    if (multiplies_scales(node)) scale_products_.emplace(result_of(node), node);
+    if (std::ranges::none_of(node.body.code, changes)) return;
     BodyBuilder body(graph_);
-    body.append_with_stores(node.body, axis_variables(node.axes), [&](const Instr& instr, Ref) {
-      return is_coded(instr) ? std::optional(load_real(body, instr.source, instr.index)) : std::nullopt;
+    body.append_with_stores(node.body, axis_variables(node.axes), [&](const Instr& instr, Ref original) -> std::optional<Ref> {
+      if (tests_codes_for_nan(node.body, node.body.code[original])) return body.number(DataType::Bool, 1);
+      if (scale_products_.contains(instr.source)) return inline_element(graph_, body, scale_products_.at(instr.source), instr.index);
+      return changes(instr) ? std::optional(load_real(body, instr.source, instr.index)) : std::nullopt;
     });
     node.body = body.finish();
   }
@@ -193,6 +214,7 @@ class CodeKeeper {
     const auto conversion = as_quantization(graph_, node);
     if (!conversion || constants_.can_fold(conversion->source)) return false;
     const Parameter scale = fold_scale(conversion->scale), zero = constants_.fold(conversion->zero);
+    if (scale.source != kNoValue && !graph_[scale.source].data) computed_scales_.insert(scale.source);
     const ValueId result = result_of(node);
     Grid grid{graph_[result].type, scale.number, zero.number};
     // E5M2 is clamped first, which the match would not have taken, unless it is meant to overflow.
@@ -294,6 +316,8 @@ class CodeKeeper {
   const std::vector<Node> old_;
   GraphBuilder builder_{graph_};
   LazyConstants constants_{graph_};
+  std::set<ValueId> computed_scales_;
+  std::map<ValueId, Node> scale_products_;
   std::map<ValueId, Coded> coded_;
   std::map<std::pair<ValueId, Grid>, ValueId> quantized_;
   std::map<ValueId, ValueId> same_codes_,

@@ -64,5 +64,7 @@ def test_activations_stay_narrow_through_pools_concats_and_sums(target, form):
     model = m.proto()
     model.graph.output[0].type.tensor_type.elem_type = 1
     info = check_form(target, model, m.inputs, form)
-    stored = [step["types"].rpartition("-> ")[2] for step in info["steps"] if "int8" in step["types"]]
+    # The CPU's products pass their sums to an epilogue.
+    steps = [step for step in info["steps"] if step["kernel"] not in ("conv", "copy")]
+    stored = [step["types"].rpartition("-> ")[2] for step in steps]
     assert not any("float" in types for types in stored[:-2]), stored

@@ -201,7 +201,8 @@ Kernel reduce_kernel(const Workload& workload, int backoff) {
   // Across rows, each reduction takes shared memory for every component.
   const auto reductions =
       std::count_if(code.begin(), code.end(), [](auto& instr) { return is_reduction(instr.op); });
-  const Sweep sweep = choose_sweep(graph, node, reductions > 2 ? 1 : std::max(1, 8 >> backoff));
+  Sweep sweep = choose_sweep(graph, node, std::max(1, 8 >> backoff));
+  if (reductions > 2 && !sweep.is_along_row) sweep = choose_sweep(graph, node, 1);
   const int parts = choose_parts(sweep, workload.gpu);
   const int threads = sweep.is_along_row ? std::max(parts, 128) : parts > 1 ? 256 : 128;
   const std::int64_t most_steps = ceil_div(sweep.columns.highest(), parts);
