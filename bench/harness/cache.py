@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from bench.harness import processes
 from bench.models import shipped_cases
-from bench.models.cases import Array, Case
+from bench.models.cases import OPEN_BATCH, Array, Case
 from bench.models.whole_cases import REPOSITORIES
 
 HUB_FILES = {
@@ -42,7 +43,7 @@ def onnxruntime_session(model: Path, threads: int, optimizes: bool = True) -> on
 
 
 def _threads(case: Case) -> int:
-    return 1 if case.batch == 1 else min(4, processes.CORES)
+    return 1 if case.batch <= 1 else min(4, processes.CORES)
 
 
 def _once(path: Path, make: Callable[[], object], definitions: Sequence[str] = DEFINITIONS) -> Path:
@@ -78,6 +79,20 @@ class Cache:
             processes.run(command, EXPORT_TIMEOUT, processes.environment(_threads(case)))
 
         return _once(path, export)
+
+    def samples(self, model: str, examples: int) -> Path:
+        """To calibrate on. They are not the inputs that are timed and checked."""
+        path = self.folder / f"{model}-{examples}-samples.npz"
+        inputs: dict[str, Any] = Case(model, examples).inputs(seed=5)
+        return _once(path, lambda: np.savez(path, **inputs))
+
+    def quantized_model(self, model: str, form: str) -> Path:
+        """Its batch is open."""
+        source, sample = self.model(Case(model, OPEN_BATCH), "dynamo"), self.samples(model, 2)
+        path = source.with_name(f"{form}.onnx")
+        command: list[object] = [sys.executable, "-m", "bench.models.quantize", source, path, form, sample]
+        environment, definitions = processes.environment(1), (*DEFINITIONS, "quantize.py")
+        return _once(path, lambda: processes.run(command, EXPORT_TIMEOUT, environment), definitions)
 
     def whole_model(self, name: str, exporter: str, seeded: bool) -> Path:
         """`seeded` gives a pretrained model seeded weights instead."""

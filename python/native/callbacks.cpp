@@ -32,6 +32,10 @@ bool Callbacks::attempt(const std::function<void()>& python) {
   return !failure_;
 }
 
+void Callbacks::ask(const std::function<void()>& python) {
+  if (!attempt(python)) throw Cancelled();
+}
+
 Logger Callbacks::logger() {
   return [self = shared_from_this()](LogLevel level, std::string_view message) {
     self->attempt([&] { self->log_(static_cast<int>(level), text(message)); });
@@ -40,11 +44,10 @@ Logger Callbacks::logger() {
 
 decltype(BuildOptions::progress) Callbacks::progress() {
   return [self = shared_from_this()](std::string_view stage, std::size_t done, std::size_t total) {
-    const bool goes_on = self->attempt([&] {
+    self->ask([&] {
       if (PyErr_CheckSignals() != 0) nb::raise_python_error();
       if (!self->progress_.is_none()) self->progress_(text(stage), done, total);
     });
-    if (!goes_on) throw Cancelled();
   };
 }
 

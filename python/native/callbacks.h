@@ -20,6 +20,9 @@ class Callbacks : public std::enable_shared_from_this<Callbacks> {
   // It also notices Ctrl-C.
   decltype(BuildOptions::progress) progress();
 
+  // From within call(), runs `python` with the GIL, and stops the work if it raises.
+  void ask(const std::function<void()>& python);
+
   // Runs `work` without the GIL.
   void call(const std::function<void()>& work);
 

@@ -6,7 +6,8 @@ scores = tare.load("model.tare").run(images)
 
 from tare import _native
 from tare._array import GpuArray
-from tare._build import BuiltEngine, Profile, build
+from tare._build import BuiltEngine, Profile, build, calibrate
+from tare._calibration import Calibration
 from tare._context import Context
 from tare._engine import Engine, inspect, load
 from tare._errors import (
@@ -34,6 +35,7 @@ __version__: str = _native.version
 
 __all__ = [
     "BuiltEngine",
+    "Calibration",
     "Context",
     "DeviceError",
     "Engine",
@@ -65,6 +67,7 @@ __all__ = [
     "TimingCache",
     "UnsupportedError",
     "build",
+    "calibrate",
     "gpu_status",
     "inspect",
     "load",

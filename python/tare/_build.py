@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tare import _host, _native, _options
+from tare._calibration import Calibration, native_calibration, number
 from tare._dtypes import ONNX_NUMBERS
 from tare._errors import InvalidArgumentError
 from tare._info import EngineInfo, Shape, engine_info
@@ -18,7 +19,9 @@ from tare._timing_cache import TimingCache, native_cache
 ShapeRanges = Mapping[str, Sequence[int] | Sequence[Sequence[int]]]
 SizeRanges = Mapping[str, int | Sequence[int]]
 
-_PRECISIONS = ("model", "fp32", "fp16", "bf16")  # in the order of tare::Precision
+# In the order of tare::Precision and tare::WeightType.
+_PRECISIONS = ("model", "fp32", "fp16", "bf16", "int8", "fp8")
+_WEIGHT_TYPES = ("model", "int8", "int4")
 
 
 class ModelProto(Protocol):
@@ -56,7 +59,9 @@ def build(
     model: _options.File | _options.Buffer | ModelProto,
     *,
     target: str = "auto",
-    precision: Literal["model", "fp32", "fp16", "bf16"] = "model",
+    precision: Literal["model", "fp32", "fp16", "bf16", "int8", "fp8"] = "model",
+    calibration: Calibration | None = None,
+    weights: Literal["model", "int8", "int4"] = "model",
     shapes: ShapeRanges | None = None,
     dims: SizeRanges | None = None,
     profiles: Iterable[Profile] = (),
@@ -81,6 +86,9 @@ def build(
         model: An ONNX file, its bytes, or an onnx.ModelProto. Only a file can have external data.
         target: "auto" (the GPU if there is one), "cpu", "cuda", or one such as "sm_90", which needs no GPU.
         precision: How weights and activations are stored. Inputs and outputs keep the model's types.
+        calibration: The ranges that "int8" and "fp8" quantise a float model by. With "fp16", what would
+            overflow stays FP32.
+        weights: Quantises large weights alone, which needs no calibration.
         shapes: By input name, one shape or (min, opt, max) shapes. "" names a model's only input.
         dims: By the model's name for a dimension, one size or (min, opt, max).
         profiles: Several ranges over one copy of the weights.
@@ -102,35 +110,114 @@ def build(
         progress: Called on this thread with (stage, done, total); total is 0 if unknown. Whatever it raises
             stops the build.
     """
-    if precision not in _PRECISIONS:
-        raise InvalidArgumentError(f"precision is {precision!r}; choose one of {', '.join(_PRECISIONS)}")
-    if progress is not None and not callable(progress):
-        raise InvalidArgumentError(f"progress is {progress!r}; give a function of (stage, done, total)")
-    fixed = _options.by_name(constants, "constants", _constant)
-    options = _ranges(Profile(shapes=shapes, dims=dims), "") | {
+    options = _model_options(
+        precision, Profile(shapes=shapes, dims=dims), profiles, bounds, constants, keep_fp32, plugins, logger, progress
+    ) | {
         "target": _options.text(target, "target"),
-        "precision": _PRECISIONS.index(precision),
-        "profiles": _options.each(profiles, "profiles", lambda profile, what: _ranges(profile, f"{what}.")),
-        "bounds": _options.by_name(bounds, "bounds", lambda bound, what: _options.integer(bound, what, 1)),
-        "constants": [(name, *tensor) for name, tensor in fixed.items()],
+        "calibration": None if calibration is None else native_calibration(calibration),
+        "weights": _choice(weights, "weights", _WEIGHT_TYPES),
         "io_types": _options.by_name(io_types, "io_types", _type_number),
-        "keep_fp32": _options.each(keep_fp32, "keep_fp32", _options.text),
         "memory_limit": _options.optional_integer(memory_limit, "memory_limit"),
         "scratch_limit": _options.optional_integer(scratch_limit, "scratch_limit"),
-        "plugins": _options.each(plugins, "plugins", _options.path),
         "random_seed": _options.optional_integer(random_seed, "random_seed", bits=64),
         "tf32": bool(tf32),
         "portable": bool(portable),
         "tune": bool(tune),
         "timing_cache": None if timing_cache is None else native_cache(timing_cache),
+    }
+    source = _source(model)
+    if isinstance(source, bytes):
+        return BuiltEngine(_native.build_bytes(source, options))
+    return BuiltEngine(_native.build_file(source, options))
+
+
+def calibrate(
+    model: _options.File | _options.Buffer | ModelProto,
+    samples: Iterable[Any],
+    *,
+    precision: Literal["int8", "fp8", "fp16"] = "int8",
+    max_error: float = 0.08,
+    threads: int | None = None,
+    shapes: ShapeRanges | None = None,
+    dims: SizeRanges | None = None,
+    profiles: Iterable[Profile] = (),
+    bounds: Mapping[str, int] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    keep_fp32: str | Iterable[str] = (),
+    plugins: _options.File | Iterable[_options.File] = (),
+    logger: logging.Logger | None = None,
+    progress: Callable[[str, int, int], object] | None = None,
+) -> Calibration:
+    """Runs the model in FP32 on the CPU, and gives the ranges for build(). The other arguments are build()'s.
+
+    Args:
+        samples: Real inputs, which are read one at a time. Each is a mapping from input names to arrays, or
+            an array for a model's only input. Its first axis may hold any number of examples.
+        precision: The one that the engine will have.
+        max_error: The relative error of the outputs, on the samples, that quantising may add. To stay within
+            it, the layers that add most are given no range, and so stay in FP16.
+        threads: The default is every core.
+    """
+    if isinstance(samples, Mapping):
+        samples = [samples]
+    if isinstance(samples, str | bytes) or not isinstance(samples, Iterable):
+        raise InvalidArgumentError(f"samples is {samples!r}; give arrays, or mappings of them such as np.load(file)")
+    left = enumerate(samples)
+
+    def next_sample() -> tuple[str, list[tuple[Any, ...]]] | None:
+        for index, sample in left:
+            inputs = sample if isinstance(sample, Mapping) else {"": sample}
+            tensors = _options.by_name(inputs, f"samples[{index}]", _constant)
+            return f"sample {index}", [(name, *tensor) for name, tensor in tensors.items()]
+        return None
+
+    options = _model_options(
+        precision, Profile(shapes=shapes, dims=dims), profiles, bounds, constants, keep_fp32, plugins, logger, progress
+    )
+    rest = next_sample, number(max_error, "max_error"), _options.optional_integer(threads, "threads", bits=31) or 0
+    source = _source(model)
+    if isinstance(source, bytes):
+        return Calibration(*_native.calibrate_bytes(source, options, *rest))
+    return Calibration(*_native.calibrate_file(source, options, *rest))
+
+
+def _source(model: Any) -> bytes | str:
+    if hasattr(model, "SerializeToString"):
+        model = model.SerializeToString()
+    return bytes(model) if isinstance(model, _options.Buffer) else _options.path(model, "the model")
+
+
+def _choice(value: str, what: str, choices: Sequence[str]) -> int:
+    if value not in choices:
+        raise InvalidArgumentError(f"{what} is {value!r}; choose one of {', '.join(choices)}")
+    return choices.index(value)
+
+
+def _model_options(
+    precision: str,
+    common: Profile,
+    profiles: Iterable[Profile],
+    bounds: Mapping[str, int] | None,
+    constants: Mapping[str, Any] | None,
+    keep_fp32: str | Iterable[str],
+    plugins: _options.File | Iterable[_options.File],
+    logger: logging.Logger | None,
+    progress: Callable[[str, int, int], object] | None,
+) -> dict[str, Any]:
+    """What both building and calibrating take."""
+    if progress is not None and not callable(progress):
+        raise InvalidArgumentError(f"progress is {progress!r}; give a function of (stage, done, total)")
+    fixed = _options.by_name(constants, "constants", _constant)
+    return _ranges(common, "") | {
+        "precision": _choice(precision, "precision", _PRECISIONS),
+        "profiles": _options.each(profiles, "profiles", lambda profile, what: _ranges(profile, f"{what}.")),
+        "bounds": _options.by_name(bounds, "bounds", lambda bound, what: _options.integer(bound, what, 1)),
+        "constants": [(name, *tensor) for name, tensor in fixed.items()],
+        "keep_fp32": _options.each(keep_fp32, "keep_fp32", _options.text),
+        "plugins": _options.each(plugins, "plugins", _options.path),
         "log": _options.log_to(logger),
         "progress": progress,
     }
-    if hasattr(model, "SerializeToString"):
-        model = model.SerializeToString()
-    if isinstance(model, _options.Buffer):
-        return BuiltEngine(_native.build_bytes(bytes(model), options))
-    return BuiltEngine(_native.build_file(_options.path(model, "the model"), options))
 
 
 def _ranges(profile: object, prefix: str) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class StepInfo:
     nodes: tuple[str, ...]
     flops: int
     bytes: int
+    types: str = ""  # of its operands and its result, as "int8 x int8 -> float16"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tare import _dlpack, _options
-from tare._dtypes import BFLOAT16, NAMES, DType
+from tare._dtypes import ADDED_FLOATS, NAMES, DType
 from tare._host import Array
 from tare._info import Shape
 
@@ -75,8 +75,9 @@ class Torch(Library):
         return int(tensor.data_ptr())
 
     def from_numpy(self, array: Array) -> Any:
-        if array.dtype == BFLOAT16:
-            return self.module.from_numpy(array.view(np.int16)).view(self.module.bfloat16)
+        if array.dtype in ADDED_FLOATS:
+            bits = self.module.from_numpy(array.view(np.dtype(f"i{array.itemsize}")))
+            return bits.view(getattr(self.module, NAMES[array.dtype]))
         return self.module.from_numpy(array)
 
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ir/core/indexing.h"
+#include "ir/eval/evaluate.h"
 #include "passes/editing.h"
 #include "passes/quantization/narrow_products.h"
-#include "ir/eval/evaluate.h"
 
 namespace tare::passes {
 namespace {
@@ -88,10 +88,23 @@ class CodeKeeper {
     return folded;
   }
 
-  // A zero point of 0 costs nothing, and the other sign may give that.
-  bool prefers_other_sign(DataType type, const Parameter& zero) const {
+  bool reaches_convolution(ValueId value, int depth = 0) const {
+    constexpr int kDeepest = 4;
+    return depth < kDeepest && std::ranges::any_of(uses_.readers(value), [&](int place) {
+             const Node& reader = old_[place];
+             const bool passes_on =
+                 as_dequantization(graph_, reader) || only_selects(reader, DataType::Float32);
+             return reader.as<Conv>() != nullptr ||
+                    (passes_on && reaches_convolution(result_of(reader), depth + 1));
+           });
+  }
+
+  // With a zero point of 0, a convolution's padding costs nothing, and the other sign may give that.
+  bool prefers_other_sign(ValueId codes, const Parameter& zero) const {
+    const DataType type = graph_[codes].type;
     if (zero.source != kNoValue || (type != DataType::Int8 && type != DataType::UInt8)) return false;
-    return target_.has_signed_input ? zero.number == -shift_to_other_sign(type) : type == DataType::Int8;
+    if (!target_.has_signed_input) return type == DataType::Int8;
+    return zero.number == -shift_to_other_sign(type) && reaches_convolution(codes);
   }
 
   Ref load_real(BodyBuilder& body, ValueId value, const Dim& offset) {
@@ -112,29 +125,36 @@ class CodeKeeper {
   bool tests_codes_for_nan(const Body& body, const Instr& instr) const {
     if (instr.op != Op::Equal || instr.args[0] != instr.args[1]) return false;
     const auto found = coded_.find(body.code[instr.args[0]].source);
-    return found != coded_.end() && is_integer(graph_[found->second.codes].type) && found->second.scale.source == kNoValue;
+    return found != coded_.end() && is_integer(graph_[found->second.codes].type) &&
+           found->second.scale.source == kNoValue;
   }
 
-  // After a MatMulInteger, a model multiplies the input's scale by the weights'. That costs an epilogue nothing.
+  // After a MatMulInteger, a model multiplies the input's scale by the weights'. That costs an epilogue
+  // nothing.
   bool multiplies_scales(const Node& node) const {
     const std::vector<Instr>& code = node.body.code;
     const auto is_factor = [&](const Instr& instr) {
-      return instr.op == Op::Constant || (instr.op == Op::Load && (graph_[instr.source].data || computed_scales_.contains(instr.source)));
+      return instr.op == Op::Constant ||
+             (instr.op == Op::Load && (graph_[instr.source].data || computed_scales_.contains(instr.source)));
     };
     return node.as<Map>() != nullptr && has_dense_result(node) && code.size() == 3 && code[2].op == Op::Mul &&
            is_factor(code[0]) && is_factor(code[1]) && !reads_only_constants(graph_, node);
   }
 
   void dequantize_loads(Node& node) {
-    const auto changes = [&](const Instr& instr) { return coded_.contains(instr.source) || scale_products_.contains(instr.source); };
+    const auto changes = [&](const Instr& instr) {
+      return coded_.contains(instr.source) || scale_products_.contains(instr.source);
+    };
     if (multiplies_scales(node)) scale_products_.emplace(result_of(node), node);
     if (std::ranges::none_of(node.body.code, changes)) return;
     BodyBuilder body(graph_);
-    body.append_with_stores(node.body, axis_variables(node.axes), [&](const Instr& instr, Ref original) -> std::optional<Ref> {
-      if (tests_codes_for_nan(node.body, node.body.code[original])) return body.number(DataType::Bool, 1);
-      if (scale_products_.contains(instr.source)) return inline_element(graph_, body, scale_products_.at(instr.source), instr.index);
-      return changes(instr) ? std::optional(load_real(body, instr.source, instr.index)) : std::nullopt;
-    });
+    body.append_with_stores(
+        node.body, axis_variables(node.axes), [&](const Instr& instr, Ref original) -> std::optional<Ref> {
+          if (tests_codes_for_nan(node.body, node.body.code[original])) return body.number(DataType::Bool, 1);
+          if (scale_products_.contains(instr.source))
+            return inline_element(graph_, body, scale_products_.at(instr.source), instr.index);
+          return changes(instr) ? std::optional(load_real(body, instr.source, instr.index)) : std::nullopt;
+        });
     node.body = body.finish();
   }
 
@@ -221,7 +241,7 @@ class CodeKeeper {
     if (scale.source != kNoValue || zero.source != kNoValue || !(scale.number > 0) ||
         grid.type == DataType::Float8E5M2)
       return false;
-    const bool changes_sign = prefers_other_sign(grid.type, zero);
+    const bool changes_sign = prefers_other_sign(result, zero);
     if (changes_sign) grid = {other_sign(grid.type), grid.scale, grid.zero + shift_to_other_sign(grid.type)};
     ValueId codes = quantized(conversion->source, grid);
     if (changes_sign) {
@@ -239,7 +259,7 @@ class CodeKeeper {
     Coded coded{conversion->source, node.axes, fold_scale(conversion->scale),
                 constants_.fold(conversion->zero)};
     const DataType type = graph_[coded.codes].type;
-    if (!constants_.can_fold(coded.codes) && prefers_other_sign(type, coded.zero)) {
+    if (!constants_.can_fold(coded.codes) && prefers_other_sign(coded.codes, coded.zero)) {
       if (!other_signs_.contains(coded.codes))
         other_signs_[coded.codes] = with_other_sign(builder_, coded.codes);
       coded.codes = other_signs_.at(coded.codes);
