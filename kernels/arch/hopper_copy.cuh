@@ -15,10 +15,10 @@ struct Matrix {
   int at[most(kRank, 1)];
 };
 
-// Swizzled tiles must start at a multiple of 1024. The launch asks for that much more.
+// Swizzled tiles must start at a multiple of 1024.
 TARE_INLINE unsigned aligned_shared_memory() {
-  extern __shared__ char dynamic_shared[];
-  return (static_cast<unsigned>(__cvta_generic_to_shared(dynamic_shared)) + 1023) & ~1023u;
+  extern __shared__ __align__(1024) char swizzled_shared[];
+  return static_cast<unsigned>(__cvta_generic_to_shared(swizzled_shared));
 }
 
 // The shuffle tells the compiler that a warp's threads agree; otherwise it serialises wgmma.

@@ -2,12 +2,11 @@
 // warp has 16 queries, and a thread's scores and sums lie as tensor cores leave them.
 //
 // Config: kKeyBlock, a multiple of 16; kValueDepth; kZeroesNanRows; kZeroesMaskedRows; queries(), keys().
-//   kScale       a positive factor of every score, which Score leaves out
+//   to_power()   log2(e) times a positive factor of every score, which Score leaves out
 //   kLoadsEarly  there are registers to hold all of a block's loads while its products run
 //   kSkipsKeys   the last skipped_keys(batch, query) scores of a row are minus infinity
 //   kQuantizes   Weight quantises the softmax's results. It needs their total, so keys that fill several
-//   blocks
-//                take two passes, of which the first only finds that
+//                blocks take two passes, of which the first only finds that
 // Score: a body over (batch, query, key) whose finish() replaces each product by its score.
 // Weight: a body with no loads, whose finish() replaces one result of the softmax.
 // Epilogue: see tile_epilogue.cuh.
@@ -44,7 +43,6 @@ class RunningSoftmax {
   using Index = typename C::Index;
   static constexpr int kScores = C::kKeyBlock / 2, kVectorSize = Score::kVectorSize,
                        kPacks = kScores / 2 / kVectorSize;
-  static constexpr float kToPower = C::kScale * kLog2E;
 
   const C& config;
   const Score& score;
@@ -107,7 +105,7 @@ class RunningSoftmax {
     peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 1));
     peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 2));
     base = base_of(peak);
-    const float shrink = exp2_quick((peaks[half] - base) * kToPower);
+    const float shrink = exp2_quick((peaks[half] - base) * config.to_power());
     peaks[half] = peak;
     return shrink;
   }
@@ -115,12 +113,12 @@ class RunningSoftmax {
   // One fused multiply-add gives each power, unless a base is so large that scaling it would lose digits, or
   // overflow, as a mask of the lowest float would.
   TARE_INLINE void turn_into_weights(float (&scores)[kScores], float (&bases)[2]) {
-    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * kToPower > 512) {
+    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * config.to_power() > 512) {
       TARE_UNROLL for (int i = 0; i < kScores; ++i) scores[i] = unfused_sub(scores[i], bases[i / 2 % 2]);
       bases[0] = bases[1] = 0;
     }
     TARE_UNROLL for (int i = 0; i < kScores; ++i) {
-      scores[i] = exp2_quick(fmaf(scores[i], kToPower, -bases[i / 2 % 2] * kToPower));
+      scores[i] = exp2_quick(fmaf(scores[i], config.to_power(), -bases[i / 2 % 2] * config.to_power()));
       if (i % 2 == 1) totals[i / 2 % 2] += scores[i - 1] + scores[i];
     }
   }

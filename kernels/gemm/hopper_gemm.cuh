@@ -3,16 +3,21 @@
 // tile after tile.
 //
 // Config:
-//   Stored                  A's type: 8-bit integers, E4M3, Half, BFloat, or float, which TMA rounds to TF32
-//   unless kSplits                 floats are split: see hopper_split.cuh. The producer is then a whole
-//   warpgroup kConsumers, kRowBlocks  warpgroups, and the blocks of 64 rows that each multiplies kTileN,
-//   kTileK, kStages kBand                   see tile_order.cuh kPingPong              two consumers have
-//   tiles of their own, so that epilogues overlap products kSplitK                  blocks of a cluster that
-//   each take a part of the depth, for one tile kMulticasts                 two blocks take adjacent row
-//   tiles, and each loads half of B for both kMovesRegisters         the producer is a whole warpgroup, which
-//   gives its registers to the consumers kSpareRegisters         for the epilogue's early loads kPacksDown
-//   see tile_epilogue.cuh kSteps                  tiles along the depth kPromotionSteps         FP8 sums keep
-//   only 14 bits, so they are added to FP32 ones after this many steps.
+//   Stored                  A's type: 8-bit integers, E4M3, Half, BFloat or float
+//   kSplits                 floats are split, by a producer that is a whole warpgroup: see hopper_split.cuh.
+//                           If not, TMA rounds them to TF32
+//   kConsumers, kRowBlocks  warpgroups, and the blocks of 64 rows that each multiplies
+//   kTileN, kTileK          a stage's columns and depth
+//   kStages, kSteps         tiles in the ring, and along the depth
+//   kBand                   see tile_order.cuh
+//   kPingPong               two consumers have tiles of their own, so that epilogues overlap products
+//   kSplitK                 blocks of a cluster that each take a part of the depth, for one tile
+//   kMulticasts             two blocks take adjacent row tiles, and each loads half of B for both
+//   kMovesRegisters         the producer is a whole warpgroup, which gives its registers to the consumers
+//   kSpareRegisters         for the epilogue's early loads
+//   kStagedBytes            of shared memory, for each consumer's column constants
+//   kPacksDown              see tile_epilogue.cuh
+//   kPromotionSteps         FP8 sums keep only 14 bits, so they are added to FP32 ones after this many steps.
 //                           It is 0 where that is never needed
 //   kPackedB                B is weights, laid out by pack_weights()
 //   kGathers                A is an image; then kChunks (steps in a tap), kGroupChannels, kWindowX,
@@ -52,8 +57,9 @@ class HopperGemm {
   const C& config;
   const TensorMap &a, &b;
   const unsigned ring = aligned_shared_memory(), partials = ring + C::kStages * kStageBytes;
-  const Barrier full{partials + kPartialBytes}, empty = full[C::kStages], turn = empty[C::kStages],
-                                                summed = turn[2], split = summed[1];
+  const unsigned staged = partials + kPartialBytes;
+  const Barrier full{staged + C::kConsumers * C::kStagedBytes},
+      empty = full[C::kStages], turn = empty[C::kStages], summed = turn[2], split = summed[1];
   const int rank = blockIdx.x % kCluster, first_tile = blockIdx.x / kCluster,
             tile_stride = gridDim.x / kCluster;
   const int first_step = C::kSplitK > 1 ? rank* C::kSteps / C::kSplitK : 0;
@@ -276,9 +282,10 @@ class HopperGemm {
     for (int number = first_tile + (C::kPingPong ? consumer * tile_stride : 0); number < tiles;
          number += (C::kPingPong ? 2 : 1) * tile_stride) {
       const Tile tile = locate(number);
-      TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters, 64, C::kPacksDown> finisher(
-          epilogue, tile.batch, tile.row + own_row, config.rows(), tile.column + own_column,
-          config.columns());
+      TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters, 64, C::kPacksDown,
+                   C::kStagedBytes>
+          finisher(epilogue, tile.batch, tile.row + own_row, config.rows(), tile.column + own_column,
+                   config.columns(), staged + consumer * C::kStagedBytes);
       Sum sums[C::kRowBlocks][C::kTileN / 2] = {};
       if constexpr (C::kPingPong) turn[consumer].wait(turn_parity);
       if constexpr (C::kSplits) {

@@ -51,32 +51,47 @@ struct ColumnRuns {
 //
 // Short vectors would fill only a part of each sector. With kPacksDown, threads of adjacent rows exchange
 // their packs, so that a thread's lie one below the other and each store covers all 32 columns.
+//
+// With kStagedBytes, a warpgroup loads its tile's Columns once, and passes them through so much shared
+// memory.
 template <class Body, class Index, int kUnits, int kRows, int kSpareRegisters, int kBlockRows = 64,
-          bool kPacksDown = false>
+          bool kPacksDown = false, int kStagedBytes = 0>
 struct TileEpilogue {
+  using Columns = typename Body::Columns;
   static constexpr int kVectorSize = Body::kVectorSize, kPacks = 8 / kVectorSize;
   static constexpr int kDown = kPacksDown ? kPacks : 1, kAcross = kPacks / kDown;
+  static constexpr int kGroups = ceil_div(kUnits, kRows), kVectors = kGroups * 32 / kVectorSize;
+  static constexpr bool kStages = kVectors <= 128 && kVectors * sizeof(Columns) <= kStagedBytes;
   static constexpr int kUnitBytes =
-      kPacks * sizeof(typename Body::Loaded) + kAcross * (sizeof(typename Body::Columns) / kRows);
-  static constexpr int kAhead = least(kUnits, most(1, 4 * kSpareRegisters / kUnitBytes));
+      kPacks * sizeof(typename Body::Loaded) + (kStages ? 0 : kAcross * (sizeof(Columns) / kRows));
+  static constexpr int kSpareBytes = 4 * kSpareRegisters - (kStages ? kAcross * sizeof(Columns) : 0);
+  static constexpr int kAhead = least(kUnits, most(1, kSpareBytes / kUnitBytes));
 
   const Body& body;
-  Index batch, first_row, rows, first_vector, columns;
-  typename Body::Columns constants[ceil_div(kUnits, kRows)][kAcross];
+  Index batch, first_row, rows, tile_vector, first_vector, columns;
+  unsigned staged;
+  Columns constants[kGroups][kAcross], own_share;
   typename Body::Loaded loaded[kUnits][kPacks];
 
   // `row` is that of this thread's first unit, and `column` the first of that unit's 32.
   TARE_INLINE TileEpilogue(const Body& fused, Index matrix, Index row, Index row_count, Index column,
-                           Index column_count)
+                           Index column_count, unsigned shared = 0)
       : body(fused),
         batch(matrix),
         first_row(row - own_pack()),
         rows(row_count),
-        first_vector((column >> 5) * (32 / kVectorSize) +
+        tile_vector((column >> 5) * (32 / kVectorSize)),
+        first_vector(tile_vector +
                      ColumnRuns<Body>::column(threadIdx.x % 4, own_pack() * kVectorSize) / kVectorSize),
-        columns(column_count) {
+        columns(column_count),
+        staged(shared) {
     if constexpr (!Body::kColumnsAreConstant) wait_for_inputs();
-    TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load_constants(unit);
+    if constexpr (kStages) {
+      own_share = {};
+      if (threadIdx.x % 128 < kVectors) own_share = load_columns(tile_vector + Index(threadIdx.x % 128));
+    } else {
+      TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load_constants(unit);
+    }
     wait_for_inputs();
     TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load(unit);
   }
@@ -84,6 +99,10 @@ struct TileEpilogue {
   // The whole warp calls it, for each unit in order.
   template <class Sum>
   TARE_INLINE void finish(int unit, Sum (&values)[8]) {
+    if constexpr (kStages) {
+      if (unit == 0) stage_columns();
+      load_constants(unit);
+    }
     TARE_UNROLL for (int bit = 1; bit < kDown; bit *= 2)
         butterfly_shuffle(values, kVectorSize * bit, 4 * bit);
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
@@ -95,7 +114,7 @@ struct TileEpilogue {
       }
     }
     if (unit + kAhead < kUnits) {
-      load_constants(unit + kAhead);
+      if constexpr (!kStages) load_constants(unit + kAhead);
       load(unit + kAhead);
     }
   }
@@ -111,13 +130,29 @@ struct TileEpilogue {
                  kVectorSize);
   }
 
+  TARE_INLINE Columns load_columns(Index vector) const {
+    return vector < columns / kVectorSize ? body.load_columns(batch, vector) : Columns{};
+  }
+
+  TARE_INLINE Columns* staged_columns() const {
+    return static_cast<Columns*>(__cvta_shared_to_generic(staged));
+  }
+
+  // The first barrier ends the reads for the tile before.
+  TARE_INLINE void stage_columns() const {
+    const auto sync_warpgroup = [] {
+      asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128) : "memory");
+    };
+    sync_warpgroup();
+    if (threadIdx.x % 128 < kVectors) staged_columns()[threadIdx.x % 128] = own_share;
+    sync_warpgroup();
+  }
+
   TARE_INLINE void load_constants(int unit) {
     if (unit % kRows != 0) return;
     TARE_UNROLL for (int pack = 0; pack < kAcross; ++pack) {
-      constants[unit / kRows][pack] = {};
-      if (vector_of(unit, pack) < columns / kVectorSize) {
-        constants[unit / kRows][pack] = body.load_columns(batch, vector_of(unit, pack));
-      }
+      const Index vector = vector_of(unit, pack);
+      constants[unit / kRows][pack] = kStages ? staged_columns()[vector - tile_vector] : load_columns(vector);
     }
   }
 

@@ -15,11 +15,11 @@ TARE_INLINE void map(const Config& config, const Body& body) {
   const Index first =
       static_cast<Index>(in_order(config)) * (Config::kThreads * Config::kRepeats) + threadIdx.x;
   wait_for_inputs();
-  const auto columns = body.load_columns(0, 0);
   typename Body::Loaded loaded[Config::kRepeats];
   TARE_UNROLL for (int i = 0; i < Config::kRepeats; ++i) {
     loaded[i] = body.load(0, least<Index>(first + i * Config::kThreads, config.vectors() - 1), 0);
   }
+  const auto columns = body.load_columns(0, 0);
   TARE_UNROLL for (int i = 0; i < Config::kRepeats; ++i) {
     const Index vector = first + i * Config::kThreads;
     float no_result[Body::kVectorSize];

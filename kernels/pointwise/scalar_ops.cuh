@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/common.cuh"
+#include "pointwise/peak.cuh"
 
 namespace tare {
 

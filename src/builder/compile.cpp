@@ -106,6 +106,7 @@ passes::PipelineOptions pipeline_for(const targets::Target& target, const Compil
           .unpacks_weights = [&](const ir::Graph& graph,
                                  const ir::Node& node) { return target.unpacks_weights(graph, node); },
           .legalize = [&](ir::Graph& graph) { target.legalize(graph); },
+          .gathers_peaks = target.gathers_peaks(),
           .can_work_in_place = in_place_rule(target, options),
           .foresight = options.tolerate_gathers ? passes::Foresight::RefuseAllButGathers
                                                 : passes::Foresight::RefuseAll,

@@ -32,6 +32,15 @@ struct NarrowProducts {
 void keep_codes_narrow(ir::Graph& graph, const NarrowProducts& target);
 // Gathers the factors and shifts between a narrow product and the quantisation of its result.
 void fold_scales(ir::Graph& graph);
+// The same for an Attention's score, which is made of several nodes.
+void fold_score_scales(ir::Graph& graph);
+
+// Parts a narrow product whose runs of columns are quantised in different ways, and fuses each with its own.
+void split_products(ir::Graph& graph);
+
+// Where a node finds_only_peaks(), has the tensor's writer find them on its way, and those that need a scale
+// compute it. The steps must be in their final order.
+void gather_peaks(ir::Graph& graph);
 // Where a product has narrow weights beside a float operand, and the target cannot unpack them as it
 // multiplies, has a Map expand them just before.
 void expand_weights(ir::Graph& graph,

@@ -23,6 +23,7 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       const auto type = operand_type(node);
       return type && options.runs_attention(node, *type);
     });
+    fold_score_scales(current);
   };
   const auto optimize_region = [&](ir::Graph& inner) {
     PipelineOptions quiet = options;
@@ -48,6 +49,7 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"merge common subexpressions", merge_common_subexpressions},
       // Producers come first, since an epilogue is free and a Matmul's reader cannot take in a Map.
       {"fuse into producers", fuse_into_producers},
+      {"split products", split_products},
       // These three match whole epilogues and softmaxes.
       {"fold scales", fold_scales},
       {"fold affine", fold_affine},
@@ -73,6 +75,7 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"pack 4-bit constants", pack_4_bit_constants},
       {"remove dead code", remove_dead_code, true},
       {"order steps", [&](ir::Graph& current) { order_steps(current, options.can_work_in_place); }},
+      {"gather peaks", options.gathers_peaks ? gather_peaks : nullptr},
       // No other pass knows that a node may run twice, or not at all.
       {"inline regions",
        [&](ir::Graph& current) { inline_regions(current, optimize_region, options.can_work_in_place); },

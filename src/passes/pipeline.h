@@ -25,6 +25,7 @@ struct PipelineOptions {
   NarrowProducts narrow_products;
   std::function<bool(const ir::Graph&, const ir::Node&)> unpacks_weights;
   std::function<void(ir::Graph&)> legalize;
+  bool gathers_peaks = false;
   CanWorkInPlace can_work_in_place;
   Foresight foresight = Foresight::RefuseAll;
   Logger logger;

@@ -33,6 +33,9 @@ class Target {
   // is fused and has its final types. Fusion runs once more afterwards.
   virtual void legalize(ir::Graph& graph) const = 0;
 
+  // Whether its kernels take a Store that has a peak.
+  virtual bool gathers_peaks() const { return false; }
+
   // Whether the node's result may share memory with an input that it reads only at the offset that it stores
   // to.
   virtual bool can_work_in_place(const ir::Node& node) const = 0;

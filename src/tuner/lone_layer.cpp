@@ -106,7 +106,7 @@ LoneLayer::LoneLayer(const Graph& graph, const Node& node, std::uint64_t memory,
     const double scale = std::exp2(-std::floor(std::log2(depth) / 2));
     value.data = Bytes(sample_data(value.type, value.data->size(), 1000 + view->value, scale));
   }
-  const std::vector<ValueId> inputs = node.inputs(), outputs = node.outputs();
+  const std::vector<ValueId> inputs = node.inputs(), outputs = node.results();
   for (const ValueId value : values_of(node)) {
     if (!graph_[value].data)
       add_tensor(value, std::ranges::count(inputs, value) != 0, std::ranges::count(outputs, value) != 0);

@@ -74,6 +74,7 @@ class TunedTarget final : public targets::Target {
     return inner_->rounds_to_tf32(graph, node);
   }
   void legalize(ir::Graph& graph) const override { inner_->legalize(graph); }
+  bool gathers_peaks() const override { return inner_->gathers_peaks(); }
   bool can_work_in_place(const ir::Node& node) const override { return inner_->can_work_in_place(node); }
   void lower(const ir::Graph& graph, targets::ProgramWriter& program,
              const targets::Progress& progress) const override {

@@ -1,4 +1,6 @@
 // Shuffles, votes, and the barriers of warps, blocks and clusters.
+#include <bit>
+
 #include "emulator/machine.h"
 
 namespace emulator {
@@ -53,15 +55,19 @@ bool is_over(Rendezvous& meeting, std::uint64_t round, int warps) {
 
 Action block_barrier(const Statement& s) {
   const bool reduces = s.has("red");
-  if (reduces ? !s.has("or") : s.operands.size() != 1) return nullptr;
-  return [&s, reduces](Warp& w, Mask mask) {
+  if (reduces && !s.has("or")) return nullptr;
+  const bool has_count = !reduces && s.operands.size() == 2;
+  return [&s, reduces, has_count](Warp& w, Mask mask) {
     if (mask != w.running) return false;
-    Rendezvous& barrier = w.block->barrier;
+    const int first = std::countr_zero(mask);
+    Rendezvous& barrier = w.block->barriers.at(has_count ? w.get<int>(s.at(0), first) : 0);
     if (!w.has_arrived) {
       w.has_arrived = true, w.barrier_round = barrier.round, ++barrier.arrived;
       if (reduces && lanes_where(w, s.operands.back(), mask) != 0) barrier.any = true;
     }
-    if (!is_over(barrier, w.barrier_round, w.block->running_warps)) return false;
+    if (!is_over(barrier, w.barrier_round,
+                 has_count ? w.get<int>(s.at(1), first) / 32 : w.block->running_warps))
+      return false;
     w.has_arrived = false;
     return each_lane(reduces ? mask : 0, [&](int lane) { w.set(s.at(0), lane, barrier.any_of_last_round); });
   };

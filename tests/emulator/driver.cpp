@@ -73,7 +73,9 @@ class Emulator final : public fake_cuda::Hardware {
                      .swizzle_bytes = static_cast<std::uint8_t>(map.swizzle == 0 ? 0 : 16 << map.swizzle),
                      .is_im2col = !map.lower_corner.empty(),
                      .rounds_to_tf32 = map.type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32};
-    record.strides[0] = record.rounds_to_tf32 || map.type == CU_TENSOR_MAP_DATA_TYPE_FLOAT32 ? 4 : map.type == CU_TENSOR_MAP_DATA_TYPE_UINT8 ? 1 : 2;
+    record.strides[0] = record.rounds_to_tf32 || map.type == CU_TENSOR_MAP_DATA_TYPE_FLOAT32 ? 4
+                        : map.type == CU_TENSOR_MAP_DATA_TYPE_UINT8                          ? 1
+                                                                                             : 2;
     std::ranges::copy(map.strides, record.strides.begin() + 1);
     std::ranges::copy(map.extents, record.extents.begin());
     std::ranges::copy(map.box, record.box.begin());
@@ -98,7 +100,7 @@ class Emulator final : public fake_cuda::Hardware {
 
   void run(Prepared& code, const std::vector<std::byte>& parameters, const fake_cuda::Launch& launch) {
     if (fake_cuda::controls().fault != CUDA_SUCCESS) return;
-    const std::size_t shared_bytes = code.kernel.module().shared_end - kSharedStart + launch.shared_bytes;
+    const std::size_t shared_bytes = code.kernel.module().static_shared_bytes + launch.shared_bytes;
     if (shared_bytes > shared_limit(fake_cuda::controls().architecture))
       return report(launch, "more shared memory than this GPU has");
     // Every other launch runs in the opposite order, so that a race changes the result.

@@ -41,7 +41,7 @@ struct Grid;
 struct Block {
   int running_warps = 0;
   std::vector<std::byte> shared;
-  Rendezvous barrier;
+  std::array<Rendezvous, 16> barriers;
   std::map<std::uint32_t, MemoryBarrier> memory_barriers;
 };
 

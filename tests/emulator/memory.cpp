@@ -53,6 +53,16 @@ Action add_atomically(const Statement& s) {
   });
 }
 
+Action raise_atomically(const Statement& s) {
+  return for_each_lane([&s](Warp& w, int lane) {
+    std::byte* memory = w.memory(Space::Any, w.address(s.operands[0], lane), 4, Access::Write, lane);
+    std::uint32_t peak = 0;
+    std::memcpy(&peak, memory, 4);
+    peak = std::max(peak, w.get<std::uint32_t>(s.at(1), lane));
+    std::memcpy(memory, &peak, 4);
+  });
+}
+
 Action start_copy(const Statement& s) {
   return for_each_lane([&s](Warp& w, int lane) {
     const int bytes = w.get<int>(s.at(2), lane),
@@ -106,6 +116,7 @@ std::byte* Warp::memory(Space space, std::uint64_t address, std::size_t bytes, A
 Action memory_action(const Statement& s) {
   if ((s.name == "ld" || s.name == "st") && !s.has("async")) return load_or_store(s);
   if (s.name == "atom" && s.has("shared") && s.has("add") && s.has("u32")) return add_atomically(s);
+  if (s.name == "red" && s.has("global") && s.has("max") && s.has("u32")) return raise_atomically(s);
   if (s.name == "griddepcontrol") {
     return
         [waits = s.has("wait")](Warp& warp, Mask mask) { return warp.has_inputs |= waits ? mask : 0, true; };

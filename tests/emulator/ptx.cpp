@@ -51,7 +51,10 @@ class Parser {
     for (const auto& [statement, scope, label] : jumps_)
       module_.statements[statement].target = find(scope, label)->number;
     for (const PendingCall& call : calls_) link(call);
-    for (const int dynamic : dynamic_shared_) module_.constants[dynamic] = place(module_.shared_end, 0, 16);
+    module_.static_shared_bytes = (module_.shared_end - kSharedStart + dynamic_alignment_ - 1) /
+                                  dynamic_alignment_ * dynamic_alignment_;
+    for (const int dynamic : dynamic_shared_)
+      module_.constants[dynamic] = place(module_.shared_end, 0, dynamic_alignment_);
     return std::move(module_);
   }
 
@@ -106,7 +109,10 @@ class Parser {
     }
     Name& name = scope.names[std::string(next())];
     if (take("[")) count = peek() == "]" ? 0 : number_of(next()), next();
-    if (count == 0) return dynamic_shared_.push_back(name.number = module_.registers++), Variable{};
+    if (count == 0) {
+      dynamic_alignment_ = std::max(dynamic_alignment_, alignment);
+      return dynamic_shared_.push_back(name.number = module_.registers++), Variable{};
+    }
 
     const std::size_t bytes = element * count;
     const auto after = [&](std::size_t& end) { return place(end, bytes, std::max(alignment, element)); };
@@ -261,6 +267,7 @@ class Parser {
   std::vector<std::tuple<int, const Scope*, std::string_view>> jumps_;
   std::vector<PendingCall> calls_;
   std::vector<int> dynamic_shared_;
+  std::size_t dynamic_alignment_ = 16;
 };
 
 }  // namespace

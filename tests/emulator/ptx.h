@@ -64,6 +64,7 @@ struct Module {
   std::vector<std::byte> data;
   std::size_t parameter_bytes = 0, local_bytes = 0;
   std::size_t shared_end = kSharedStart;  // dynamic shared memory follows
+  std::size_t static_shared_bytes = 0;
   unsigned most_threads = 1024;
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -48,6 +49,9 @@ struct Store {
   ValueId target = kNoValue;
   Dim offset;
   Ref value = -1;
+  // Max or Min, only after the last passes: every position combines its value with the one element, which an
+  // earlier node has set to 0.
+  std::optional<Op> peak;
 
   bool operator==(const Store&) const = default;
 };

@@ -219,7 +219,7 @@ std::vector<Ref> BodyBuilder::append_with_stores(const Body& other, std::span<co
                                                  const Rewrite& rewrite) {
   std::vector<Ref> moved = append(other, position, rewrite);
   for (const Store& old : other.stores)
-    store(old.target, at_position(old.offset, position), moved[old.value]);
+    body_.stores.push_back({old.target, at_position(old.offset, position), moved[old.value], old.peak});
   return moved;
 }
 

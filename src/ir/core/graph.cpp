@@ -55,8 +55,17 @@ std::span<const Dim> Node::kept_axes() const {
 }
 
 bool Node::is_for_row(const Store& store) const {
-  return !store.offset.any_atom(
-      [&](const Atom& atom) { return atom.kind == Atom::Kind::Variable && atom.id >= kept_axes().size(); });
+  return !store.peak && !store.offset.any_atom([&](const Atom& atom) {
+    return atom.kind == Atom::Kind::Variable && atom.id >= kept_axes().size();
+  });
+}
+
+std::vector<ValueId> Node::results() const {
+  std::vector<ValueId> values = outputs();
+  for (const Store& store : body.stores) {
+    if (store.peak) std::erase(values, store.target);
+  }
+  return values;
 }
 
 Dims Node::axes_of(const Body& part) const {

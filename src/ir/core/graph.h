@@ -170,6 +170,8 @@ struct Node {
   // Each value once, in order of first use.
   std::vector<ValueId> inputs() const;
   std::vector<ValueId> outputs() const;
+  // The outputs but for peaks.
+  std::vector<ValueId> results() const;
 };
 
 // A size that is known only at run time. Its number is its place in Graph::symbols.

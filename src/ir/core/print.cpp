@@ -62,8 +62,8 @@ std::string to_text(const Graph& graph, const Node& node) {
       text += fmt::format("  %{} = {}\n", ref, instr_text(graph, body->code[ref]));
     }
     for (const Store& store : body->stores) {
-      text +=
-          fmt::format("  {}[{}] = %{}\n", value_text(graph, store.target), store.offset.text(), store.value);
+      text += fmt::format("  {}[{}] {}= %{}\n", value_text(graph, store.target), store.offset.text(),
+                          store.peak ? name_of(*store.peak) : "", store.value);
     }
   }
   return text;
@@ -94,7 +94,7 @@ std::string types_text(const Graph& graph, const Node& first, const Node& last) 
   for (const View* view : first.views()) operands.emplace_back(name_of(graph[view->value].type));
   std::string read = operands.empty() ? distinct(first.inputs(), false) : join(operands, " x ");
   if (read.empty()) read = distinct(first.inputs(), true);
-  const std::string stored = distinct(last.outputs(), true);
+  const std::string stored = distinct(last.results().empty() ? last.outputs() : last.results(), true);
   return read.empty() || stored.empty() ? read + stored : read + " -> " + stored;
 }
 

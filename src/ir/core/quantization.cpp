@@ -1,5 +1,6 @@
 #include "ir/core/quantization.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "base/float8.h"
@@ -52,6 +53,20 @@ class ConversionMatcher {
 bool is_dense_map(const Node& node) {
   return node.as<Map>() != nullptr && node.body.stores.size() == 1 &&
          node.body.stores[0].offset == dense_offset(node.axes);
+}
+
+bool is_peak(const Body& body, Ref reduction) {
+  const Instr& instr = body.code[reduction];
+  const auto is_zero = [&](Ref ref) {
+    return body.code[ref].op == Op::Constant && body.code[ref].constant.real == 0;
+  };
+  const auto spares_sign = [&](const Instr& user) {
+    return std::ranges::count(user.dependencies(), reduction) == 0 ||
+           (user.op == combiner_of(instr.op) && std::ranges::any_of(user.operands(), is_zero));
+  };
+  return (instr.op == Op::ReduceMax || instr.op == Op::ReduceMin) && instr.type == DataType::Float32 &&
+         rounds_of(body)[reduction] == 1 && std::ranges::all_of(body.code, spares_sign) &&
+         std::ranges::count(body.stores, reduction, &Store::value) == 0;
 }
 
 }  // namespace
@@ -148,6 +163,16 @@ Body with_float_accesses(const Graph& graph, Body body) {
   }
   remove_dead_code(body);
   return body;
+}
+
+bool finds_only_peaks(const Node& node) {
+  if (node.as<Reduce>() == nullptr || product(node.kept_axes()) != 1 || has_checks(node.body) ||
+      may_be_empty(node.axes))
+    return false;
+  for (Ref ref = 0; ref < node.body.code.size(); ++ref) {
+    if (is_reduction(node.body.code[ref].op) && !is_peak(node.body, ref)) return false;
+  }
+  return true;
 }
 
 }  // namespace tare::ir

@@ -42,4 +42,8 @@ std::optional<Conversion> as_dequantization(const Graph& graph, const Node& node
 // and a store quantises a Float32 itself. Going through an Int64 would be slow. No pass takes this form.
 Body with_float_accesses(const Graph& graph, Body body);
 
+// Whether the node reduces a whole tensor, and only to the largest or least of its elements and 0. Dynamic
+// quantisation does that.
+bool finds_only_peaks(const Node& node);
+
 }  // namespace tare::ir

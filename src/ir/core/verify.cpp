@@ -89,6 +89,7 @@ void verify(const Graph& graph) {
         if (node.routine<RegionStart>() != nullptr) outlasts_round[output] = true;
       }
       for (const Store& store : node.body.stores) {
+        if (store.peak) continue;
         written[store.target] += product(node.is_for_row(store) ? node.kept_axes() : std::span(node.axes));
       }
     } catch (Error& error) {

@@ -66,21 +66,39 @@ class ScaleFolder {
       if (uses_[node_.body.code[original].args[i]] > 1) shared_.insert(instr.args[i]);
     }
     if (instr.quantizes()) {
-      const Linear steps = is_integer(instr.narrow) ? without_rounding(linear(instr.args[0])) : linear(instr.args[0]);
-      return keeps_codes(steps, instr.narrow) ? steps.terms[0].first : body_.narrow(emit_steps(steps, instr.narrow), instr.narrow);
+      const Linear steps =
+          is_integer(instr.narrow) ? without_rounding(linear(instr.args[0])) : linear(instr.args[0]);
+      if (keeps_codes(steps, instr.narrow)) return steps.terms[0].first;
+      if (instr.narrow != DataType::Int8 || !stays_in_registers(original))
+        return body_.narrow(emit_steps(steps, instr.narrow), instr.narrow);
+      // A GPU makes floats of unsigned codes in half the instructions, and the shifts join others.
+      const Linear raised = steps.plus({{}, {128.0}});
+      const Ref code = keeps_codes(raised, DataType::UInt8)
+                           ? raised.terms[0].first
+                           : body_.narrow(emit_steps(raised, DataType::UInt8), DataType::UInt8);
+      return body_.apply(Op::Sub, code, body_.number(DataType::Float32, 128));
     }
-    if (!has_narrow_operand(graph_, node_) || instr.type != DataType::Float32) return std::nullopt;
-    if (instr.op == Op::Convert) return convert_terms(instr.args[0]);
+    if (instr.type != DataType::Float32) return std::nullopt;
+    const bool is_narrow_product = has_narrow_operand(graph_, node_);
+    if (instr.op == Op::Convert) return is_narrow_product ? convert_terms(instr.args[0]) : std::nullopt;
     const auto sum = expand(instr);
-    const auto is_sum = [&](const auto& term) { return derives_from_result(term.first); };
+    const auto is_sum = [&](const auto& term) {
+      return body_[term.first].quantizes() || (is_narrow_product && derives_from_result(term.first));
+    };
     return sum && std::ranges::any_of(sum->terms, is_sum) ? std::optional(emit(*sum)) : std::nullopt;
+  }
+
+  bool stays_in_registers(Ref code) const {
+    return std::ranges::none_of(
+        node_.body.code, [&](const Instr& user) { return user.op == Op::Convert && user.args[0] == code; });
   }
 
   // Quantising rounds anyway, and only a tie tells whether it did so before the zero point was added.
   Linear without_rounding(const Linear& steps) const {
     if (steps.terms.size() != 1 || !steps.shift.is(std::round(steps.shift.front()))) return steps;
     const auto& [term, factor] = steps.terms[0];
-    return body_[term].op == Op::Round && factor.is(1) ? linear(body_[term].args[0]).plus({{}, steps.shift}) : steps;
+    return body_[term].op == Op::Round && factor.is(1) ? linear(body_[term].args[0]).plus({{}, steps.shift})
+                                                       : steps;
   }
 
   // As when a tensor is multiplied by a constant, and its scale with it.
@@ -88,7 +106,9 @@ class ScaleFolder {
     if (steps.terms.size() != 1 || !is_integer(type) || !steps.shift.is_uniform()) return false;
     const auto& [term, factor] = steps.terms[0];
     return body_[term].quantizes() && body_[term].narrow == type && factor.is_uniform() &&
-           std::fabs(factor.front() - 1) * static_cast<double>(highest_of(type) + 1) + std::fabs(steps.shift.front()) < 0.25;
+           std::fabs(factor.front() - 1) * static_cast<double>(highest_of(type) + 1) +
+                   std::fabs(steps.shift.front()) <
+               0.25;
   }
 
   bool derives_from_result(Ref ref) const {
@@ -155,7 +175,8 @@ class ScaleFolder {
   Ref emit(const Column& column) {
     if (column.is_uniform()) return body_.number(DataType::Float32, column.front());
     const std::vector<float> floats(column.begin(), column.end());
-    const std::string name = graph_[node_.body.stores[0].target].name + " scales";
+    const ValueId target = node_.body.stores[0].target;
+    const std::string name = target == kNoValue ? "scales" : graph_[target].name + " scales";
     return body_.load_flat(add_exact_floats(graph_, name, {node_.axes.back()}, floats),
                            axis_variables(node_.axes).back());
   }
@@ -179,7 +200,8 @@ class ScaleFolder {
     const double bound = body_[instr.args[1]].constant.real * factor.front() + shift;
     const bool is_needless = is_integer(type) && (instr.op == Op::Max ? bound < lowest_of(type) + 0.5
                                                                       : bound > highest_of(type) - 0.5);
-    const Ref bounded = emit_steps(linear(instr.args[0]).scaled(Op::Mul, factor).plus({{}, steps.shift}), type);
+    const Ref bounded =
+        emit_steps(linear(instr.args[0]).scaled(Op::Mul, factor).plus({{}, steps.shift}), type);
     return is_needless ? bounded : body_.apply(instr.op, bounded, body_.number(DataType::Float32, bound));
   }
 
@@ -203,6 +225,14 @@ void fold_scales(Graph& graph) {
     if (has_scales_to_fold(graph, node)) node.body = ScaleFolder(graph, node).run();
   }
   remove_dead_code(graph);
+}
+
+void fold_score_scales(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    auto* attention = node.as<Attention>();
+    if (attention != nullptr && std::ranges::any_of(attention->score.code, &Instr::quantizes))
+      attention->score = ScaleFolder(graph, {Map(), node.axes_of(attention->score), attention->score}).run();
+  }
 }
 
 }  // namespace tare::passes

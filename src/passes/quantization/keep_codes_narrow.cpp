@@ -197,9 +197,10 @@ class CodeKeeper {
     if (uses_.writer(value) < 0 || uses_.readers(value).size() != 1 || uses_.is_output(value)) return false;
     const Node& writer = old_[uses_.writer(value)];
     if (graph_[value].is_pinned || !only_selects(writer, DataType::Float32)) return false;
+    // A Where's condition counts too, since it is no Concat, and costs nothing where its operands are
+    // computed.
     std::int64_t read = 0;
-    for (const ValueId input : writer.inputs())
-      read += is_float(graph_[input].type) ? graph_[input].count().typical() : 0;
+    for (const ValueId input : writer.inputs()) read += graph_[input].count().typical();
     return writer.as<Reduce>() != nullptr || read <= graph_[value].count().typical();
   }
 

@@ -41,8 +41,8 @@ std::map<ValueId, ValueId> find_overwrites(const Graph& graph, const CanWorkInPl
     if (node.body.stores.empty()) continue;
     const ValueId result = node.body.stores[0].target;
     // With several stores, a later one might still need the input.
-    if (node.body.stores.size() != 1 || !spans[result].is_in_arena() || spans[result].stores != 1 ||
-        !in_place || !in_place(node))
+    if (std::ranges::count_if(node.body.stores, [](const Store& store) { return !store.peak; }) != 1 ||
+        !spans[result].is_in_arena() || spans[result].stores != 1 || !in_place || !in_place(node))
       continue;
     for (const ValueId input : node.inputs()) {
       if (spans[input].is_in_arena() && spans[input].last == place &&

@@ -6,12 +6,12 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "ir/core/print.h"
 #include "ir/routines/plugin_call.h"
 #include "ir/routines/routine.h"
 #include "targets/cuda/families/products.h"
 #include "targets/cuda/jit/nvrtc.h"
 #include "targets/cuda/rewrites/legalize.h"
-#include "ir/core/print.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -134,6 +134,7 @@ class CudaTarget final : public Target {
     return uses_tensor_cores(workload) && operand_form(workload) == OperandForm::Rounded;
   }
   void legalize(ir::Graph& graph) const override { cuda::legalize(graph, options_); }
+  bool gathers_peaks() const override { return true; }
 
   // In every template, the thread that stores an element has loaded it first.
   bool can_work_in_place(const ir::Node& /*node*/) const override { return true; }
@@ -162,7 +163,7 @@ class CudaTarget final : public Target {
         }
         program.add_step(group.nodes, kernel->tactic,
                          write_launch(graph, program, *kernel, numbers[kernel->source], scratch));
-program.set_types(ir::types_text(graph, group.nodes.front(), group.nodes.back()));
+        program.set_types(ir::types_text(graph, group.nodes.front(), group.nodes.back()));
       }
     }
   }

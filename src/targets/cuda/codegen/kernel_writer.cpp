@@ -1,6 +1,7 @@
 #include "targets/cuda/codegen/kernel_writer.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/text.h"
 
@@ -39,6 +40,11 @@ KernelWriter::KernelWriter(const ir::Graph& graph, const ir::Node& node)
     : graph_(graph), written_(node.outputs()) {
   note_size(product(node.axes));
   for (const ir::ValueId input : node.inputs()) note_size(graph[input].count());
+  for (const auto& values : {node.inputs(), written_})
+    is_quantized_ |= std::ranges::any_of(values, [&](ir::ValueId id) { return is_narrow(graph[id].type); });
+  is_quantized_ |= node.results() != written_;
+  for (const ir::Body* body : node.bodies())
+    is_quantized_ |= std::ranges::any_of(body->code, &ir::Instr::quantizes);
 }
 
 void KernelWriter::note_size(const Dim& dim) {
@@ -56,6 +62,25 @@ std::string KernelWriter::pointer(ir::ValueId value) {
 std::string KernelWriter::fault(const std::shared_ptr<const CheckSite>& site) {
   faults_.push_back(site);
   return fmt::format("f{}", faults_.size() - 1);
+}
+
+std::string KernelWriter::number(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return fmt::format("__uint_as_float({})", value == 0 || value == 1 ? std::to_string(bits) : integer(bits));
+}
+
+std::string KernelWriter::integer(std::int64_t value) {
+  if (!is_quantized_) return std::to_string(value);
+  numbers_.push_back(value);
+  return fmt::format("n{}", numbers_.size() - 1);
+}
+
+std::string KernelWriter::peak(const ir::Store& store) {
+  const std::string name = fmt::format("peak{}", std::ranges::count(peaks_, '\n')),
+                    target = pointer(store.target);
+  peaks_ += fmt::format("  mutable Peak<{}> {}{{{} + {}}};\n", store.peak == ir::Op::Max, name, target,
+                        integer(store.offset.constant()));
+  return name;
 }
 
 std::string KernelWriter::atom_text(const Atom& atom, const VariableNamer& name_variable) {
@@ -130,7 +155,7 @@ void KernelWriter::divisor(std::string_view name, const Dim& value) {
 }
 
 void KernelWriter::add_body(std::string_view name, std::string_view members) {
-  bodies_ += fmt::format("struct {} : Arguments {{\n{}}};\n\n", name, members);
+  bodies_ += fmt::format("struct {} : Arguments {{\n{}{}}};\n\n", name, members, std::exchange(peaks_, {}));
   call_ += fmt::format(", {}{{arguments}}", name);
 }
 
@@ -171,6 +196,12 @@ Kernel KernelWriter::finish(std::string_view path, Kernel kernel, int occupancy)
     fields += fmt::format("  Divisor d{};\n", slot);
     arguments_.push_back({.number = divisors_[slot]});
     arguments_.push_back({.number = floor_div(std::int64_t{1} << 62, divisors_[slot]) + 1});
+  }
+  for (std::size_t slot = 0; slot < numbers_.size(); ++slot) {
+    values.push_back(fmt::format("n{}", slot));
+    parameters_.push_back(fmt::format("Int64 n{}", slot));
+    fields += fmt::format("  Int64 n{};\n", slot);
+    arguments_.push_back({.number = numbers_[slot]});
   }
   if (has_direction_) {
     values.emplace_back("backwards != 0");

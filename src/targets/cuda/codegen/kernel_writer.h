@@ -25,6 +25,12 @@ class KernelWriter {
   std::string pointer(ir::ValueId value);
   std::string fault(const std::shared_ptr<const CheckSite>& site);
   std::string index(const Dim& dim, const VariableNamer& name_variable = {});
+  // In a quantised model these are arguments, since layers that differ only in their scales should share
+  // code.
+  std::string number(float value);
+  std::string integer(std::int64_t value);
+  // The thread's own part of a store's peak. It reaches memory when the body is destroyed.
+  std::string peak(const ir::Store& store);
   // The kernel gets this value's address so many elements further on.
   void advance_pointer(ir::ValueId value, std::int64_t elements) { advances_[value] = elements; }
   // Widens the Index type if it must hold this.
@@ -57,6 +63,9 @@ class KernelWriter {
   std::map<int, Dim> symbols_;
   std::map<ir::ValueId, std::int64_t> advances_;
   Dims divisors_;
+  std::vector<std::int64_t> numbers_;
+  std::string peaks_;  // members of the body that is being written
+  bool is_quantized_ = false;
   bool is_wide_ = false, has_direction_ = false;
   std::string config_, bodies_, call_;
   std::vector<std::string> parameters_;

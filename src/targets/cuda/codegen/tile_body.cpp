@@ -13,9 +13,43 @@ namespace {
 bool stores_along_rows(const Node& node) {
   const int last = static_cast<int>(node.axes.size()) - 1;
   const Dim column = axis_variables(node.axes).back();
-  return std::ranges::none_of(
-      node.body.stores, [&](const Store& store) { return (store.offset - column).uses_variable(last); });
+  return std::ranges::none_of(node.body.stores, [&](const Store& store) {
+    return !store.peak && (store.offset - column).uses_variable(last);
+  });
 }
+
+// The instructions that are computed once for all rows. They follow from a number that the run has found,
+// such as a dynamic scale, and from what is the same in every row.
+std::vector<bool> find_hoisted(const Graph& graph, const Body& body, const std::vector<bool>& by_row) {
+  std::vector<bool> follows(body.code.size()), is_hoisted(body.code.size());
+  for (Ref ref = 0; ref < body.code.size(); ++ref) {
+    const Instr& instr = body.code[ref];
+    follows[ref] = (instr.op == Op::Load && !graph[instr.source].data && instr.index.is_constant()) ||
+                   std::ranges::any_of(instr.dependencies(), [&](Ref used) { return follows[used]; });
+    is_hoisted[ref] = follows[ref] && !by_row[ref] && !has_checks(body);
+  }
+  for (Ref ref = static_cast<Ref>(body.code.size()) - 1; ref >= 0; --ref) {
+    for (const Ref used : body.code[ref].dependencies())
+      is_hoisted[used] = is_hoisted[used] || is_hoisted[ref];
+  }
+  return is_hoisted;
+}
+
+// Which instructions load_columns() computes, and which of those finish() needs.
+struct ColumnCode {
+  ColumnCode(const Graph& graph, const Body& body, const std::vector<bool>& by_row)
+      : computes(find_hoisted(graph, body, by_row)), keeps(body.code.size()) {
+    for (Ref ref = 0; ref < body.code.size(); ++ref) {
+      const Instr& instr = body.code[ref];
+      if (instr.op == Op::Load && instr.dependencies().empty() && !by_row[ref]) computes[ref] = true;
+      for (const Ref used : instr.dependencies())
+        keeps[used] = keeps[used] || (computes[used] && !computes[ref]);
+    }
+    for (const Store& store : body.stores) keeps[store.value] = computes[store.value];
+  }
+
+  std::vector<bool> computes, keeps;
+};
 
 }  // namespace
 
@@ -60,17 +94,23 @@ void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body
   } by_column{"columns"}, by_row{"loaded"};
   bool columns_are_constant = true;
   std::string finish;
+  const ColumnCode columns(writer.graph(), code.body(), varies_along(code.body(), 1, 2));
   for (Ref ref = 0; ref < code.body().code.size(); ++ref) {
     const Instr& instr = code.body().code[ref];
-    if (instr.op != Op::Load || !instr.dependencies().empty()) {
+    if (columns.computes[ref] && instr.op == Op::Load && !writer.graph()[instr.source].data)
+      columns_are_constant = false;
+    if (instr.op == Op::Constant) {
+      code.keep_at(ref, code.expression(instr));
+    } else if (columns.computes[ref] && !columns.keeps[ref]) {
+      by_column.statements += code.define(ref);
+    } else if (columns.computes[ref] || (instr.op == Op::Load && instr.dependencies().empty())) {
+      Loads& loads = columns.computes[ref] ? by_column : by_row;
+      loads.members += code.declare(ref, fmt::format("t{}", ref));
+      code.keep_at(ref, fmt::format("{}.t{}", loads.name, ref));
+      loads.statements += code.assign(ref);
+    } else {
       finish += code.define(ref);
-      continue;
     }
-    Loads& loads = instr.index.uses_variable(1) ? by_row : by_column;
-    if (&loads == &by_column && !writer.graph()[instr.source].data) columns_are_constant = false;
-    loads.members += code.declare(ref, fmt::format("t{}", ref));
-    code.keep_at(ref, fmt::format("{}.t{}", loads.name, ref));
-    loads.statements += code.assign(ref);
   }
   for (const Store& store : code.body().stores) finish += code.store(store);
   writer.add_body(
@@ -91,7 +131,7 @@ void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body
 
 int epilogue_vector_size(const Graph& graph, const Node& node, const Dim& columns) {
   int vector_size = 8;
-  for (const ValueId output : node.outputs()) {
+  for (const ValueId output : node.results()) {
     if (size_of(graph[output].type) > 2) vector_size = 4;
   }
   while (!exact_div(columns, vector_size)) vector_size /= 2;
@@ -131,13 +171,17 @@ void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view)
 EpilogueCost epilogue_cost_of(const Graph& graph, const Node& node) {
   EpilogueCost cost;
   const std::vector<bool> by_row = varies_along(node.body, 0, static_cast<int>(node.axes.size()) - 1);
+  const ColumnCode columns(graph, node.body, by_row);
   for (std::size_t ref = 0; ref < node.body.code.size(); ++ref) {
     const Instr& instr = node.body.code[ref];
-    cost.operations += cost_of(instr.op);
+    if (!columns.computes[ref] || instr.op == Op::Load) cost.operations += cost_of(instr.op);
+    if (columns.keeps[ref] && instr.op != Op::Constant)
+      cost.column_bytes +=
+          static_cast<int>(size_of(instr.op == Op::Load ? graph[instr.source].type : instr.type));
     if (instr.op == Op::Load && by_row[ref])
       cost.load_bytes += static_cast<int>(size_of(graph[instr.source].type));
   }
-  for (const ValueId output : node.outputs())
+  for (const ValueId output : node.results())
     cost.store_bytes += static_cast<int>(size_of(graph[output].type));
   return cost;
 }

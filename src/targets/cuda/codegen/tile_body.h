@@ -12,6 +12,7 @@ struct EpilogueCost {
   int operations = 0;  // in ir::cost_of()'s units
   int load_bytes = 0;  // besides what is the same in every row
   int store_bytes = 0;
+  int column_bytes = 0;  // what is the same in every row
 
   auto operator<=>(const EpilogueCost&) const = default;
 };

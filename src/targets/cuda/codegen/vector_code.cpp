@@ -39,7 +39,7 @@ bool tolerates_quick_forms(const Graph& graph, const Body& body, bool has_tf32_r
     is_approximate.push_back(inherits || has_quick_form(instr));
   }
   return std::all_of(body.stores.begin(), body.stores.end(), [&](const Store& store) {
-    return !is_approximate[store.value] || follows_tf32[store.value] ||
+    return store.peak || !is_approximate[store.value] || follows_tf32[store.value] ||
            (store.target != kNoValue && is_half(graph[store.target].type));
   });
 }
@@ -53,6 +53,22 @@ bool is_shift_by_peak(const Body& body, const Instr& instr) {
   return body.code[instr.args[1]].op == Op::ReduceMax || std::ranges::any_of(body.code, exponentiates_it);
 }
 
+// Whether it divides by a scale, and only codes come of that. `instr` is one of the body's own.
+bool is_quotient_for_code(const Body& body, const Instr& instr, int depth = 0) {
+  const Ref ref = static_cast<Ref>(&instr - body.code.data());
+  if (instr.type != DataType::Float32 || (depth == 0 && instr.op != Op::Div) ||
+      std::ranges::count(body.stores, ref, &Store::value) != 0)
+    return false;
+  return std::ranges::all_of(body.code, [&](const Instr& user) {
+    if (std::ranges::count(user.dependencies(), ref) == 0 ||
+        (user.quantizes() && size_of(user.narrow) == 1 &&
+         (is_integer(user.narrow) || user.narrow == DataType::Float8E4M3FN)))
+      return true;
+    return depth < 2 && user.op == (depth == 0 ? Op::Round : Op::Add) &&
+           is_quotient_for_code(body, user, depth + 1);
+  });
+}
+
 }  // namespace
 
 int choose_vector_size(const Graph& graph, const Body& body, const Dim& extent, int most) {
@@ -63,13 +79,14 @@ int choose_vector_size(const Graph& graph, const Body& body, const Dim& extent, 
     if (!graph[value].data) narrowest = std::min(narrowest, size_of(graph[value].type));
   };
   for (const Instr& instr : body.code) note(instr.source);
-  for (const Store& store : body.stores) note(store.target);
+  for (const Store& store : body.stores) note(store.peak ? kNoValue : store.target);
   constexpr std::size_t kMostBytes = 256;  // of registers for one vector's loads and stores
   int vector_size = std::min<int>(most, 16 / narrowest);
   // A store of over 16 bytes takes several instructions, which each fill only part of every sector.
   const Instr* largest = largest_load(graph, body);
   for (const Store& store : body.stores) {
     const Value& target = graph[store.target];
+    if (store.peak) continue;
     if (largest == nullptr || 2 * target.count().typical() >= graph[largest->source].count().typical())
       vector_size = std::min<int>(vector_size, 16 / size_of(target.type));
   }
@@ -198,13 +215,19 @@ std::string VectorCode::expression(const Instr& instr) {
   for (const Ref operand : instr.operands()) operands.push_back(element(operand));
   const std::string list = join(operands, ", ");
   if (is_shift_by_peak(body_, instr)) return fmt::format("unfused_sub({})", list);
+  if (is_quotient_for_code(body_, instr) && !is_vector(instr.args[1]))
+    return fmt::format("divide_by_scale({})", list);
   switch (instr.op) {
-    case Op::Constant: return literal(instr.type, instr.constant);
+    case Op::Constant:
+      return instr.type == DataType::Float32 ? writer_.number(static_cast<float>(instr.constant.real))
+                                             : literal(instr.type, instr.constant);
     case Op::Index: return index(instr.index);
     case Op::Result: return "result[component]";
     case Op::Load: {
       const std::string pointer = writer_.pointer(instr.source);
-      return fmt::format("widen({}[{}])", pointer, index(instr.index));
+      return fmt::format(
+          "widen({}[{}])", pointer,
+          instr.index.is_constant() ? writer_.integer(instr.index.constant()) : index(instr.index));
     }
     case Op::AsIndex:
       return fmt::format("most<Int64>(0, least<Int64>({}, {}))", list, index(instr.index - 1));
@@ -252,6 +275,7 @@ std::string VectorCode::store(const Store& store) {
   const std::string value = element(store.value);
   if (store.target == kNoValue)
     return fmt::format("    TARE_EACH_COMPONENT result[component] = {};\n", value);
+  if (store.peak) return fmt::format("    TARE_EACH_COMPONENT {}.take({});\n", writer_.peak(store), value);
   const DataType type = writer_.graph()[store.target].type;
   const std::string pointer = writer_.pointer(store.target);
   if (is_aligned_vector(store.offset, coordinates_)) {

@@ -45,6 +45,7 @@ class VectorCode {
 
   // `name` may end in array bounds.
   std::string declare(ir::Ref ref, std::string_view name) const;
+  std::string expression(const ir::Instr& instr);
   std::string assign(ir::Ref ref);
   // Declares the value under its first name, and assigns it.
   std::string define(ir::Ref ref);
@@ -58,7 +59,6 @@ class VectorCode {
   void find_guards();
   std::string index(const Dim& dim);
   std::string_view form_of(const ir::Instr& instr) const;  // the prefix of its function in scalar_ops.cuh
-  std::string expression(const ir::Instr& instr);
 
   KernelWriter& writer_;
   Coordinates coordinates_;

@@ -4,6 +4,7 @@
 
 #include "ir/core/graph_builder.h"
 #include "ir/core/indexing.h"
+#include "ir/core/quantization.h"
 #include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/codegen/tensor_maps.h"
 #include "targets/cuda/families/products.h"
@@ -151,8 +152,9 @@ void legalize(Graph& graph, const TargetOptions& options) {
   ConstantTables tables(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     builder.set_origin(node.origins.empty() ? "" : node.origins.front());
-    if (const auto cut =
-            node.as<Reduce>() != nullptr ? choose_cut(options.workload(graph, node)) : std::nullopt) {
+    if (const auto cut = node.as<Reduce>() != nullptr && !finds_only_peaks(node)
+                             ? choose_cut(options.workload(graph, node))
+                             : std::nullopt) {
       std::ranges::move(split_rows(graph, node, *cut), std::back_inserter(graph.nodes));
       continue;
     }

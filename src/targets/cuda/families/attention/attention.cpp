@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "ir/core/indexing.h"
 #include "targets/cuda/codegen/operands.h"
@@ -25,17 +27,27 @@ struct Sizes {
   std::int64_t depth, value_depth, keys;
 };
 
-// The factor, if the value is the product times a constant.
-std::optional<double> scale_of(const ir::Body& body, ir::Ref ref) {
+struct Scaled {
+  ir::Ref term = -1;
+  double factor = 1;
+};
+
+// Finds the value as the product, or a code, times a constant. A code may be shifted too, since that changes
+// no softmax.
+std::optional<Scaled> as_scaled(const ir::Body& body, ir::Ref ref) {
   const ir::Instr& instr = body.code[ref];
-  if (instr.op == ir::Op::Result) return 1;
-  if (instr.op != ir::Op::Mul && instr.op != ir::Op::Div) return std::nullopt;
-  ir::Ref scaled = instr.args[0], factor = instr.args[1];
-  if (instr.op == ir::Op::Mul && body.code[scaled].op == ir::Op::Constant) std::swap(scaled, factor);
-  const auto inner = body.code[factor].op == ir::Op::Constant ? scale_of(body, scaled) : std::nullopt;
+  if (instr.op == ir::Op::Result || instr.quantizes()) return Scaled{ref};
+  if (instr.op < ir::Op::Add || instr.op > ir::Op::Div) return std::nullopt;
+  ir::Ref scaled = instr.args[0], constant = instr.args[1];
+  if (instr.op == ir::Op::Mul && body.code[scaled].op == ir::Op::Constant) std::swap(scaled, constant);
+  const auto inner = body.code[constant].op == ir::Op::Constant ? as_scaled(body, scaled) : std::nullopt;
   if (!inner) return std::nullopt;
-  const double value = body.code[factor].constant.real;
-  return instr.op == ir::Op::Mul ? *inner * value : *inner / value;
+  const double value = body.code[constant].constant.real;
+  if (instr.op == ir::Op::Add || instr.op == ir::Op::Sub)
+    return body.code[inner->term].quantizes() && std::fabs(value) <= 0x1p12 * std::fabs(inner->factor)
+               ? inner
+               : std::nullopt;
+  return Scaled{inner->term, instr.op == ir::Op::Mul ? inner->factor * value : inner->factor / value};
 }
 
 // A score's body, less what the softmax does more cheaply itself.
@@ -44,11 +56,9 @@ struct Score {
       : body(node.as<ir::Attention>()->score), skipped(find_skipped_keys(node)) {
     ir::Ref& value = body.stores[0].value;
     if (skipped) value = body.code[value].args[1];
-    if (const double factor = scale_of(body, value).value_or(0); factor >= 0x1p-16 && factor <= 0x1p16) {
-      scale = factor;
-      value = static_cast<ir::Ref>(std::ranges::find(body.code, ir::Op::Result, &ir::Instr::op) -
-                                   body.code.begin());
-    }
+    if (const auto scaled = as_scaled(body, value);
+        scaled && scaled->factor >= 0x1p-16 && scaled->factor <= 0x1p16)
+      value = scaled->term, scale = scaled->factor;
     ir::remove_dead_code(body);
   }
 
@@ -71,7 +81,8 @@ void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes,
   writer.flag("kZeroesMaskedRows", attention.zeroes_masked_rows);
   writer.size("queries", sizes.scores.rows);
   writer.size("keys", sizes.scores.columns);
-  writer.member(fmt::format("static constexpr float kScale = {:a}f;", static_cast<float>(score.scale)));
+  writer.member(fmt::format("TARE_INLINE float to_power() const {{ return {}; }}",
+                            writer.number(static_cast<float>(score.scale) * std::numbers::log2e_v<float>)));
   writer.flag("kLoadsEarly", loads_early);
   writer.flag("kSkipsKeys", score.skipped.has_value());
   if (const auto& load = score.skipped) {

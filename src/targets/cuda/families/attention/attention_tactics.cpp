@@ -15,13 +15,13 @@ std::int64_t tiles_of(const AttentionProblem& problem, const AttentionTactic& ta
 
 // Gives the tactic its stages and its ways to load. False if it cannot work, or is plainly wasteful.
 bool complete(const AttentionProblem& problem, const Architecture& gpu, AttentionTactic& tactic) {
-  constexpr int kAlignmentAndBarriers = 1024 + 128, kForLoop = 32, kMostStages = 4;
+  constexpr int kBarrierBytes = 128, kForLoop = 32, kMostStages = 4;
   const auto chunks = static_cast<int>(ceil_div(problem.depth, 64)),
              value_chunks = static_cast<int>(ceil_div(problem.value_depth, 64));
   const std::int64_t blocks = ceil_div(std::max<std::int64_t>(problem.most_keys, 1), tactic.key_block);
   const auto shared_bytes = [&] {
     return (chunks * tactic.queries() + tactic.stages * (chunks + value_chunks) * tactic.key_block) * 128 +
-           kAlignmentAndBarriers;
+           kBarrierBytes;
   };
   tactic.stages = static_cast<int>(
       std::clamp<std::int64_t>(ceil_div(problem.keys, tactic.key_block), blocks > 1 ? 2 : 1, kMostStages));

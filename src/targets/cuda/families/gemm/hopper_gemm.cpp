@@ -127,6 +127,7 @@ Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
   writer.constant("kSplitK", tactic.split_k);
   writer.constant("kPromotionSteps", tactic.promotion_steps);
   writer.constant("kSpareRegisters", tactic.spare_registers());
+  writer.constant("kStagedBytes", tactic.staged_bytes);
   writer.constant("kSteps", operands.taps * operands.chunks());
   writer.flag("kPingPong", tactic.is_ping_pong);
   writer.flag("kMulticasts", tactic.multicasts);

@@ -11,6 +11,8 @@ namespace tare::targets::cuda {
 namespace {
 
 constexpr int kMostHopperStages = 12, kMostSplitStages = 8;  // for which there are barriers
+// Sums of this many FP8 products lose about as much as rounding them to FP16 does. Longer ones are cut up.
+constexpr int kLongestFloat8Sum = 768, kPromotionDepth = 512;
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
 bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& tactic) {
@@ -37,6 +39,14 @@ bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& t
       return false;
     }
   }
+  // Registers are better spent on loads that miss the cache.
+  constexpr int kMostStagedBytes = 4096;
+  const int column_bytes = tactic.tile_n * problem.epilogue.column_bytes;
+  const int own_bytes =
+      tactic.row_blocks * tactic.tile_n * problem.epilogue.load_bytes / 2 + column_bytes / 4;
+  if (tactic.split_k == 1 && column_bytes <= kMostStagedBytes && own_bytes > 4 * tactic.spare_registers() &&
+      !std::getenv("X_NOSTAGE"))
+    tactic.staged_bytes = column_bytes;
   const std::int64_t loads =
       ceil_div(problem.steps, tactic.split_k) * ceil_div(blocks, gpu.multiprocessors * tactic.occupancy);
   tactic.stages =
@@ -55,9 +65,9 @@ int GemmTactic::spare_registers() const {
 }
 
 int GemmTactic::shared_bytes(int tile_k) const {
-  constexpr int kAlignmentAndBarriers = 1024 + 256;
+  constexpr int kBarrierBytes = 256;
   return stages * (tile_m() + (splits ? 2 : 1) * tile_n) * tile_k * 2 +
-         (split_k > 1 ? tile_m() * tile_n * 4 : 0) + kAlignmentAndBarriers;
+         (split_k > 1 ? tile_m() * tile_n * 4 : 0) + consumers * staged_bytes + kBarrierBytes;
 }
 
 std::int64_t GemmTactic::tiles(const GemmProblem& problem) const {
@@ -83,14 +93,13 @@ std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture&
   std::vector<GemmTactic> tactics;
   for (GemmTactic tactic : schedules) {
     tactic.splits = problem.splits;
-    const int promotion_steps =
-        (std::getenv("X_PROMOTE") ? std::atoi(std::getenv("X_PROMOTE")) : 128) / (2 * problem.tile_k);
-    if (problem.is_float8 && problem.steps > promotion_steps) tactic.promotion_steps = promotion_steps;
+    if (problem.is_float8 && problem.steps * 2 * problem.tile_k > kLongestFloat8Sum)
+      tactic.promotion_steps = kPromotionDepth / (2 * problem.tile_k);
     for (const int tile_n : {32, 64, 96, 128, 160, 192, 256}) {
       for (const int occupancy : {1, 2, 3, 4}) {
         for (const auto& [split_k, multicasts] : clusters) {
           tactic.tile_n = tile_n, tactic.occupancy = occupancy, tactic.split_k = split_k,
-          tactic.multicasts = multicasts;
+          tactic.multicasts = multicasts, tactic.staged_bytes = 0;
           if (complete(problem, gpu, tactic)) tactics.push_back(tactic);
         }
       }
