@@ -1,4 +1,4 @@
-"""Times Tare beside onnxruntime on the CPU, in FP32, with equal threads."""
+"""Times Tare beside onnxruntime on the CPU, with equal threads: FP32 models, or quantised ones."""
 
 import statistics
 import sys
@@ -9,9 +9,13 @@ from pathlib import Path
 from bench.harness import processes, report
 from bench.harness.cache import Cache, onnxruntime_session
 from bench.harness.tare import Tare
-from bench.models.cases import EXPORTERS, SEEDED, TOLERANCE, Array, Case, relative_error
+from bench.models.cases import ERROR_MARGIN, EXPORTERS, SEEDED, TOLERANCE, Array, Case, relative_error
 
 COLUMNS = {"tare_ms": ".2f", "peer_ms": ".2f", "speedup": ".2f", "relative_error": ".2e"}
+
+
+# A model, and its form. MiniLM's is the file that Xenova publishes.
+QUANTIZED = {"minilm": "dynamic", "resnet50": "qdq-ort", "mobilenetv2": "qdq-ort", "bert": "dynamic"}
 
 
 def time_onnxruntime(case: Case, model: Path, threads: int, runs: int) -> tuple[float, Array]:
@@ -30,9 +34,13 @@ def main() -> int:
     parser.add_argument("--exporter", choices=EXPORTERS, default="dynamo", help="which export both sides get")
     parser.add_argument("--threads", type=int, default=processes.CORES, help="for each side")
     parser.add_argument("--runs", type=int, default=30, help="timed runs of each side")
+    parser.add_argument("--quantized", action="store_true", help=f"time {', '.join(QUANTIZED)} in 8 bits")
     args = parser.parse_args()
     cache, tare = Cache(args.cache), Tare(args.tare, args.timeout)
-    cases = [Case(model, batch) for model in args.models for batch in args.batches]
+    cases = [Case(model, batch) for model in (QUANTIZED if args.quantized else args.models) for batch in args.batches]
+
+    def export(case: Case) -> Path:
+        return cache.quantized_model(case.model, QUANTIZED[case.model]) if args.quantized else cache.model(case, args.exporter)
 
     def measure(case: Case) -> report.Row:
         model, inputs = exports[case], cache.inputs(case)
@@ -46,10 +54,15 @@ def main() -> int:
         peer_ms, expected = time_onnxruntime(case, model, args.threads, args.runs)
         tare_ms = ours["latency_ms"]["median"]
         row = {"device": ours["device"], "tare_ms": tare_ms, "peer_ms": peer_ms, "speedup": peer_ms / tare_ms}
+        if args.quantized:
+            exact = cache.expected(case, args.exporter)
+            # Its fused kernels saturate on a processor without VNNI.
+            theirs = onnxruntime_session(model, 1, optimizes=False).run([case.output], case.inputs())[0]
+            return report.judge(row, relative_error(actual, exact), ERROR_MARGIN * relative_error(theirs, exact))
         return report.judge(row, relative_error(actual, expected), TOLERANCE["fp32"])
 
     report.say(f"Exporting {len(cases)} models, then timing each with {args.threads} threads")
-    exports = dict(processes.in_parallel(lambda case: cache.model(case, args.exporter), cases))
+    exports = dict(processes.in_parallel(export, cases))
     rows: list[report.Row] = []
     for case in cases:
         report.record(rows, str(case), processes.attempt(measure, case), COLUMNS)

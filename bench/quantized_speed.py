@@ -14,16 +14,13 @@ from pathlib import Path
 from bench.harness import processes, report
 from bench.harness.cache import Cache, onnxruntime_session
 from bench.harness.tare import Tare
-from bench.models.cases import OPEN_BATCH, SEEDED, TOLERANCE, Array, Case, relative_error
+from bench.models.cases import ERROR_MARGIN, OPEN_BATCH, SEEDED, TOLERANCE, Array, Case, relative_error
 from bench.models.quantize import FORMS
 from bench.peers.peer import MIB, Peer
 
 CALIBRATED = ["int8", "fp8"]
 EXAMPLES = 8
 MAX_ERROR = 0.08  # the default of --max-error
-# Roundings that differ by one step spread through a network, so two right runs differ by as much as either is
-# from FP32. Each is therefore compared with FP32.
-ERROR_MARGIN = 1.5
 CHECKED_ROWS = 2  # onnxruntime takes long over a whole batch
 COLUMNS = {
     "tare_ms": ".3f",

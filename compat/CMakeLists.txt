@@ -1,6 +1,6 @@
 # Both libraries reach the builder and the runtime through include/tare. From src/ they take only base's
 # helpers, the table of the driver's calls and the opening of plugin libraries.
-add_library(tare_nvinfer SHARED src/builder.cpp src/config.cpp src/context.cpp src/cuda_state.cpp src/engine.cpp
+add_library(tare_nvinfer SHARED src/builder.cpp src/calibrator.cpp src/config.cpp src/context.cpp src/cuda_state.cpp src/engine.cpp
                                 src/model.cpp src/network.cpp src/plugins.cpp src/reporter.cpp src/runner.cpp src/runtime.cpp)
 target_include_directories(tare_nvinfer PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(tare_nvinfer PRIVATE TARE_NVINFER_NO_CUDA_HEADER)

@@ -88,11 +88,21 @@ class Cache:
 
     def quantized_model(self, model: str, form: str) -> Path:
         """Its batch is open."""
+        if model == "minilm":
+            return self._hub_file(HUB_FILES[model][0], "onnx/model_quantized.onnx")
         source, sample = self.model(Case(model, OPEN_BATCH), "dynamo"), self.samples(model, 2)
         path = source.with_name(f"{form}.onnx")
         command: list[object] = [sys.executable, "-m", "bench.models.quantize", source, path, form, sample]
         environment, definitions = processes.environment(1), (*DEFINITIONS, "quantize.py")
         return _once(path, lambda: processes.run(command, EXPORT_TIMEOUT, environment), definitions)
+
+    def pretrained_model(self, name: str) -> Path:
+        """One of real_samples.MODELS."""
+        if name == "minilm":
+            return self._hub_file(*HUB_FILES[name])
+        path = self.folder / "pretrained" / f"{name}.onnx"
+        command: list[object] = [sys.executable, "-m", "bench.models.real_samples", name, path]
+        return _once(path, lambda: processes.run(command, EXPORT_TIMEOUT), ["real_samples.py"])
 
     def whole_model(self, name: str, exporter: str, seeded: bool) -> Path:
         """`seeded` gives a pretrained model seeded weights instead."""

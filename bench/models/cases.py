@@ -15,6 +15,9 @@ MATMUL_SIZE = 4096
 OPEN_BATCH = 0  # as the batch of an export
 EXPORTERS = ["dynamo", "legacy"]
 TOLERANCE = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 1e-2}
+# Roundings that differ by one step spread through a network, so two right runs differ by as much as either is
+# from FP32. Each is therefore compared with FP32.
+ERROR_MARGIN = 1.5
 TOKENS = 128
 VOCABULARY = 30522
 

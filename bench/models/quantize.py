@@ -35,7 +35,7 @@ STATIC_FORMS: dict[str, dict[str, Any]] = {
 FORMS = [*STATIC_FORMS, "dynamic"]
 
 
-class _Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, samples: list[dict[str, Array]]) -> None:
         self._left: Iterator[dict[str, Array]] = iter(samples)
 
@@ -70,7 +70,7 @@ def quantize(source: Path, target: Path, form: str, samples: list[dict[str, Arra
     model = onnx.load(source)
     _soften_masks(model)
     onnx.save(model, target)
-    quantization.quantize_static(target, target, _Samples(samples), **STATIC_FORMS[form])
+    quantization.quantize_static(target, target, Samples(samples), **STATIC_FORMS[form])
     if form == "qdq-fp8":
         model = onnx.load(target)
         _as_fp8(model)

@@ -6,7 +6,7 @@
 
 namespace nvinfer1 {
 
-// An input or output. The network owns it.
+// The network owns it. One that is no input or output of the network has only a name and a dynamic range.
 class ITensor {
  public:
   virtual const char* getName() const noexcept = 0;
@@ -21,30 +21,42 @@ class ITensor {
   virtual void setAllowedFormats(TensorFormats formats) noexcept = 0;
   virtual TensorFormats getAllowedFormats() const noexcept = 0;
   virtual bool isNetworkInput() const noexcept = 0;
-  bool isNetworkOutput() const noexcept { return !isNetworkInput(); }
   // Whether it is an input whose values are sizes. Give their range with setShapeValues().
   virtual bool isShapeTensor() const noexcept = 0;
   bool isExecutionTensor() const noexcept { return true; }
-  // No effect: only kINT8 would use it.
-  bool setDynamicRange(float, float) noexcept { return true; }
 
  protected:
   ~ITensor() = default;
 
  private:
   virtual Dims64 getDimensions64() const noexcept = 0;
+
+ public:
+  virtual bool isNetworkOutput() const noexcept = 0;
+  // For kINT8 and kFP8, in place of the calibrator's. The larger magnitude holds for both signs.
+  virtual bool setDynamicRange(float min, float max) noexcept = 0;
+  virtual void resetDynamicRange() noexcept = 0;
+  virtual bool dynamicRangeIsSet() const noexcept = 0;
+  virtual float getDynamicRangeMax() const noexcept = 0;
+  float getDynamicRangeMin() const noexcept { return -getDynamicRangeMax(); }
 };
 
 // A node of the ONNX model. The network owns it.
 class ILayer {
  public:
   virtual const char* getName() const noexcept = 0;
-  // With kFLOAT in either, the node stays FP32 under kFP16 or kBF16. Other types change nothing.
+  // With kFLOAT in either, the node stays FP32, and with kHALF it is not quantised. Other types change
+  // nothing.
   virtual void setPrecision(DataType type) noexcept = 0;
   virtual void setOutputType(int32_t output, DataType type) noexcept = 0;
   virtual DataType getPrecision() const noexcept = 0;
   virtual bool precisionIsSet() const noexcept = 0;
   virtual void resetPrecision() noexcept = 0;
+  // Null for one that the node leaves out.
+  virtual int32_t getNbInputs() const noexcept = 0;
+  virtual ITensor* getInput(int32_t index) const noexcept = 0;
+  virtual int32_t getNbOutputs() const noexcept = 0;
+  virtual ITensor* getOutput(int32_t index) const noexcept = 0;
 
  protected:
   ~ILayer() = default;
@@ -103,7 +115,7 @@ class IOptimizationProfile {
                                 int32_t nbValues) noexcept = 0;
 };
 
-// The calibrators are here so that programs which have one compile. None is called, since kINT8 is refused.
+// It names the cache. Tare finds the ranges in its own way, whichever this is.
 enum class CalibrationAlgoType : int32_t {
   kLEGACY_CALIBRATION = 0,
   kENTROPY_CALIBRATION = 1,
@@ -111,6 +123,8 @@ enum class CalibrationAlgoType : int32_t {
   kMINMAX_CALIBRATION = 3,
 };
 
+// A build with kINT8 or kFP8 calls it, on its own thread, unless the model is quantised already. Each batch
+// has the kOPT shapes of the calibration profile, or else of the first, in GPU or host memory.
 class IInt8Calibrator {
  public:
   virtual ~IInt8Calibrator() = default;
@@ -268,12 +282,14 @@ class IBuilderConfig : public tare::nvinfer::Reporting {
   virtual DeviceType getDefaultDeviceType() const noexcept = 0;
   virtual void setProgressMonitor(IProgressMonitor* monitor) noexcept = 0;
   virtual IProgressMonitor* getProgressMonitor() const noexcept = 0;
+  virtual void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept = 0;
+  virtual IInt8Calibrator* getInt8Calibrator() const noexcept = 0;
+  virtual bool setCalibrationProfile(const IOptimizationProfile* profile) noexcept = 0;
+  virtual const IOptimizationProfile* getCalibrationProfile() const noexcept = 0;
 
   // No effect.
   void setDLACore(int32_t) noexcept {}
   int32_t getDLACore() const noexcept { return -1; }
-  void setInt8Calibrator(IInt8Calibrator*) noexcept {}
-  bool setCalibrationProfile(const IOptimizationProfile*) noexcept { return true; }
   void setProfileStream(cudaStream_t) noexcept {}
   void setMinTimingIterations(int32_t) noexcept {}
   void setAvgTimingIterations(int32_t) noexcept {}
@@ -305,10 +321,10 @@ class IBuilder : public tare::nvinfer::Reporting {
   virtual ILogger* getLogger() const noexcept = 0;
   IPluginRegistry& getPluginRegistry() noexcept { return *tare_nvinfer_plugin_registry(); }
 
-  // kFP16 and kTF32 may be set for any device.
+  // kFP16, kTF32 and kINT8 may be set for any device.
   bool platformHasFastFp16() const noexcept { return true; }
   bool platformHasTf32() const noexcept { return true; }
-  bool platformHasFastInt8() const noexcept { return false; }
+  bool platformHasFastInt8() const noexcept { return true; }
   int32_t getNbDLACores() const noexcept { return 0; }
 
   // No effect: a model's shapes hold its batch, and a build uses every core.
@@ -331,7 +347,7 @@ class IBuilder : public tare::nvinfer::Reporting {
   void allowGPUFallback(bool on) noexcept { setOwnFlag(BuilderFlag::kGPU_FALLBACK, on); }
   void setDefaultDeviceType(DeviceType type) noexcept { ownConfig().setDefaultDeviceType(type); }
   void setDLACore(int32_t) noexcept {}
-  void setInt8Calibrator(IInt8Calibrator*) noexcept {}
+  void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept { ownConfig().setInt8Calibrator(calibrator); }
   void setStrictTypeConstraints(bool) noexcept {}
   void setDebugSync(bool) noexcept {}
   void setMinFindIterations(int32_t) noexcept {}

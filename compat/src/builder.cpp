@@ -121,12 +121,12 @@ class Builder final : public WithReporter<nvinfer1::IBuilder> {
 
   std::unique_ptr<nvinfer1::IHostMemory> build(const nvinfer1::INetworkDefinition& network,
                                                const nvinfer1::IBuilderConfig& config) const {
-    BuildOptions options = options_of(config, target_of_current_gpu(), reporter_);
+    Request request = request_of(config, target_of_current_gpu(), reporter_);
     std::optional<Phases> phases;
     if (nvinfer1::IProgressMonitor* monitor = config.getProgressMonitor())
-      options.progress = std::bind_front(&Phases::advance, &phases.emplace(*monitor, reporter_));
+      request.options.progress = std::bind_front(&Phases::advance, &phases.emplace(*monitor, reporter_));
     return std::unique_ptr<nvinfer1::IHostMemory>(
-        create_host_memory(build_network(network, std::move(options))));
+        create_host_memory(build_network(network, std::move(request))));
   }
 
   Profiles profiles_ = std::make_shared<Profiles::element_type>();

@@ -10,6 +10,10 @@ const tare::nvinfer::BuilderCalls* tare_nvinfer_builder_calls(const char* versio
                                                 .empty_cache = [] { return TimingCache(); },
                                                 .parse_cache = TimingCache::parse,
                                                 .cache_json = &TimingCache::json,
-                                                .merge_cache = &TimingCache::merge};
+                                                .merge_cache = &TimingCache::merge,
+                                                .calibrate_file = calibrate,
+                                                .calibrate_bytes = calibrate,
+                                                .parse_calibration = Calibration::parse,
+                                                .calibration_text = &Calibration::text};
   return std::string_view(version) == TARE_VERSION ? &kCalls : nullptr;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tare/builder.h"
+#include "tare/calibrate.h"
 #include "tare/model_info.h"
 
 namespace tare::nvinfer {
@@ -16,6 +17,12 @@ struct BuilderCalls {
   TimingCache (*parse_cache)(std::string_view);
   std::string (TimingCache::*cache_json)() const;
   void (TimingCache::*merge_cache)(const TimingCache&);
+  Calibration (*calibrate_file)(const std::filesystem::path&, const BuildOptions&, const SampleSource&,
+                                const CalibrationOptions&);
+  Calibration (*calibrate_bytes)(std::span<const std::byte>, const BuildOptions&, const SampleSource&,
+                                 const CalibrationOptions&);
+  Calibration (*parse_calibration)(std::string_view);
+  std::string (Calibration::*calibration_text)() const;
 };
 
 // Opens libtare_nvinfer_builder.so on first use. Throws MissingLibrary.

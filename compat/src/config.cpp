@@ -199,7 +199,21 @@ class Config final : public WithReporter<nvinfer1::IBuilderConfig> {
   }
   nvinfer1::IProgressMonitor* getProgressMonitor() const noexcept override { return settings_.monitor; }
 
-  BuildOptions options(const std::string& gpu, const Reporter& reporter) const {
+  void setInt8Calibrator(nvinfer1::IInt8Calibrator* calibrator) noexcept override {
+    settings_.calibrator = calibrator;
+  }
+  nvinfer1::IInt8Calibrator* getInt8Calibrator() const noexcept override { return settings_.calibrator; }
+  bool setCalibrationProfile(const nvinfer1::IOptimizationProfile* given) noexcept override {
+    return reporter_.succeeds("IBuilderConfig::setCalibrationProfile", [&] {
+      settings_.calibration_profile =
+          given != nullptr ? static_cast<const Profile*>(given)->shared_from_this() : nullptr;
+    });
+  }
+  const nvinfer1::IOptimizationProfile* getCalibrationProfile() const noexcept override {
+    return settings_.calibration_profile.get();
+  }
+
+  Request request(const std::string& gpu, const Reporter& reporter) const {
     const Flags flags(settings_.flags, reporter_.generation());
     flags.require_supported();
     if (settings_.device == nvinfer1::DeviceType::kDLA) {
@@ -223,7 +237,12 @@ class Config final : public WithReporter<nvinfer1::IBuilderConfig> {
     options.tune = settings_.level >= kFirstTunedLevel && !gpu.empty() && !options.portable;
     if (settings_.cache && !flags.has(BuilderFlag::kDISABLE_TIMING_CACHE))
       options.timing_cache = *settings_.cache->entries();
-    return options;
+    Request request{.options = std::move(options), .calibrator = settings_.calibrator};
+    if (flags.has(BuilderFlag::kFP8)) request.narrow = Precision::Fp8;
+    if (flags.has(BuilderFlag::kINT8)) request.narrow = Precision::Int8;
+    if (request.narrow && settings_.calibration_profile)
+      request.calibration_shapes = settings_.calibration_profile->shapes();
+    return request;
   }
 
  private:
@@ -238,6 +257,8 @@ class Config final : public WithReporter<nvinfer1::IBuilderConfig> {
     nvinfer1::HardwareCompatibilityLevel compatibility{};
     nvinfer1::DeviceType device{};
     nvinfer1::IProgressMonitor* monitor = nullptr;
+    nvinfer1::IInt8Calibrator* calibrator = nullptr;
+    std::shared_ptr<const Profile> calibration_profile;
   };
 
   Profiles kept_alive_;
@@ -254,9 +275,8 @@ nvinfer1::IBuilderConfig* create_config(Profiles profiles, const Reporter& repor
   return new Config(std::move(profiles), reporter);
 }
 
-BuildOptions options_of(const nvinfer1::IBuilderConfig& config, const std::string& gpu,
-                        const Reporter& reporter) {
-  return static_cast<const Config&>(config).options(gpu, reporter);
+Request request_of(const nvinfer1::IBuilderConfig& config, const std::string& gpu, const Reporter& reporter) {
+  return static_cast<const Config&>(config).request(gpu, reporter);
 }
 
 }  // namespace tare::nvinfer

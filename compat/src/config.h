@@ -16,8 +16,15 @@ nvinfer1::IOptimizationProfile* add_profile(const Profiles& profiles, const Repo
 // The caller owns it. It keeps `profiles` alive.
 nvinfer1::IBuilderConfig* create_config(Profiles profiles, const Reporter& reporter);
 
+// What a configuration asks of a build.
+struct Request {
+  BuildOptions options;
+  std::optional<Precision> narrow;  // takes the place of the precision, unless the model is quantised
+  nvinfer1::IInt8Calibrator* calibrator = nullptr;
+  std::optional<ShapeProfile> calibration_shapes;
+};
+
 // Throws for a setting that Tare lacks. `gpu` is the target, or empty on a machine with no GPU.
-BuildOptions options_of(const nvinfer1::IBuilderConfig& config, const std::string& gpu,
-                        const Reporter& reporter);
+Request request_of(const nvinfer1::IBuilderConfig& config, const std::string& gpu, const Reporter& reporter);
 
 }  // namespace tare::nvinfer

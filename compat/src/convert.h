@@ -48,12 +48,13 @@ struct TypePair {
   int since;  // the generation
 };
 
-constexpr std::array<TypePair, 8> kTypes{{{DataType::Float32, nvinfer1::DataType::kFLOAT, 7},
+constexpr std::array<TypePair, 9> kTypes{{{DataType::Float32, nvinfer1::DataType::kFLOAT, 7},
                                           {DataType::Float16, nvinfer1::DataType::kHALF, 7},
                                           {DataType::Int8, nvinfer1::DataType::kINT8, 7},
                                           {DataType::Int32, nvinfer1::DataType::kINT32, 7},
                                           {DataType::Bool, nvinfer1::DataType::kBOOL, 7},
                                           {DataType::UInt8, nvinfer1::DataType::kUINT8, 8},
+                                          {DataType::Float8E4M3FN, nvinfer1::DataType::kFP8, 8},
                                           {DataType::BFloat16, nvinfer1::DataType::kBF16, 10},
                                           {DataType::Int64, nvinfer1::DataType::kINT64, 10}}};
 

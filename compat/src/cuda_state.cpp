@@ -26,6 +26,17 @@ bool is_gpu_memory(const void* address) {
          type == CU_MEMORYTYPE_DEVICE && is_managed == 0;
 }
 
+std::vector<std::byte> read_memory(const void* address, std::size_t bytes) {
+  const auto* first = static_cast<const std::byte*>(address);
+  if (!is_gpu_memory(address)) return {first, first + bytes};
+  std::vector<std::byte> copy(bytes);
+  device::cuda::check(driver_if_loaded()->cuMemcpyDtoHAsync_v2(
+                          copy.data(), reinterpret_cast<CUdeviceptr>(address), bytes, nullptr),
+                      "read a batch from the GPU");
+  wait_for(nullptr);
+  return copy;
+}
+
 void wait_for(cudaStream_t stream) {
   if (current_gpu())
     device::cuda::check(driver_if_loaded()->cuStreamSynchronize(stream), "wait for the stream");

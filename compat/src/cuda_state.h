@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
+#include <vector>
 
 #include "NvInferRuntimeBase.h"
 
@@ -13,6 +15,8 @@ std::optional<int> current_gpu();
 // True only for memory that the CPU cannot read.
 bool is_gpu_memory(const void* address);
 
+// From the GPU or the host.
+std::vector<std::byte> read_memory(const void* address, std::size_t bytes);
 // Does nothing on a thread with no current context.
 void wait_for(cudaStream_t stream);
 

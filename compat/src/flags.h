@@ -26,12 +26,8 @@ class Flags {
   bool has(Flag flag) const { return (bits_ & bit_of(flag, generation_)) != 0; }
 
   void require_supported() const {
-    constexpr const char* kNoQuantizing = "Tare has no kernels below 16 bits; set kFP16 instead";
     constexpr const char* kNoRefitting = "Tare cannot refit an engine; build another from the new weights";
-    refuse(Flag::kINT8, "kINT8", kNoQuantizing);
-    refuse(Flag::kFP8, "kFP8", kNoQuantizing);
-    refuse(Flag::kINT4, "kINT4", kNoQuantizing);
-    refuse(Flag::kFP4, "kFP4", kNoQuantizing);
+    refuse(Flag::kFP4, "kFP4", "Tare has no 4-bit floats; export the model with INT4 or FP8");
     refuse(Flag::kREFIT, "kREFIT", kNoRefitting);
     refuse(Flag::kREFIT_IDENTICAL, "kREFIT_IDENTICAL", kNoRefitting);
     refuse(Flag::kREFIT_INDIVIDUAL, "kREFIT_INDIVIDUAL", kNoRefitting);

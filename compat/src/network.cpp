@@ -152,17 +152,17 @@ nvinfer1::INetworkDefinition* create_network(nvinfer1::NetworkDefinitionCreation
   return new Network(flags, has_implicit_batch, reporter);
 }
 
-std::vector<std::byte> build_network(const nvinfer1::INetworkDefinition& network, BuildOptions options) {
+std::vector<std::byte> build_network(const nvinfer1::INetworkDefinition& network, Request request) {
   const auto& own = static_cast<const Network&>(network);
   if (!*own.slot())
     fail(ErrorCode::InvalidArgument,
          "the network is empty; fill it with a parser, and check that it succeeds");
-  if (own.reporter().generation() >= 10 && options.precision != Precision::Model &&
+  if (own.reporter().generation() >= 10 && request.options.precision != Precision::Model &&
       network.getFlag(nvinfer1::NetworkDefinitionCreationFlag::kSTRONGLY_TYPED)) {
     fail(ErrorCode::InvalidArgument,
          "a kSTRONGLY_TYPED network keeps the model's types, so kFP16 and kBF16 cannot be set; drop one");
   }
-  return (*own.slot())->build(std::move(options));
+  return (*own.slot())->build(std::move(request));
 }
 
 }  // namespace tare::nvinfer

@@ -4,6 +4,7 @@
 
 #include "NvInfer.h"
 #include "builder_calls.h"
+#include "config.h"
 #include "reporter.h"
 
 namespace tare::nvinfer {
@@ -13,6 +14,6 @@ nvinfer1::INetworkDefinition* create_network(nvinfer1::NetworkDefinitionCreation
                                              bool has_implicit_batch, const Reporter& reporter);
 
 // `options` are those of the configuration, to which this adds the network's own.
-std::vector<std::byte> build_network(const nvinfer1::INetworkDefinition& network, BuildOptions options);
+std::vector<std::byte> build_network(const nvinfer1::INetworkDefinition& network, Request request);
 
 }  // namespace tare::nvinfer

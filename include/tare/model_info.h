@@ -25,6 +25,7 @@ struct ModelTensor {
 struct ModelNode {
   std::string name;  // as messages and BuildOptions::keep_fp32 have it
   std::string op_type;
+  std::vector<std::string> inputs, outputs;  // tensors' names; "" for one that is left out
 };
 
 struct ModelInfo {
@@ -36,6 +37,8 @@ struct ModelInfo {
   // What build() would throw, given the plugins and any bounds that it needs. Where an input's shape is open,
   // only operators, opsets and input types have been checked.
   std::optional<Error> obstacle;
+  // Whether its own nodes quantise some tensors, so that it needs no calibration.
+  bool is_quantized = false;
 };
 
 // Describes an ONNX model without compiling it. It throws only if the model or a plugin cannot be read.

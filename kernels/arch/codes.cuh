@@ -62,12 +62,11 @@ constexpr int kLowestCode = kSame<T, Int4> || kSame<T, signed char> || kSame<T, 
 // The nearest integer code, ties to even. Adding and subtracting is eight times as quick as rint().
 template <class Code>
 TARE_INLINE float nearest_code(float value) {
-#if __CUDA_ARCH__ >= 750
+#if __CUDA_ARCH__ >= 860
   if constexpr (kSame<Code, unsigned char>) {
-    // One instruction rounds, saturates, and makes the byte the last digits of 2^23.
-    unsigned bits;
-    asm("cvt.pack.sat.u8.s32.b32 %0, 0, %1, 0x4B00;" : "=r"(bits) : "r"(__float2int_rn(value)));
-    return __fsub_rn(__uint_as_float(bits), 0x1p23f);
+    int code;  // only this conversion has a quick instruction
+    asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(code) : "f"(value));
+    return code;
   }
 #endif
   constexpr float kRounder = 0x1.8p23f;
@@ -77,8 +76,15 @@ TARE_INLINE float nearest_code(float value) {
 
 // The exact quotient wherever a code can tell, with no branch. A vector's elements share the reciprocal.
 TARE_INLINE float divide_by_scale(float value, float scale) {
-  const float lift = fabsf(scale) < 0x1p-64f ? 0x1p64f : 1, divisor = scale * lift, lifted = value * lift;
-  const float reciprocal = __frcp_rn(divisor), guess = __fmul_rn(lifted, reciprocal);
+  const float lift = fabsf(scale) < 0x1p-64f  ? 0x1p64f
+                     : fabsf(scale) > 0x1p64f ? 0x1p-64f
+                                              : 1,
+              divisor = scale * lift;
+  float rough;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(divisor));
+  const float refined = fmaf(fmaf(-divisor, rough, 1), rough, rough),
+              reciprocal = refined == refined ? refined : rough;
+  const float lifted = value * lift, guess = __fmul_rn(lifted, reciprocal);
   return fabsf(guess) < 0x1p20f && guess != 0 ? fmaf(fmaf(-guess, divisor, lifted), reciprocal, guess)
                                               : guess;
 }

@@ -219,6 +219,10 @@ TARE_INLINE Pack<Stored, kVectorSize> load_pack(const Stored* from) {
   return *reinterpret_cast<const Pack<Stored, kVectorSize>*>(from);
 }
 
+TARE_INLINE void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+}
+
 template <class Stored, class Wide, int kVectorSize>
 TARE_INLINE void store_pack(Stored* to, const Wide (&values)[kVectorSize]) {
   Pack<Stored, kVectorSize> pack;

@@ -24,6 +24,10 @@ TARE_INLINE unsigned aligned_shared_memory() {
 // The shuffle tells the compiler that a warp's threads agree; otherwise it serialises wgmma.
 TARE_INLINE int uniform_warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
+TARE_INLINE void sync_warpgroup() {
+  asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128) : "memory");
+}
+
 TARE_INLINE unsigned in_block(unsigned address, int rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;

@@ -6,10 +6,14 @@
 
 namespace tare {
 
-// A swizzled tile in shared memory, whose rows are kRowBytes (32, 64 or 128) long.
-template <int kRowBytes>
+// A swizzled tile in shared memory, whose rows are kRowBytes (32, 64 or 128) long. Each eight rows start
+// kPitch rows after the last. The swizzle goes by address, so a tile may start at any row.
+template <int kRowBytes, int kPitch = 8>
 TARE_INLINE UInt64 describe_tile(unsigned address) {
-  constexpr UInt64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3, kEightRows = 8 * kRowBytes >> 4;
+  constexpr UInt64 kSwizzle = kRowBytes == 128  ? 1
+                              : kRowBytes == 64 ? 2
+                                                : 3,
+                   kEightRows = kPitch * kRowBytes >> 4;
   return (address & 0x3FFFF) >> 4 | 1ull << 16 | kEightRows << 32 | kSwizzle << 62;
 }
 

@@ -15,7 +15,6 @@
 //   kMulticasts             two blocks take adjacent row tiles, and each loads half of B for both
 //   kMovesRegisters         the producer is a whole warpgroup, which gives its registers to the consumers
 //   kSpareRegisters         for the epilogue's early loads
-//   kStagedBytes            of shared memory, for each consumer's column constants
 //   kPacksDown              see tile_epilogue.cuh
 //   kPromotionSteps         FP8 sums keep only 14 bits, so they are added to FP32 ones after this many steps.
 //                           It is 0 where that is never needed
@@ -48,6 +47,7 @@ class HopperGemm {
   static constexpr int kPair = C::kMulticasts ? 2 : 1, kCluster = kPair * C::kSplitK;
   static constexpr int kRowsEach = 2 * C::kRowBlocks, kUnits = C::kTileN / 32 * kRowsEach,
                        kOwnUnits = kUnits / C::kSplitK;
+  static constexpr int kTermRegisters = C::kSplits || C::kPromotionSteps > 0 ? C::kTileN / 2 : 0;
   static constexpr int kPartialBytes = C::kSplitK > 1 ? kTileM* C::kTileN * 4 : 0;
 
   struct Tile {
@@ -57,9 +57,8 @@ class HopperGemm {
   const C& config;
   const TensorMap &a, &b;
   const unsigned ring = aligned_shared_memory(), partials = ring + C::kStages * kStageBytes;
-  const unsigned staged = partials + kPartialBytes;
-  const Barrier full{staged + C::kConsumers * C::kStagedBytes},
-      empty = full[C::kStages], turn = empty[C::kStages], summed = turn[2], split = summed[1];
+  const Barrier full{partials + kPartialBytes}, empty = full[C::kStages], turn = empty[C::kStages],
+                                                summed = turn[2], split = summed[1];
   const int rank = blockIdx.x % kCluster, first_tile = blockIdx.x / kCluster,
             tile_stride = gridDim.x / kCluster;
   const int first_step = C::kSplitK > 1 ? rank* C::kSteps / C::kSplitK : 0;
@@ -283,9 +282,9 @@ class HopperGemm {
          number += (C::kPingPong ? 2 : 1) * tile_stride) {
       const Tile tile = locate(number);
       TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters, 64, C::kPacksDown,
-                   C::kStagedBytes>
+                   kTermRegisters>
           finisher(epilogue, tile.batch, tile.row + own_row, config.rows(), tile.column + own_column,
-                   config.columns(), staged + consumer * C::kStagedBytes);
+                   config.columns());
       Sum sums[C::kRowBlocks][C::kTileN / 2] = {};
       if constexpr (C::kPingPong) turn[consumer].wait(turn_parity);
       if constexpr (C::kSplits) {

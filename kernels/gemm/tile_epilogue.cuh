@@ -4,8 +4,9 @@
 // kVectorSize:
 //   load_columns(batch, vector)  what is the same in every row. If kColumnsAreConstant, it reads only weights
 //   load(batch, row, vector)     the other loads whose addresses are known in advance
+//   prefetch(batch, row, vector) brings what load() reads to L2
 //   finish(columns, loaded, result, batch, row, vector)  the arithmetic and the stores
-// The position must be in range in all three.
+// The position must be in range in all four.
 #pragma once
 
 #include "pointwise/scalar_ops.cuh"
@@ -46,122 +47,120 @@ struct ColumnRuns {
 };
 
 // A unit is a thread's 8 of 32 columns in one row. Units run down the thread's kRows rows, two in each
-// block of kBlockRows, then on to the next 32 columns. Loads run as many units ahead as kSpareRegisters can
-// hold, and the first start before the product.
+// block of kBlockRows, then on to the next 32 columns, which are the next group. As many loads as
+// kSpareRegisters can hold start before the product. The others take the
+// registers of the units that are done, and kLateRegisters that only the product needed.
 //
 // Short vectors would fill only a part of each sector. With kPacksDown, threads of adjacent rows exchange
 // their packs, so that a thread's lie one below the other and each store covers all 32 columns.
-//
-// With kStagedBytes, a warpgroup loads its tile's Columns once, and passes them through so much shared
-// memory.
 template <class Body, class Index, int kUnits, int kRows, int kSpareRegisters, int kBlockRows = 64,
-          bool kPacksDown = false, int kStagedBytes = 0>
+          bool kPacksDown = false, int kLateRegisters = 0>
 struct TileEpilogue {
   using Columns = typename Body::Columns;
   static constexpr int kVectorSize = Body::kVectorSize, kPacks = 8 / kVectorSize;
-  static constexpr int kDown = kPacksDown ? kPacks : 1, kAcross = kPacks / kDown;
-  static constexpr int kGroups = ceil_div(kUnits, kRows), kVectors = kGroups * 32 / kVectorSize;
-  static constexpr bool kStages = kVectors <= 128 && kVectors * sizeof(Columns) <= kStagedBytes;
-  static constexpr int kUnitBytes =
-      kPacks * sizeof(typename Body::Loaded) + (kStages ? 0 : kAcross * (sizeof(Columns) / kRows));
-  static constexpr int kSpareBytes = 4 * kSpareRegisters - (kStages ? kAcross * sizeof(Columns) : 0);
-  static constexpr int kAhead = least(kUnits, most(1, kSpareBytes / kUnitBytes));
+  static constexpr int kDown = kPacksDown ? kPacks : 1, kAcross = kPacks / kDown,
+                       kGroups = ceil_div(kUnits, kRows);
+  static constexpr int kUnitBytes = kPacks * sizeof(typename Body::Loaded),
+                       kGroupBytes = kAcross * sizeof(Columns);
+  // A load from a line that the kernel has just stored to can be very slow, as when it works in place. Wide
+  // loads reach such lines sooner, so they go before the constants, if they all fit.
+  static constexpr bool kHasWideLoads = kUnitBytes >= 16,
+                        kLoadsAll = kHasWideLoads && kUnits * kUnitBytes + kGroupBytes <= 4 * kSpareRegisters;
+
+  // What has been loaded before the product, for -1, and once so many units are done.
+  static TARE_INLINE constexpr int room_after(int done) {
+    return 4 * kSpareRegisters + (done < 0 ? 0 : 4 * kLateRegisters + 32 * done);
+  }
+  static TARE_INLINE constexpr int units_after(int done) {
+    return kLoadsAll ? kUnits
+                     : least(kUnits,
+                             most(done, 0) + most(1, room_after(done) / (kUnitBytes + kGroupBytes / kRows)));
+  }
+  static TARE_INLINE constexpr int groups_after(int done) {
+    if (!kLoadsAll) return ceil_div(units_after(done), kRows);
+    return least(kGroups, most(done, 0) / kRows +
+                              (room_after(done) - (kUnits - most(done, 0)) * kUnitBytes) / kGroupBytes);
+  }
 
   const Body& body;
-  Index batch, first_row, rows, tile_vector, first_vector, columns;
-  unsigned staged;
-  Columns constants[kGroups][kAcross], own_share;
+  Index batch, first_row, rows, row_step, first_vector, columns;
+  Columns constants[kGroups][kAcross];
   typename Body::Loaded loaded[kUnits][kPacks];
 
-  // `row` is that of this thread's first unit, and `column` the first of that unit's 32.
+  // `row` is that of this thread's first unit, and `column` the first of that unit's 32. `step` is the
+  // distance between the two rows of a block.
   TARE_INLINE TileEpilogue(const Body& fused, Index matrix, Index row, Index row_count, Index column,
-                           Index column_count, unsigned shared = 0)
+                           Index column_count, Index step = 8)
       : body(fused),
         batch(matrix),
         first_row(row - own_pack()),
         rows(row_count),
-        tile_vector((column >> 5) * (32 / kVectorSize)),
-        first_vector(tile_vector +
+        row_step(step),
+        first_vector((column >> 5) * (32 / kVectorSize) +
                      ColumnRuns<Body>::column(threadIdx.x % 4, own_pack() * kVectorSize) / kVectorSize),
-        columns(column_count),
-        staged(shared) {
+        columns(column_count) {
     if constexpr (!Body::kColumnsAreConstant) wait_for_inputs();
-    if constexpr (kStages) {
-      own_share = {};
-      if (threadIdx.x % 128 < kVectors) own_share = load_columns(tile_vector + Index(threadIdx.x % 128));
-    } else {
-      TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load_constants(unit);
-    }
+    load_groups(0, groups_after(-1));
     wait_for_inputs();
-    TARE_UNROLL for (int unit = 0; unit < kAhead; ++unit) load(unit);
+    load_units(0, units_after(-1));
+    TARE_UNROLL for (int unit = units_after(-1); unit < (kHasWideLoads ? kUnits : 0); ++unit) {
+      if (is_inside(unit, 0)) body.prefetch(batch, row_of(unit, 0), vector_of(unit, 0));
+    }
   }
 
   // The whole warp calls it, for each unit in order.
   template <class Sum>
   TARE_INLINE void finish(int unit, Sum (&values)[8]) {
-    if constexpr (kStages) {
-      if (unit == 0) stage_columns();
-      load_constants(unit);
-    }
+    if (unit == 0) load_after(0);
     TARE_UNROLL for (int bit = 1; bit < kDown; bit *= 2)
         butterfly_shuffle(values, kVectorSize * bit, 4 * bit);
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
       Sum result[kVectorSize];
       TARE_EACH_COMPONENT result[component] = values[pack * kVectorSize + component];
-      if (row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kVectorSize) {
+      if (is_inside(unit, pack)) {
         body.finish(constants[unit / kRows][pack % kAcross], loaded[unit][pack], result, batch,
                     row_of(unit, pack), vector_of(unit, pack));
       }
     }
-    if (unit + kAhead < kUnits) {
-      if constexpr (!kStages) load_constants(unit + kAhead);
-      load(unit + kAhead);
-    }
+    load_after(unit + 1);
   }
 
  private:
   static TARE_INLINE unsigned own_pack() { return threadIdx.x / 4 % kDown; }
   TARE_INLINE Index row_of(int unit, int pack) const {
-    return first_row + unit % kRows / 2 * kBlockRows + unit % kRows % 2 * 8 + pack % kDown;
+    return first_row + (unit % kRows / 2 * (kBlockRows / 8) + unit % kRows % 2) * row_step + pack % kDown;
   }
   TARE_INLINE Index vector_of(int unit, int pack) const {
     return first_vector +
            Index((unit / kRows * 32 + ColumnRuns<Body>::column(0, pack % kAcross * kVectorSize)) /
                  kVectorSize);
   }
-
-  TARE_INLINE Columns load_columns(Index vector) const {
-    return vector < columns / kVectorSize ? body.load_columns(batch, vector) : Columns{};
+  TARE_INLINE bool is_inside(int unit, int pack) const {
+    return row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kVectorSize;
   }
 
-  TARE_INLINE Columns* staged_columns() const {
-    return static_cast<Columns*>(__cvta_shared_to_generic(staged));
+  TARE_INLINE void load_after(int done) {
+    load_groups(groups_after(done - 1), groups_after(done));
+    load_units(units_after(done - 1), units_after(done));
   }
 
-  // The first barrier ends the reads for the tile before.
-  TARE_INLINE void stage_columns() const {
-    const auto sync_warpgroup = [] {
-      asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128) : "memory");
-    };
-    sync_warpgroup();
-    if (threadIdx.x % 128 < kVectors) staged_columns()[threadIdx.x % 128] = own_share;
-    sync_warpgroup();
-  }
-
-  TARE_INLINE void load_constants(int unit) {
-    if (unit % kRows != 0) return;
-    TARE_UNROLL for (int pack = 0; pack < kAcross; ++pack) {
-      const Index vector = vector_of(unit, pack);
-      constants[unit / kRows][pack] = kStages ? staged_columns()[vector - tile_vector] : load_columns(vector);
+  TARE_INLINE void load_groups(int first, int end) {
+    TARE_UNROLL for (int i = 0; i < kGroups * kAcross; ++i) {
+      const int group = i / kAcross, pack = i % kAcross;
+      if (group < first || group >= end) continue;
+      constants[group][pack] = {};
+      if (vector_of(group * kRows, pack) < columns / kVectorSize)
+        constants[group][pack] = body.load_columns(batch, vector_of(group * kRows, pack));
     }
   }
 
-  TARE_INLINE void load(int unit) {
-    TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+  TARE_INLINE void load_units(int first, int end) {
+    TARE_UNROLL for (int i = 0; i < kUnits * kPacks; ++i) {
+      const int unit = i / kPacks, pack = i % kPacks;
+      if (unit < first || unit >= end) continue;
       loaded[unit][pack] = {};
-      if (row_of(unit, pack) < rows && vector_of(unit, pack) < columns / kVectorSize) {
+      if (is_inside(unit, pack))
         loaded[unit][pack] = body.load(batch, row_of(unit, pack), vector_of(unit, pack));
-      }
     }
   }
 };

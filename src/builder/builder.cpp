@@ -126,8 +126,7 @@ void require_ranges(const ir::Graph& graph, const BuildOptions& options) {
     return;
   fail(ErrorCode::InvalidArgument,
        "8-bit layers need the ranges of the model's tensors. Give real inputs with --calibrate PATH, or a "
-       "calibration "
-       "cache; --weights int8 needs neither");
+       "calibration cache; --weights int8 needs neither");
 }
 
 BuiltEngine build_model(const Bytes& model, const std::optional<std::filesystem::path>& file,

@@ -98,7 +98,13 @@ ModelInfo describe_model(const Bytes& bytes, const std::optional<std::filesystem
   for (const onnx::ValueInfo& output : model.graph.outputs) {
     if (listed.insert(output.name).second) info.outputs.push_back(describe(output));
   }
-  for (const onnx::Node& node : model.graph.nodes) info.nodes.push_back({node.label(), node.op_type});
+  for (const onnx::Node& node : model.graph.nodes)
+    info.nodes.push_back({node.label(), node.op_type, node.inputs, node.outputs});
+  info.is_quantized = std::ranges::any_of(info.nodes, [](const ModelNode& node) {
+    const std::string& type = node.op_type;
+    return type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
+           type.ends_with("Integer") || type == "QGemm" || type == "MatMulNBits";
+  });
 
   try {
     if (std::ranges::all_of(info.inputs, is_fixed)) {

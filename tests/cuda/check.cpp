@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "base/parallel.h"
 #include "builder/compile.h"
@@ -11,6 +12,7 @@
 #include "device/cuda/gpu_query.h"
 #include "ir/eval/evaluate.h"
 #include "support/temporary_file.h"
+#include "targets/cuda/families/gemm/hopper_tactics.h"
 
 namespace tare::testing {
 namespace {
@@ -132,6 +134,7 @@ Built build_engine(const Net& net, const Check& options, std::size_t tactic) {
       .logger = [&](LogLevel level, std::string_view text) {
         if (level >= LogLevel::Warning) built.warnings += text;
       }};
+  if (options.multiprocessors > 0) target.gpu.multiprocessors = options.multiprocessors;
   for (targets::cuda::Family& family : target.families) {
     if (options.tactics.empty()) break;
     family.tactics = [usual = family.tactics, &forced = options.tactics[tactic]](const auto& workload) {
@@ -180,6 +183,21 @@ std::vector<targets::cuda::Tactic> tactics_of(const Net& net, int architecture) 
   const auto product = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(),
                                     [](const ir::Node& node) { return !node.views().empty(); });
   return options.match(graph, *product).tactics();
+}
+
+std::vector<targets::cuda::Tactic> varied_tactics(const Net& net) {
+  std::vector<targets::cuda::Tactic> chosen;
+  std::set<std::vector<int>> seen;
+  for (const targets::cuda::Tactic& tactic : tactics_of(net)) {
+    const auto t = std::any_cast<targets::cuda::GemmTactic>(tactic.config);
+    const bool has_new_schedule =
+        seen.insert({t.consumers, t.row_blocks, t.is_ping_pong, t.multicasts, t.split_k, t.moves_registers()})
+            .second;
+    const bool has_new_width = seen.insert({t.tile_n}).second,
+               has_new_occupancy = seen.insert({0, t.occupancy}).second;
+    if (has_new_schedule || has_new_width || has_new_occupancy) chosen.push_back(tactic);
+  }
+  return chosen;
 }
 
 void Kernels::check(const Net& net, const Check& options) {

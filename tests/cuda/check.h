@@ -12,7 +12,8 @@ struct Check {
   std::string kernel;    // that the engine must use: a part of a step's name
   double tolerance = 0;  // as in elements_match(); 0 means the one for the net's type
   Precision precision = Precision::Model;
-  int tier = 90;  // the newest architecture whose kernels it may use
+  int tier = 90;            // the newest architecture whose kernels it may use
+  int multiprocessors = 0;  // that it is planned for, if not the GPU's own
   bool tf32 = false, portable = false;
   bool may_use_stack = false;
   bool optimize = true;
@@ -29,6 +30,10 @@ struct Check {
 ir::Graph optimized(const Net& net, targets::cuda::TargetOptions options = {});
 // The tactics of the net's last product, on a GPU of this architecture.
 std::vector<targets::cuda::Tactic> tactics_of(const Net& net, int architecture = 90);
+
+// Enough of Hopper's tactics for the net's one product that every schedule meets every cluster, and every
+// width is used.
+std::vector<targets::cuda::Tactic> varied_tactics(const Net& net);
 
 // Without a GPU, these tests compile every kernel and then report themselves as skipped.
 class Kernels : public ::testing::Test {

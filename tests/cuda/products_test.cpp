@@ -1,6 +1,4 @@
 // The matmul and convolution templates, and whole layers.
-#include <set>
-
 #include "cuda/check.h"
 #include "cuda/layer.h"
 #include "targets/cuda/families/gemm/hopper_tactics.h"
@@ -11,23 +9,6 @@ namespace {
 using namespace ir;
 using enum DataType;
 using targets::cuda::GemmTactic;
-
-// Enough of the tactics for the net's one product that every schedule meets every cluster, and every width is
-// used.
-std::vector<targets::cuda::Tactic> varied_tactics(const Net& net) {
-  std::vector<targets::cuda::Tactic> chosen;
-  std::set<std::vector<int>> seen;
-  for (const targets::cuda::Tactic& tactic : tactics_of(net)) {
-    const auto t = std::any_cast<GemmTactic>(tactic.config);
-    const bool has_new_schedule =
-        seen.insert({t.consumers, t.row_blocks, t.is_ping_pong, t.multicasts, t.split_k, t.moves_registers()})
-            .second;
-    const bool has_new_width = seen.insert({t.tile_n}).second,
-               has_new_occupancy = seen.insert({0, t.occupancy}).second;
-    if (has_new_schedule || has_new_width || has_new_occupancy) chosen.push_back(tactic);
-  }
-  return chosen;
-}
 
 std::int64_t columns_of_last_product(const Net& net) {
   const Graph graph = optimized(net);
@@ -106,6 +87,24 @@ TEST_F(Kernels, HopperConvWithEveryTactic) {
     Net net(Float16);
     layer.add_to(net);
     check(net, {.kernel = "hopper_conv", .tactics = varied_tactics(net)});
+  }
+}
+
+TEST_F(Kernels, HopperDirectConvWithEveryTactic) {
+  Net large(Float16), net(Float16);
+  Layer{{90, 24, 30, 45}, 40, 3, 1, 1}.add_to(large);
+  Layer{{5, 24, 30, 45}, 40, 3, 1, 1}.add_to(net);
+  check(net, {.kernel = "hopper_direct_conv",
+              .multiprocessors = 2,
+              .tactics = tactics_of(large),
+              .other_cards = {1}});
+}
+
+TEST_F(Kernels, HopperDirectConvOnAwkwardShapes) {
+  for (const Layer& layer : {Layer{{2, 3, 45, 48}, 64, 7, 2, 3}, Layer{{2, 80, 27, 26}, 10, 3, 1, 0, 1, 2},
+                             Layer{{2, 16, 23, 24}, 96, 2}}) {
+    Net net(Float16);
+    check(layer.add_to(net), {.kernel = "hopper_direct_conv", .multiprocessors = 2, .other_cards = {1}});
   }
 }
 

@@ -87,7 +87,10 @@ std::vector<std::byte> gather(Warp& w, int lane, const Statement& s, const Tenso
   for (int axis = 0; axis < map.rank; ++axis) at[axis] = w.get<int>(s.at(1, 1 + axis), lane);
   if (at[0] * map.strides[0] % 16 != 0) throw Fault("a tile starts at a misaligned element");
   std::vector<std::byte> tile;
-  for (int row = 0; row < map.box[1]; ++row) {
+  const Coordinates first = at;
+  const int planes = map.is_im2col || map.rank < 3 ? 1 : map.box[2];
+  for (int row = 0; row < map.box[1] * planes; ++row) {
+    if (row > 0 && row % map.box[1] == 0) at[1] = first[1], ++at[2];
     Coordinates tap = at;
     for (int axis = 1; map.is_im2col && axis + 1 < map.rank; ++axis)
       tap[axis] += w.get<std::uint16_t>(s.at(3, axis - 1), lane);

@@ -26,7 +26,7 @@ target_compile_definitions(nvinfer_7 PRIVATE TARE_NVINFER_NO_CUDA_HEADER)
 set(generations nvinfer_7 nvinfer_8 nvinfer_10)
 
 # It runs on the GPU if there is one, and else on the CPU.
-tare_test(gpu_nvinfer_test SOURCES builder_test.cpp named_tensors_test.cpp DEPENDS ${generations} nvinfer_support)
+tare_test(gpu_nvinfer_test SOURCES builder_test.cpp calibration_test.cpp named_tensors_test.cpp DEPENDS ${generations} nvinfer_support)
 add_dependencies(gpu_nvinfer_test negate_plugin)
 
 # The double runs only the sample engine.

@@ -23,6 +23,14 @@ std::string quadruple(int rows) {
                typed_output("y", kFloat));
 }
 
+std::string wide_relu() {
+  std::vector<float> identity(64 * 64);
+  for (std::size_t i = 0; i < identity.size(); i += 65) identity[i] = 1;
+  return model(input("x", {"rows", 64}) + initializer("w", kFloat, {64, 64}, field(9, raw(identity))) +
+               node("Relu", {"x"}, "positive") + node("MatMul", {"positive", "w"}, "y") +
+               typed_output("y", kFloat));
+}
+
 std::string tokens() {
   return model(input("ids", {4}, kInt64) +
                initializer("table", kFloat, {3}, field(9, raw(std::vector<float>{10, 20, 30}))) +

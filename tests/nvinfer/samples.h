@@ -7,6 +7,8 @@ namespace samples {
 
 // ONNX: y = 4 x, for a positive x of shape rows x 4, by way of an arena. With no rows, they are open.
 std::string quadruple(int rows = 0);
+// ONNX: y = Relu(x), by way of a product that is large enough to quantise. x has open rows of 64 floats.
+std::string wide_relu();
 // ONNX: for four int64 ids, `values` = {10, 20, 30}[ids], and the int64 `scaled` = (ids - 1) * 2^31.
 std::string tokens();
 // ONNX: y = NonZero(x), for an x of six floats.

@@ -96,8 +96,10 @@ Build read_build(CommandLine& line, const std::string& path, ModelInfo& model, c
   options.portable =
       line.choice("--hardwareCompatibilityLevel", {"none", "ampere+", "sameComputeCapability"}) == "ampere+";
   if (!options.portable) options.target = machine.gpu ? machine.gpu->target : "cpu";
-  read_precision(line, model, options, console);
-  if (options.target == "cpu" && options.precision != Precision::Model)
+  build.unquantized = read_precision(line, model, options, console);
+  if (is_8_bit(options.precision) && line.has("--calib"))
+    options.calibration = Calibration::load(*line.text("--calib"));
+  if (options.target == "cpu" && options.precision != Precision::Model && !is_8_bit(options.precision))
     console.note("A CPU engine stores FP32, whatever the precision asked for");
 
   options.io_types = read_io_types(line, "--inputIOFormats", model.inputs, console);

@@ -13,6 +13,7 @@ struct Build {
   std::string model;
   BuildOptions options;
   std::optional<std::string> timing_cache_file;
+  std::set<std::string> unquantized;  // tensors
 };
 
 // All that the flags say of the build, but for its shapes and plugins. `model.inputs` get their new types.

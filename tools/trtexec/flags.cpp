@@ -20,11 +20,16 @@ constexpr FlagGroup kGroups[] = {
     {Works, "--profile=N --useProfile=N",
      "Each `--profile` takes the min, opt and max shapes that follow it. Without `--useProfile`, the run "
      "takes the profile that fits its shapes best"},
-    {Works, "--fp16 --bf16 --best",
-     "The whole model is stored in 16 bits, but for what would overflow. `--best`, or both types, means "
-     "FP16. A CPU engine always stores FP32"},
+    {Works, "--fp16 --bf16",
+     "The whole model is stored in 16 bits, but for what would overflow. Both types mean FP16. A CPU engine "
+     "always stores FP32"},
+    {Works, "--int8 --fp8 --best --calib=FILE",
+     "A quantised model needs none of them. A float one takes its ranges from the cache, or else from "
+     "`--loadInputs`, and its other layers are FP16. "
+     "With neither, made-up ranges serve for timing, but an engine that is saved stays FP16, with a warning. "
+     "`--best` is `--fp16`, and `--int8` too if there is a cache"},
     {Works, "--noTF32 --stronglyTyped",
-     "With `--stronglyTyped` the model's types hold, and `--fp16`, `--bf16` and `--best` get a warning"},
+     "With `--stronglyTyped` the model's types hold, and the flags for other types get a warning"},
     {Works, "--layerPrecisions=SPEC --layerOutputTypes=SPEC --precisionConstraints=MODE",
      "Names are those of ONNX nodes, and one that matches none is an error. `fp32` keeps a node's operands, "
      "weights and results in FP32, whatever the mode. A type that the engine lacks fails, or under `prefer` "
@@ -75,11 +80,16 @@ constexpr FlagGroup kGroups[] = {
     {Works,
      "--dumpLayerInfo --exportLayerInfo=FILE --profilingVerbosity=LEVEL --nvtxMode=LEVEL "
      "--dumpOptimizationProfile",
-     "`detailed` gives each layer's `Name`, `LayerType`, `TacticName` and `Metadata`, and not its tensors. "
+     "`detailed` gives each layer's `Name`, `LayerType`, `TacticName`, `Types` and `Metadata`, and not its "
+     "tensors. "
      "It needs no rebuild"},
     {Works, "--help -h --version", "They print, and exit with 0"},
 
     {Noted, "--explicitBatch --explicitPrecision", "ONNX models always state their batch and their types"},
+    {Noted, "--int4",
+     "A model's own 4-bit weights always stay narrow, and `tare build --weights int4` makes them"},
+    {Noted, "--calibProfile=N --minShapesCalib=SPEC --optShapesCalib=SPEC --maxShapesCalib=SPEC",
+     "Calibration takes the shapes of its inputs"},
     {Noted, "--useCudaGraph --noCudaGraph", "On a GPU, Tare always runs what it can as a CUDA graph"},
     {Noted, "--useSpinWait --noSpinWait", "Tare waits as the driver chooses, which is usually by spinning"},
     {Noted, "--separateProfileRun", "Layers are always timed in runs of their own"},
@@ -99,11 +109,6 @@ constexpr FlagGroup kGroups[] = {
      "Tare has one runtime, which loads the engines of earlier versions"},
     {Noted, "--monitorMemory", "The engine's memory is always printed"},
 
-    {Refused,
-     "--int8 --fp8 --int4 --calib=FILE --calibProfile=N --minShapesCalib=SPEC --optShapesCalib=SPEC "
-     "--maxShapesCalib=SPEC",
-     "Tare has no calibration, and no 8-bit or 4-bit kernels. Use `--fp16`; a model with int8 QuantizeLinear "
-     "nodes runs as it is"},
     {Refused, "--uff=FILE --uffInput=SPEC --uffNHWC --deploy=FILE --model=FILE --output=NAME",
      "Tare reads no UFF or Caffe model. Convert it to ONNX, which names its own outputs, and use `--onnx`"},
     {Refused, "--refit --refitFromOnnx --timeRefit --dumpRefit --stripWeights --stripAllWeights --weightless",

@@ -14,6 +14,7 @@
 #include "io_formats.h"
 #include "layers.h"
 #include "log.h"
+#include "trtexec/ranges.h"
 
 namespace tare::trtexec {
 namespace {
@@ -38,8 +39,8 @@ class Job {
       plugins_.emplace_back(plugin.value);
 
     std::vector<std::string> spared;
-    for (const Argument& file : line.all({"--onnx", "--loadEngine", "--timingCacheFile", "--plugins",
-                                          "--staticPlugins", "--dynamicPlugins"}))
+    for (const Argument& file : line.all({"--onnx", "--loadEngine", "--timingCacheFile", "--calib",
+                                          "--plugins", "--staticPlugins", "--dynamicPlugins"}))
       spared.push_back(file.value);
     for (const Entry& file : parse_entries(line.all({"--loadInputs"}))) spared.push_back(file.value);
     saved_engine_ = read_export_path(line, "--saveEngine", spared);
@@ -99,8 +100,9 @@ class Job {
     for (Ranges& ranges : profiles)
       ranges = completed(std::move(ranges), model.inputs, given.shapes, console_);
     if (inference_.profile) add_usual_shapes(given, profiles[profile_number()]);
-    set_shapes(build.options, std::move(profiles));
+    set_shapes(build.options, profiles);
     ensure(line_.unread().empty(), "each flag that works has been read");
+    complete_ranges(build, model, profiles[profile_number()], given, saved_engine_.has_value(), console_);
 
     std::vector<std::byte> bytes = build_and_save(build);
     describe(inspect(bytes));

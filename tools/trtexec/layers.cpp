@@ -31,9 +31,9 @@ std::string details_json(const std::string& name, const StepInfo& step) {
   std::vector<std::string> nodes;
   nodes.reserve(step.nodes.size());
   for (const std::string& node : step.nodes) nodes.push_back(fmt::format("[ONNX Layer: {}]", node));
-  return fmt::format(R"({{"Name": {}, "LayerType": {}, "TacticName": {}, "Metadata": {}}})",
+  return fmt::format(R"({{"Name": {}, "LayerType": {}, "TacticName": {}, "Types": {}, "Metadata": {}}})",
                      json_string(name), json_string(type_of(step)), json_string(step.kernel),
-                     json_string(join(nodes, "\x1f")));
+                     json_string(step.types), json_string(join(nodes, "\x1f")));
 }
 
 std::size_t count_of(std::span<const Sample> times) { return times.empty() ? 0 : times.front().count(); }
@@ -53,8 +53,8 @@ std::string layer_info_text(const ProfileInfo& profile, bool is_detailed) {
   std::string text = "Layer Information:\nLayers:";
   for (std::size_t index = 0; index < names.size(); ++index) {
     const StepInfo& step = profile.steps[index];
-    text += is_detailed ? fmt::format("\nName: {}, LayerType: {}, TacticName: {}", names[index],
-                                      type_of(step), step.kernel)
+    text += is_detailed ? fmt::format("\nName: {}, LayerType: {}, TacticName: {}, Types: {}", names[index],
+                                      type_of(step), step.kernel, step.types)
                         : "\n" + names[index];
   }
   text += "\n\nBindings:";

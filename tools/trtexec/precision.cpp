@@ -9,16 +9,26 @@
 namespace tare::trtexec {
 namespace {
 
-Precision whole_precision(CommandLine& line, Console& console) {
-  const bool is_typed = line.has("--stronglyTyped"), is_best = line.has("--best");
+Precision whole_precision(CommandLine& line, const ModelInfo& model, Console& console) {
+  const bool is_typed = line.has("--stronglyTyped"), is_best = line.has("--best"),
+             has_cache = line.has("--calib");
   const bool has_fp16 = line.has("--fp16") || is_best, has_bf16 = line.has("--bf16");
-  if (!has_fp16 && !has_bf16) return Precision::Model;
-  if (is_typed) {
+  const bool has_int8 = line.has("--int8") || (is_best && has_cache), has_fp8 = line.has("--fp8");
+  const bool quantizes = (has_int8 || has_fp8) && !model.is_quantized && !is_typed;
+  if (has_cache && !quantizes)
     console.log(LogLevel::Warning,
-                "--stronglyTyped keeps the model's own types, so --fp16, --bf16 and --best are left out");
+                "--calib makes no difference unless --int8, --fp8 or --best quantises a float model");
+  if (quantizes && has_int8 && has_fp8)
+    console.note("an engine has one 8-bit type, and this one has INT8; for FP8 give --fp8 alone");
+  if (quantizes) return has_int8 ? Precision::Int8 : Precision::Fp8;
+  if (is_typed && (has_fp16 || has_bf16 || ((has_int8 || has_fp8) && !model.is_quantized))) {
+    console.log(LogLevel::Warning,
+                "--stronglyTyped keeps the model's own types, so the flags for other types are left out");
     return Precision::Model;
   }
-  if (is_best) console.note("--best means --fp16, since Tare has no 8-bit kernels");
+  if (!has_fp16 && !has_bf16) return Precision::Model;
+  if (is_best && !model.is_quantized)
+    console.note("--best means --fp16, since no --calib gives the ranges for INT8");
   if (has_fp16 && has_bf16)
     console.note("an engine has one 16-bit type, and this one has FP16; for BF16 give --bf16 alone");
   return has_fp16 ? Precision::Fp16 : Precision::Bf16;
@@ -34,24 +44,26 @@ std::string type_of(const Entry& entry) {
 }
 
 // Indices and masks always keep their types.
-bool is_granted(const std::string& type, Precision precision) {
-  if (type == "fp16" || type == "bf16")
-    return precision == (type == "fp16" ? Precision::Fp16 : Precision::Bf16);
-  return type != "int8" && type != "uint8" && type != "fp8";
+bool is_granted(const std::string& type, Precision precision, const ModelInfo& model) {
+  if (type == "fp16") return precision == Precision::Fp16 || is_8_bit(precision);
+  if (type == "bf16") return precision == Precision::Bf16;
+  if (type == "fp8") return precision == Precision::Fp8 || model.is_quantized;
+  return (type != "int8" && type != "uint8") || precision == Precision::Int8 || model.is_quantized;
 }
 
-// Whether the last entry that fits each node asks for FP32.
-std::vector<bool> read_pins(CommandLine& line, std::string_view flag, const std::vector<std::string>& nodes,
-                            Precision precision, Console& console) {
+// The type that the last entry to fit each node asks for, or "".
+std::vector<std::string> read_types(CommandLine& line, std::string_view flag, const ModelInfo& model,
+                                    Precision precision, Console& console) {
+  const std::vector<std::string> nodes = cli::names_of(model.nodes);
   const bool is_preference = line.choice("--precisionConstraints", {"none", "prefer", "obey"}) == "prefer";
-  std::vector<bool> pins(nodes.size());
+  std::vector<std::string> types(nodes.size());
   for (const Entry& entry : parse_entries(line.all({flag}))) {
     const std::string type = type_of(entry);
-    if (!is_granted(type, precision)) {
+    if (!is_granted(type, precision, model)) {
       const std::string message = fmt::format(
           "'{}' cannot be {} in this engine; {}", entry.name, type,
           type.ends_with("16") ? fmt::format("give --{} alone, and keep the other layers in fp32", type)
-                               : "use fp16");
+                               : fmt::format("give --{} too", type == "fp8" ? type : "int8"));
       if (!is_preference) refuse(flag, "{}", message);
       console.log(LogLevel::Warning, fmt::format("{}: {}", flag, message));
     }
@@ -60,25 +72,32 @@ std::vector<bool> read_pins(CommandLine& line, std::string_view flag, const std:
       refuse(flag, "the model has no node named '{}'; {}", entry.name,
              nodes.empty() ? "it has none" : fmt::format("the nearest is '{}'", nearest(entry.name, nodes)));
     }
-    for (const std::size_t node : matches) pins[node] = type == "fp32";
+    for (const std::size_t node : matches) types[node] = type;
   }
-  return pins;
+  return types;
 }
 
 }  // namespace
 
-void read_precision(CommandLine& line, const ModelInfo& model, BuildOptions& options, Console& console) {
-  options.precision = whole_precision(line, console);
+std::set<std::string> read_precision(CommandLine& line, const ModelInfo& model, BuildOptions& options,
+                                     Console& console) {
+  options.precision = whole_precision(line, model, console);
   options.tf32 = !line.has("--noTF32");
   options.tolerate_gathers = true;
-  const std::vector<std::string> nodes = cli::names_of(model.nodes);
-  const std::vector<bool> computes = read_pins(line, "--layerPrecisions", nodes, options.precision, console),
-                          gives = read_pins(line, "--layerOutputTypes", nodes, options.precision, console);
+  const std::vector<ModelNode>& nodes = model.nodes;
+  const std::vector<std::string> computes =
+                                     read_types(line, "--layerPrecisions", model, options.precision, console),
+                                 gives = read_types(line, "--layerOutputTypes", model, options.precision,
+                                                    console);
+  std::set<std::string> unquantized;
   for (std::size_t node = 0; node < nodes.size(); ++node) {
-    if (computes[node] || gives[node]) options.keep_fp32.push_back(nodes[node]);
+    if (computes[node] == "fp32" || gives[node] == "fp32") options.keep_fp32.push_back(nodes[node].name);
+    if (computes[node] == "fp16") unquantized.insert(nodes[node].inputs.begin(), nodes[node].inputs.end());
+    if (gives[node] == "fp16") unquantized.insert(nodes[node].outputs.begin(), nodes[node].outputs.end());
   }
   if (!options.keep_fp32.empty())
     console.note(fmt::format("Keeping {} of {} nodes in FP32", options.keep_fp32.size(), nodes.size()));
+  return unquantized;
 }
 
 }  // namespace tare::trtexec

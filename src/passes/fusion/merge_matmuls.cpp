@@ -102,12 +102,23 @@ class EpilogueJoiner {
       for (int i = 0; i < 3; ++i) operands[i].push_back(std::exchange(own.args[i], instr.args[i]));
       if (own != instr) return std::nullopt;
     }
+    // Rounding a code again changes nothing, so a part can keep step with those that round more often.
+    for (std::size_t k = 0; instr.quantizes() && k < refs.size(); ++k) {
+      for (std::size_t other = 0; other < refs.size(); ++other) {
+        if (count_roundings(k, refs[k]) < count_roundings(other, refs[other])) operands[0][k] = refs[k];
+      }
+    }
     for (int i = 0; i < arity(instr.op); ++i) {
       const auto operand = join(operands[i]);
       if (!operand) return std::nullopt;
       instr.args[i] = *operand;
     }
     return body_.replay(instr);
+  }
+
+  int count_roundings(std::size_t k, Ref ref) const {
+    const Instr& instr = node(k).body.code[ref];
+    return arity(instr.op) == 0 ? 0 : instr.quantizes() + count_roundings(k, instr.args[0]);
   }
 
   std::optional<Ref> join(const std::vector<Ref>& refs) {

@@ -52,7 +52,8 @@ class PeakGatherer {
     const auto writer = std::ranges::find_if(graph_.nodes, [&](const Node& node) {
       return std::ranges::count(node.body.stores, operand.source, &Store::target) == 1;
     });
-    const bool is_sole = writer != graph_.nodes.end() && product(writer->axes) == count;
+    const bool is_sole = writer != graph_.nodes.end() &&
+                         (product(writer->axes) == count || product(writer->kept_axes()) == count);
     return is_sole && InverseOffset::of(reduce.axes, operand.index, count) ? &*writer : nullptr;
   }
 

@@ -161,7 +161,7 @@ def test_several_tensors_need_names(any_target):
         ("build -o m.tare", "model is required"),
         ("build good.onnx --ouptut m.tare", "did you mean '--output'"),
         ("build good.onnx -o m.tare --percision=fp16", "did you mean '--precision'"),
-        ("build good.onnx -o m.tare --precision int8", "'fp32', 'fp16'"),
+        ("build good.onnx -o m.tare --precision int3", "'fp32', 'fp16'"),
         ("build good.onnx -o m.tare --target sm90", "did you mean 'sm_90'"),
         ("build good.onnx -o m.tare --shape features=4x-1", "NAME=1x3x224x224"),
         ("build good.onnx -o m.tare --shape features=4x32:8x32", "MIN:OPT:MAX"),

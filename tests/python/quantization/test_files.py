@@ -5,6 +5,7 @@ import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import small_models
+import tare
 from harness import onnxruntime_outputs
 from operator_model import Model
 from quantized_models import describe, error_of, products, quantize_by_onnxruntime
@@ -68,3 +69,37 @@ def test_activations_stay_narrow_through_pools_concats_and_sums(target, form):
     steps = [step for step in info["steps"] if step["kernel"] not in ("conv", "copy")]
     stored = [step["types"].rpartition("-> ")[2] for step in steps]
     assert not any("float" in types for types in stored[:-2]), stored
+
+
+@pytest.mark.parametrize("form", ["default", "symmetric", "operators"])
+def test_one_product_for_q_k_and_v_takes_in_their_quantisation(target, form):
+    m = Model()
+    joined = m.add("MatMul", m.input(m.normal(2, 24, 64)), m.normal(64, 192) / 8, keep=False)
+    parts = m.add("Split", joined, axis=2, num_outputs=3, results=3, keep=False)
+    q, k, v = (parts.replace("_0", f"_{index}") for index in range(3))
+    k = m.add("Transpose", m.add("Mul", k, np.float32(0.3), keep=False), perm=[0, 2, 1], keep=False)
+    scores = m.add("MatMul", m.add("Mul", q, np.float32(0.3), keep=False), k, keep=False)
+    m.add("MatMul", m.add("Softmax", scores, keep=False), v)
+    model = m.proto()
+    model.graph.output[0].type.tensor_type.elem_type = 1
+    info = check_form(target, model, m.inputs, form)
+    if target.name == "cuda":
+        assert [step["kernel"].split()[0].rpartition("_")[2] for step in info["steps"]] == ["map", "gemm", "attention"]
+
+
+def test_dynamic_ranges_are_found_afresh_in_each_run(target):
+    m = Model()
+    x = m.input(m.normal(4, 40, 64), ["batch", 40, 64])
+    for activation in ("Relu", "Neg"):
+        x = m.add(activation, m.add("MatMul", x, np.abs(m.normal(64, 64)) / 8, keep=False), keep=False)
+    m.add("MatMul", x, m.normal(64, 64))
+    model = m.proto()
+    model.graph.output[0].type.tensor_type.elem_type = 1
+    model = quantize_by_onnxruntime(model, None, target.folder)
+    engine = target.build(model, "--dim=batch=1:4:4", "--memory-limit=1G")
+    assert target.name == "cpu" or not any("reduce" in step["kernel"] for step in describe(engine)["steps"])
+    target.skip_unless_runnable()
+    loaded = tare.load(engine)
+    for x in (100 * m.inputs["x0"], m.inputs["x0"][:3], 0 * m.inputs["x0"]):
+        [expected] = onnxruntime_outputs(model, {"x0": x}).values()
+        assert np.linalg.norm(loaded.run(x) - expected) <= 2e-3 * np.linalg.norm(expected)

@@ -23,7 +23,8 @@ function drawInspector({profile, chosen}) {
   const sharing = (buffer) => (buffer.last_step > chosen ? `shared up to step ${buffer.last_step}` : "");
   show("inspector",
     html("div", {class: "title"}, html("h2", {}, `Step ${chosen}`), isPeak && html("span", {class: "badge"}, "the peak")),
-    html("div", {}, nameOf(step.kernel)), quiet(`${flopText(step.flops)}, ${sizeText(step.bytes)} read and written`),
+    html("div", {}, nameOf(step.kernel)), quiet(step.types),
+    quiet(`${flopText(step.flops)}, ${sizeText(step.bytes)} read and written`),
     step.nodes.length > 0 && [html("h3", {}, plural(step.nodes.length, "ONNX node")), chipsOf(step.nodes, 12)],
     alive.length > 0 && [html("h3", {}, `In the arena: ${plural(alive.length, "tensor")}, ${sizeText(step.alive)}`),
                          bufferList(alive, step.alive, "chosen", lifeText)],

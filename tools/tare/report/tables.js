@@ -15,6 +15,7 @@ function columnsOf(profile) {
   const columns = [
     {title: "Step", of: (step) => -step.index, kind: "number", cell: (step) => step.index, order: "ascending"},
     {title: "Kernel", kind: "kernel", cell: (step) => nameOf(step.kernel)},
+    {title: "Types", kind: "kernel", cell: (step) => nameOf(step.types)},
     {title: "ONNX nodes", of: (step) => step.nodes.length, cell: (step) => chipsOf(step.nodes, 12)},
     figure("Weights", (step) => step.weightBytes, sizeText),
     figure("Arithmetic", (step) => step.flops, flopText),
@@ -39,7 +40,7 @@ function drawSteps(state, reveal) {
   const sorted = columns.find((column) => column.title === state.sortedBy) ?? columns[0];
   const wanted = byId("filter").value.trim().toLowerCase();
   const steps = profile.steps
-    .filter((step) => [step.kernel, ...step.nodes].some((name) => name.toLowerCase().includes(wanted)))
+    .filter((step) => [step.kernel, step.types, ...step.nodes].some((name) => name.toLowerCase().includes(wanted)))
     .sort((a, b) => sorted.of(b) - sorted.of(a));
 
   const heading = (column) => {

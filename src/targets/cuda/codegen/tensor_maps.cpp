@@ -93,4 +93,25 @@ std::optional<Argument> window_map(const ir::Graph& graph, const PlanarConv& con
   return Argument{input.value, input.offset * element_bytes, map};
 }
 
+Argument patch_map(const ir::Graph& graph, const PlanarConv& conv, std::int64_t height, std::int64_t width,
+                   int channels) {
+  Argument argument = *window_map(graph, conv, 1, channels);
+  TensorMap& map = *argument.map;
+  map.box = {map.box[0], static_cast<std::uint32_t>(width), static_cast<std::uint32_t>(height), 1};
+  map.lower_corner = map.upper_corner = {};
+  return argument;
+}
+
+Argument packed_weights_map(KernelWriter& writer, const ir::View& weights, std::int64_t groups, int rows,
+                            int tile_k, int vector_size, OperandForm form) {
+  const std::int64_t depth = round_up(weights.shape.back().constant(), tile_k);
+  const Dims shape{groups, round_up(weights.shape[0].constant() / groups, kColumnGroup),
+                   product(std::span(weights.shape).subspan(1, weights.shape.size() - 2)) * depth};
+  Argument argument = tile_map(writer, "b", {weights.value, shape, ir::dense_strides(shape)}, rows, tile_k);
+  argument.pack = [=, &graph = writer.graph()] {
+    return pack_weights(graph, weights, groups, depth, vector_size, form);
+  };
+  return argument;
+}
+
 }  // namespace tare::targets::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "targets/cuda/codegen/kernel_writer.h"
+#include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/families/planar_conv.h"
 
 // TMA's views of tensors.
@@ -15,6 +16,14 @@ Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& v
 
 // For gathering `pixels` windows by `channels`. Null if TMA cannot walk these windows.
 std::optional<Argument> window_map(const ir::Graph& graph, const PlanarConv& conv, int pixels, int channels);
+
+// For patches of `height` by `width` pixels by `channels`, where window_map() has one.
+Argument patch_map(const ir::Graph& graph, const PlanarConv& conv, std::int64_t height, std::int64_t width,
+                   int channels);
+
+// A tile_map() named "b" of weights as pack_weights() lays them out, with each tap's depth in whole tiles.
+Argument packed_weights_map(KernelWriter& writer, const ir::View& weights, std::int64_t groups, int rows,
+                            int tile_k, int vector_size, OperandForm form);
 
 constexpr std::string_view kTensorMapParameter = "const __grid_constant__ TensorMap";
 

@@ -93,7 +93,7 @@ void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body
     std::string name, members, statements;
   } by_column{"columns"}, by_row{"loaded"};
   bool columns_are_constant = true;
-  std::string finish;
+  std::string finish, prefetches;
   const ColumnCode columns(writer.graph(), code.body(), varies_along(code.body(), 1, 2));
   for (Ref ref = 0; ref < code.body().code.size(); ++ref) {
     const Instr& instr = code.body().code[ref];
@@ -108,6 +108,7 @@ void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body
       loads.members += code.declare(ref, fmt::format("t{}", ref));
       code.keep_at(ref, fmt::format("{}.t{}", loads.name, ref));
       loads.statements += code.assign(ref);
+      if (&loads == &by_row) prefetches += code.prefetch(ref);
     } else {
       finish += code.define(ref);
     }
@@ -122,11 +123,12 @@ void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body
           "    Columns columns;\n{}    return columns;\n  }}\n"
           "  TARE_INLINE Loaded load(Index batch, Index row, Index vector) const {{\n"
           "    Loaded loaded;\n{}    return loaded;\n  }}\n"
+          "  TARE_INLINE void prefetch(Index batch, Index row, Index vector) const {{\n{}  }}\n"
           "  template <class Result>\n  TARE_INLINE void finish(const Columns& columns, const "
           "Loaded& loaded, "
           "Result (&result)[kVectorSize], Index batch, Index row, Index vector) const {{\n{}  }}\n",
           vector_size, columns_are_constant, by_column.members, by_row.members, by_column.statements,
-          by_row.statements, finish));
+          by_row.statements, prefetches, finish));
 }
 
 int epilogue_vector_size(const Graph& graph, const Node& node, const Dim& columns) {
@@ -175,15 +177,25 @@ EpilogueCost epilogue_cost_of(const Graph& graph, const Node& node) {
   for (std::size_t ref = 0; ref < node.body.code.size(); ++ref) {
     const Instr& instr = node.body.code[ref];
     if (!columns.computes[ref] || instr.op == Op::Load) cost.operations += cost_of(instr.op);
-    if (columns.keeps[ref] && instr.op != Op::Constant)
-      cost.column_bytes +=
-          static_cast<int>(size_of(instr.op == Op::Load ? graph[instr.source].type : instr.type));
     if (instr.op == Op::Load && by_row[ref])
       cost.load_bytes += static_cast<int>(size_of(graph[instr.source].type));
   }
   for (const ValueId output : node.results())
     cost.store_bytes += static_cast<int>(size_of(graph[output].type));
   return cost;
+}
+
+void add_window(KernelWriter& writer, const PlanarConv& conv) {
+  writer.constant("kWindowY", conv.window_y());
+  writer.constant("kWindowX", conv.window_x());
+  writer.constant("kStrideY", conv.strides[0]);
+  writer.constant("kStrideX", conv.strides[1]);
+  writer.constant("kDilationY", conv.dilations[0]);
+  writer.constant("kDilationX", conv.dilations[1]);
+  writer.size("output_height", conv.output_height);
+  writer.size("output_width", conv.output_width);
+  writer.size("pad_y", conv.pads[0]);
+  writer.size("pad_x", conv.pads[1]);
 }
 
 }  // namespace tare::targets::cuda

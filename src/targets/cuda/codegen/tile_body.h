@@ -4,6 +4,7 @@
 
 #include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/codegen/vector_code.h"
+#include "targets/cuda/families/planar_conv.h"
 
 namespace tare::targets::cuda {
 
@@ -12,7 +13,6 @@ struct EpilogueCost {
   int operations = 0;  // in ir::cost_of()'s units
   int load_bytes = 0;  // besides what is the same in every row
   int store_bytes = 0;
-  int column_bytes = 0;  // what is the same in every row
 
   auto operator<=>(const EpilogueCost&) const = default;
 };
@@ -40,6 +40,9 @@ int epilogue_vector_size(const ir::Graph& graph, const ir::Node& node, const Dim
 // For a Matmul or a Conv on tensor cores: its sizes, its order of tiles and its epilogue, whose components it
 // returns.
 int add_product(KernelWriter& writer, const ir::Node& node, OperandForm form);
+// Adds its window, strides, dilations, padding and output sizes to the Config.
+void add_window(KernelWriter& writer, const PlanarConv& conv);
+
 // Adds a function of (batch, row) to the Config. It gives an offset, or that element of `array`.
 void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,
                           const std::function<Dim(const Dims&)>& offset_at, std::string_view array = "");

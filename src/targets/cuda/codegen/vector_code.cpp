@@ -54,19 +54,22 @@ bool is_shift_by_peak(const Body& body, const Instr& instr) {
 }
 
 // Whether it divides by a scale, and only codes come of that. `instr` is one of the body's own.
-bool is_quotient_for_code(const Body& body, const Instr& instr, int depth = 0) {
+bool is_quotient_for_code(const Graph& graph, const Body& body, const Instr& instr, int depth = 0) {
   const Ref ref = static_cast<Ref>(&instr - body.code.data());
-  if (instr.type != DataType::Float32 || (depth == 0 && instr.op != Op::Div) ||
-      std::ranges::count(body.stores, ref, &Store::value) != 0)
-    return false;
-  return std::ranges::all_of(body.code, [&](const Instr& user) {
-    if (std::ranges::count(user.dependencies(), ref) == 0 ||
-        (user.quantizes() && size_of(user.narrow) == 1 &&
-         (is_integer(user.narrow) || user.narrow == DataType::Float8E4M3FN)))
+  const auto is_code = [](DataType type) {
+    return is_narrow(type) && (is_integer(type) || type == DataType::Float8E4M3FN);
+  };
+  const auto takes_code = [&](const Store& store) {
+    return store.value != ref || (store.target != kNoValue && is_code(graph[store.target].type));
+  };
+  const auto makes_code = [&](const Instr& user) {
+    if (std::ranges::count(user.dependencies(), ref) == 0 || (user.quantizes() && is_code(user.narrow)))
       return true;
     return depth < 2 && user.op == (depth == 0 ? Op::Round : Op::Add) &&
-           is_quotient_for_code(body, user, depth + 1);
-  });
+           is_quotient_for_code(graph, body, user, depth + 1);
+  };
+  return instr.type == DataType::Float32 && (depth > 0 || instr.op == Op::Div) &&
+         std::ranges::all_of(body.stores, takes_code) && std::ranges::all_of(body.code, makes_code);
 }
 
 }  // namespace
@@ -215,7 +218,7 @@ std::string VectorCode::expression(const Instr& instr) {
   for (const Ref operand : instr.operands()) operands.push_back(element(operand));
   const std::string list = join(operands, ", ");
   if (is_shift_by_peak(body_, instr)) return fmt::format("unfused_sub({})", list);
-  if (is_quotient_for_code(body_, instr) && !is_vector(instr.args[1]))
+  if (is_quotient_for_code(writer_.graph(), body_, instr) && !is_vector(instr.args[1]))
     return fmt::format("divide_by_scale({})", list);
   switch (instr.op) {
     case Op::Constant:
@@ -264,6 +267,14 @@ std::string VectorCode::assign(Ref ref) {
   }
   return fmt::format("    {}{} = {};\n", is_vector(ref) ? "TARE_EACH_COMPONENT " : "", element(ref),
                      expression(instr));
+}
+
+std::string VectorCode::prefetch(Ref ref) {
+  if (!is_packed(ref) || !guards_[ref].empty()) return "";
+  const Instr& load = body_.code[ref];
+  const std::string pointer = writer_.pointer(load.source);
+  return fmt::format("    prefetch_to_l2({} + ({}));\n", pointer,
+                     index(load.index - Dim::variable(coordinates_.component, coordinates_.vector_size)));
 }
 
 std::string VectorCode::define(Ref ref) {

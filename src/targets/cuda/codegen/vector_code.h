@@ -47,6 +47,8 @@ class VectorCode {
   std::string declare(ir::Ref ref, std::string_view name) const;
   std::string expression(const ir::Instr& instr);
   std::string assign(ir::Ref ref);
+  // For a load. Empty unless it is of one whole vector.
+  std::string prefetch(ir::Ref ref);
   // Declares the value under its first name, and assigns it.
   std::string define(ir::Ref ref);
   // A store without a target goes to `result`.

@@ -28,6 +28,7 @@ const std::vector<Family>& all_families() {
       ampere_attention_family(TensorCores::Turing),
       depthwise_family(),
       unpacking_gemm_family(),
+      hopper_direct_conv_family(),
       hopper_gemm_family(),
       ampere_gemm_family(TensorCores::Ampere),
       ampere_gemm_family(TensorCores::Turing),

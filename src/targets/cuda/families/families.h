@@ -13,6 +13,7 @@ Family routine_family();
 Family depthwise_family();
 Family unpacking_gemm_family();
 Family hopper_attention_family();
+Family hopper_direct_conv_family();
 Family hopper_gemm_family();
 // For Ampere's tensor cores or Turing's, which share their templates.
 Family ampere_attention_family(TensorCores tier);

@@ -6,6 +6,10 @@
 
 namespace tare::targets::cuda {
 
+// Hopper's sums of this many FP8 products lose about as much as rounding them to FP16 does. Longer ones are
+// cut up.
+constexpr int kLongestFloat8Sum = 768;
+
 // Whether the node is a depthwise Conv that its template takes once its input is channels-last.
 bool is_depthwise(const ir::Graph& graph, const ir::Node& node);
 

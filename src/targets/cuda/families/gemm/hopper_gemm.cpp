@@ -81,15 +81,7 @@ Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTact
                OperandForm form) {
   const int rows = tactic.tile_n / (tactic.multicasts ? 2 : 1);
   if (!operands.b_is_weights) return tile_map(writer, "b", operands.b, rows, operands.tile_k());
-  const Dims shape{operands.groups, round_up(operands.b.shape[0].constant() / operands.groups, kColumnGroup),
-                   operands.taps * operands.chunks() * operands.tile_k()};
-  Argument argument =
-      tile_map(writer, "b", {operands.b.value, shape, dense_strides(shape)}, rows, operands.tile_k());
-  argument.pack = [&graph = writer.graph(), operands, vector_size, form] {
-    return pack_weights(graph, operands.b, operands.groups, operands.chunks() * operands.tile_k(),
-                        vector_size, form);
-  };
-  return argument;
+  return packed_weights_map(writer, operands.b, operands.groups, rows, operands.tile_k(), vector_size, form);
 }
 
 Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic) {
@@ -127,7 +119,6 @@ Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
   writer.constant("kSplitK", tactic.split_k);
   writer.constant("kPromotionSteps", tactic.promotion_steps);
   writer.constant("kSpareRegisters", tactic.spare_registers());
-  writer.constant("kStagedBytes", tactic.staged_bytes);
   writer.constant("kSteps", operands.taps * operands.chunks());
   writer.flag("kPingPong", tactic.is_ping_pong);
   writer.flag("kMulticasts", tactic.multicasts);

@@ -1,18 +1,17 @@
 #include "targets/cuda/families/gemm/hopper_tactics.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "targets/cuda/codegen/kernel.h"
 #include "targets/cuda/families/estimates.h"
 #include "targets/cuda/families/gemm/hopper_cost.h"
+#include "targets/cuda/families/products.h"
 
 namespace tare::targets::cuda {
 namespace {
 
 constexpr int kMostHopperStages = 12, kMostSplitStages = 8;  // for which there are barriers
-// Sums of this many FP8 products lose about as much as rounding them to FP16 does. Longer ones are cut up.
-constexpr int kLongestFloat8Sum = 768, kPromotionDepth = 512;
+constexpr int kPromotionDepth = 256;
 
 // Gives the tactic as many stages as fit and are of use. False if it cannot work, or is plainly wasteful.
 bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& tactic) {
@@ -39,14 +38,6 @@ bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& t
       return false;
     }
   }
-  // Registers are better spent on loads that miss the cache.
-  constexpr int kMostStagedBytes = 4096;
-  const int column_bytes = tactic.tile_n * problem.epilogue.column_bytes;
-  const int own_bytes =
-      tactic.row_blocks * tactic.tile_n * problem.epilogue.load_bytes / 2 + column_bytes / 4;
-  if (tactic.split_k == 1 && column_bytes <= kMostStagedBytes && own_bytes > 4 * tactic.spare_registers() &&
-      !std::getenv("X_NOSTAGE"))
-    tactic.staged_bytes = column_bytes;
   const std::int64_t loads =
       ceil_div(problem.steps, tactic.split_k) * ceil_div(blocks, gpu.multiprocessors * tactic.occupancy);
   tactic.stages =
@@ -67,7 +58,7 @@ int GemmTactic::spare_registers() const {
 int GemmTactic::shared_bytes(int tile_k) const {
   constexpr int kBarrierBytes = 256;
   return stages * (tile_m() + (splits ? 2 : 1) * tile_n) * tile_k * 2 +
-         (split_k > 1 ? tile_m() * tile_n * 4 : 0) + consumers * staged_bytes + kBarrierBytes;
+         (split_k > 1 ? tile_m() * tile_n * 4 : 0) + kBarrierBytes;
 }
 
 std::int64_t GemmTactic::tiles(const GemmProblem& problem) const {
@@ -99,7 +90,7 @@ std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture&
       for (const int occupancy : {1, 2, 3, 4}) {
         for (const auto& [split_k, multicasts] : clusters) {
           tactic.tile_n = tile_n, tactic.occupancy = occupancy, tactic.split_k = split_k,
-          tactic.multicasts = multicasts, tactic.staged_bytes = 0;
+          tactic.multicasts = multicasts;
           if (complete(problem, gpu, tactic)) tactics.push_back(tactic);
         }
       }

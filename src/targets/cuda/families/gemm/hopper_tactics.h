@@ -29,7 +29,7 @@ struct GemmTactic {
   int split_k = 1;
   int occupancy = 1;  // blocks that are to fit on one multiprocessor
   bool is_ping_pong = false, multicasts = false, splits = false;
-  int promotion_steps = 0, staged_bytes = 0;
+  int promotion_steps = 0;
 
   int tile_m() const { return (is_ping_pong ? 1 : consumers) * row_blocks * 64; }
   int cluster() const { return split_k * (multicasts ? 2 : 1); }
