@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 from onnxruntime import quantization
 
 from bench.harness import report
@@ -17,6 +18,7 @@ from bench.models.cases import Array, relative_error
 from bench.models.quantize import PRODUCTS, Samples
 
 COLUMNS = {"onnxruntime_defaults": ".3f", "onnxruntime_best": ".3f", "relative_error": ".3f", "narrow_layers": "s"}
+FIRST_WITH_AXES = 13  # the opset that quantises by channel
 # Its defaults, and what its documentation recommends for accuracy.
 PEER_OPTIONS: list[dict[str, object]] = [
     {},
@@ -38,9 +40,12 @@ def _error(actual: Array, expected: Array, inputs: dict[str, Array]) -> float:
 def measure(name: str, model: Path, tare: Tare, target: str, precisions: list[str], folder: Path) -> dict[str, report.Row]:
     samples, others = real_samples.split(name)
     expected = _outputs(model, others)
-    theirs = []
+    theirs, source = [], onnx.load(model)
+    if source.opset_import[0].version < FIRST_WITH_AXES:
+        source = onnx.version_converter.convert_version(source, FIRST_WITH_AXES)
+    onnx.save(source, folder / "float.onnx")
     for options in PEER_OPTIONS:
-        quantization.quantize_static(model, folder / "peer.onnx", Samples(real_samples.examples(samples)), **options)
+        quantization.quantize_static(folder / "float.onnx", folder / "peer.onnx", Samples(real_samples.examples(samples)), **options)
         # Its fused kernels saturate on a processor without VNNI.
         theirs.append(_error(_outputs(folder / "peer.onnx", others, optimizes=False), expected, others))
     np.savez(folder / "samples.npz", allow_pickle=False, **samples)

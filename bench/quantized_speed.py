@@ -20,7 +20,7 @@ from bench.peers.peer import MIB, Peer
 
 CALIBRATED = ["int8", "fp8"]
 EXAMPLES = 8
-MAX_ERROR = 0.08  # the default of --max-error
+MAX_ERROR = {"int8": 0.08, "fp8": 0.15}  # the defaults of --max-error
 CHECKED_ROWS = 2  # onnxruntime takes long over a whole batch
 COLUMNS = {
     "tare_ms": ".3f",
@@ -79,7 +79,7 @@ class Benchmark:
             precision = form if form in CALIBRATED else "fp16"
             self._tare.build_with(source, engine, "cuda", precision, [f"--dim=batch={batch}", *flags, *own])
             expected = self._reference(case, self._cache.model(exports, "dynamo"), CHECKED_ROWS)
-            allowed = TOLERANCE["fp16"] if form == "fp16" else ERROR_MARGIN * MAX_ERROR
+            allowed = ERROR_MARGIN * MAX_ERROR[form] if form in CALIBRATED else TOLERANCE["fp16"]
             if form in FORMS:
                 # Dynamic ranges depend on the whole batch.
                 theirs = self._reference(case, source, batch if form == "dynamic" else CHECKED_ROWS)

@@ -71,7 +71,7 @@ def export(name: str, path: str) -> None:
     repository = REPOSITORIES[name]
     module: torch.nn.Module
     if name == "vit":
-        module = ViTForImageClassification.from_pretrained(repository, return_dict=False)
+        module = ViTForImageClassification.from_pretrained(repository)
     else:
         module = timm.create_model(f"hf-hub:{repository}", pretrained=True)
     torch.onnx.export(module.eval(), (torch.zeros(2, 3, 224, 224),), path, input_names=["image"], output_names=["logits"], opset_version=20, dynamic_shapes=({0: "batch"},))

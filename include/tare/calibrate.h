@@ -15,8 +15,9 @@ using SampleSource = std::function<std::optional<Sample>()>;
 
 struct CalibrationOptions {
   // The relative error of the outputs, on the samples, that quantising may add. To stay within it, the layers
-  // that add most are given no range, and so stay in FP16.
-  double max_error = 0.08;
+  // that add most are given no range, and so stay in FP16. Unset, it is 0.08 for Int8, and 0.15 for Fp8,
+  // whose three binary digits cost more in every layer.
+  std::optional<double> max_error;
   int threads = 0;  // as in LoadOptions
 };
 

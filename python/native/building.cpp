@@ -81,7 +81,7 @@ BuiltEngine build_source(const Source& model, const nb::dict& given) {
 // `next_sample` gives a name and tensors, or None.
 template <class Source>
 Ranges calibrate_source(const Source& model, const nb::dict& given, const nb::callable& next_sample,
-                        double max_error, int threads) {
+                        std::optional<double> max_error, int threads) {
   BuildOptions options = model_options_of(given);
   const auto callbacks = Callbacks::create(given["log"], given["progress"]);
   options.logger = callbacks->logger();
@@ -131,10 +131,11 @@ void define_building(nb::module_& module) {
       [](const Ranges& ranges, const std::filesystem::path& file) { calibration_of(ranges).save(file); },
       released);
   module.def("calibrate_file", &calibrate_source<std::filesystem::path>);
-  module.def("calibrate_bytes", [](const nb::bytes& model, const nb::dict& given,
-                                   const nb::callable& next_sample, double max_error, int threads) {
-    return calibrate_source(span_of(model), given, next_sample, max_error, threads);
-  });
+  module.def("calibrate_bytes",
+             [](const nb::bytes& model, const nb::dict& given, const nb::callable& next_sample,
+                std::optional<double> max_error, int threads) {
+               return calibrate_source(span_of(model), given, next_sample, max_error, threads);
+             });
 
   nb::class_<BuiltEngine>(module, "BuiltEngine")
       .def("save", &BuiltEngine::save, released)

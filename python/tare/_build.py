@@ -136,7 +136,7 @@ def calibrate(
     samples: Iterable[Any],
     *,
     precision: Literal["int8", "fp8", "fp16"] = "int8",
-    max_error: float = 0.08,
+    max_error: float | None = None,
     threads: int | None = None,
     shapes: ShapeRanges | None = None,
     dims: SizeRanges | None = None,
@@ -155,7 +155,8 @@ def calibrate(
             an array for a model's only input. Its first axis may hold any number of examples.
         precision: The one that the engine will have.
         max_error: The relative error of the outputs, on the samples, that quantising may add. To stay within
-            it, the layers that add most are given no range, and so stay in FP16.
+            it, the layers that add most are given no range, and so stay in FP16. The default is 0.08
+            for "int8", and 0.15 for "fp8".
         threads: The default is every core.
     """
     if isinstance(samples, Mapping):
@@ -174,7 +175,7 @@ def calibrate(
     options = _model_options(
         precision, Profile(shapes=shapes, dims=dims), profiles, bounds, constants, keep_fp32, plugins, logger, progress
     )
-    rest = next_sample, number(max_error, "max_error"), _options.optional_integer(threads, "threads", bits=31) or 0
+    rest = next_sample, None if max_error is None else number(max_error, "max_error"), _options.optional_integer(threads, "threads", bits=31) or 0
     source = _source(model)
     if isinstance(source, bytes):
         return Calibration(*_native.calibrate_bytes(source, options, *rest))

@@ -30,7 +30,7 @@ class Calibrator {
   Calibrator(const Bytes& model, const std::optional<std::filesystem::path>& file, const BuildOptions& build,
              const CalibrationOptions& options)
       : build_(build),
-        options_(options),
+        max_error_(options.max_error.value_or(build.precision == Precision::Fp8 ? 0.15 : 0.08)),
         load_{.threads = options.threads,
               .logger = [](LogLevel, std::string_view) {},
               .plugins = build.plugins} {
@@ -99,17 +99,17 @@ class Calibrator {
     const calibrator::Sensitivity sensitivity(profiles_[trials_.front().profile], std::move(runs), load_);
     double error = sensitivity.error_of(quantization());
     std::vector<calibrator::Sensitivity::Layer> layers;
-    if (error > options_.max_error)
+    if (error > max_error_)
       layers = sensitivity.rank(quantization(), [&](std::size_t done, std::size_t total) {
         show("measuring each layer's error", done, total);
       });
     // The layers' errors are nearly independent, so their squares add up. Each guess by that rule is then
     // measured.
-    for (auto next = layers.begin(); error > options_.max_error && next != layers.end();
+    for (auto next = layers.begin(); error > max_error_ && next != layers.end();
          error = sensitivity.error_of(quantization())) {
       double squares = 0;
       for (auto layer = next; layer != layers.end(); ++layer) squares += layer->error * layer->error;
-      const double allowed = squares * std::pow(options_.max_error / error, 2);
+      const double allowed = squares * std::pow(max_error_ / error, 2);
       do {
         log(build_.logger, LogLevel::Info,
             "keeping '{}' in FP16: quantising it alone gives an error of {:.3f}", next->name, next->error);
@@ -123,7 +123,7 @@ class Calibrator {
   }
 
   const BuildOptions& build_;
-  const CalibrationOptions& options_;
+  double max_error_;
   LoadOptions load_;
   std::vector<ir::Graph> profiles_;
   Calibration calibration_;
@@ -137,8 +137,8 @@ Calibration calibrate_model(const Bytes& model, const std::optional<std::filesys
   if (build.precision != Precision::Int8 && build.precision != Precision::Fp8 &&
       build.precision != Precision::Fp16)
     fail(ErrorCode::InvalidArgument, "calibrating needs the precision int8, fp8 or fp16; choose one");
-  if (!(options.max_error >= 0))
-    fail(ErrorCode::InvalidArgument, "the largest error is {}; it must be 0 or more", options.max_error);
+  if (!(options.max_error.value_or(0) >= 0))
+    fail(ErrorCode::InvalidArgument, "the largest error is {}; it must be 0 or more", *options.max_error);
   if (!samples) fail(ErrorCode::InvalidArgument, "the source of samples is empty; give a function");
   return Calibrator(model, file, build, options).run(samples);
 }

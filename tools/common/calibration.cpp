@@ -80,8 +80,7 @@ std::optional<Calibration> calibration_of(const Options& options, const BuildOpt
     console.show_progress(fmt::format("calibrating, batch {}", done + 1));
   };
   const Calibration calibration =
-      calibrate(options.model, shown, samples,
-                {options.max_error.value_or(CalibrationOptions().max_error), options.threads});
+      calibrate(options.model, shown, samples, {options.max_error, options.threads});
   if (!options.calibration_cache.empty()) calibration.save(options.calibration_cache);
   return calibration;
 }

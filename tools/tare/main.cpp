@@ -46,7 +46,7 @@ void add_quantization_flags(CLI::App& app, Options& options) {
       ->option_text("FILE");
   app.add_option("--max-error", options.max_error,
                  "The error that quantising may add on the samples (default:\n"
-                 "0.08). To meet it, the layers that add most stay FP16")
+                 "0.08, or 0.15 for fp8). To meet it, the layers that add most stay FP16")
       ->option_text("ERROR")
       ->check(CLI::Range(0.0, 1e6))
       ->needs(calibrate);

@@ -43,7 +43,7 @@ void complete_ranges(Build& build, const ModelInfo& model, const Ranges& usual, 
                     : "the ranges for 8 bits come from random inputs, so this engine serves only for timing");
     std::optional<tare::Sample> sample = sample_of(model, usual, given);
     options.calibration = calibrate(build.model, options, [&] { return std::exchange(sample, std::nullopt); },
-                                    {.max_error = is_real ? CalibrationOptions().max_error : 1});
+                                    {.max_error = is_real ? std::nullopt : std::optional(1.0)});
   }
   for (const std::string& tensor : build.unquantized) options.calibration->ranges.erase(tensor);
 }

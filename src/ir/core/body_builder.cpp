@@ -1,5 +1,9 @@
 #include "ir/core/body_builder.h"
 
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
 #include "ir/core/indexing.h"
 
 namespace tare::ir {
@@ -82,6 +86,35 @@ Dim BodyBuilder::index_of(Ref as_index) const {
   return instr.op == Op::Constant ? Dim(instr.constant.integer) : instr.index;
 }
 
+// The x of a product of x, 0.5 and 1 + erf(x / sqrt(2)), in any order, as models before opset 20 write a
+// GELU.
+std::optional<Ref> BodyBuilder::gelu_operand(Ref a, Ref b) const {
+  const auto is_near = [&](Ref ref, double value) {
+    return (*this)[ref].op == Op::Constant && std::fabs((*this)[ref].constant.real / value - 1) < 2e-7;
+  };
+  // The other operand of `op` with that constant, or -1.
+  const auto without = [&](Ref ref, Op op, double value) {
+    if (ref < 0 || (*this)[ref].op != op) return -1;
+    const auto& args = (*this)[ref].args;
+    return is_near(args[1], value) ? args[0] : op != Op::Div && is_near(args[0], value) ? args[1] : -1;
+  };
+  const auto gated = [&](Ref gate) {
+    const Ref erf = without(gate, Op::Add, 1),
+              scaled = erf >= 0 && (*this)[erf].op == Op::Erf ? (*this)[erf].args[0] : -1;
+    return std::max(without(scaled, Op::Div, std::numbers::sqrt2),
+                    without(scaled, Op::Mul, std::numbers::sqrt2 / 2));
+  };
+  for (const auto& [pair, third] : {std::pair(a, b), std::pair(b, a)}) {
+    if ((*this)[pair].op != Op::Mul) continue;
+    std::array factors{(*this)[pair].args[0], (*this)[pair].args[1], third};
+    std::ranges::sort(factors);
+    do {
+      if (is_near(factors[0], 0.5) && gated(factors[1]) == factors[2]) return factors[2];
+    } while (std::ranges::next_permutation(factors).found);
+  }
+  return std::nullopt;
+}
+
 std::optional<Ref> BodyBuilder::simplify(Op op, Ref a, Ref b, Ref c) {
   if (is_reduction(op)) return std::nullopt;
   const Instr x = (*this)[a], y = b < 0 ? x : (*this)[b];
@@ -95,6 +128,8 @@ std::optional<Ref> BodyBuilder::simplify(Op op, Ref a, Ref b, Ref c) {
                     ir::apply(op, x.type, x.constant, y.constant));
   }
   if (op == Op::Not && x.op == Op::Not) return x.args[0];
+  if (const auto operand = op == Op::Mul && x.type == DataType::Float32 ? gelu_operand(a, b) : std::nullopt)
+    return apply(Op::Gelu, *operand);
   // Dropping x + 0 can only change the sign of a zero.
   if ((op == Op::Add || op == Op::Sub) && is_number(y, 0)) return a;
   if ((op == Op::Mul || op == Op::Div || op == Op::Pow) && is_number(y, 1)) return a;

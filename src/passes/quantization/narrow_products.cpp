@@ -173,10 +173,43 @@ class ProductNarrower {
     return as_operand(graph_.add_value(std::move(weights)));
   }
 
+  // A thin image is copied anyway. Padding it with its zero point spares the epilogue a table for the
+  // borders.
+  void pad_thin_image(const Parameter& zero) {
+    auto* conv = node_.as<Conv>();
+    if (conv == nullptr || conv->groups > 1 || conv->input.shape.back().highest() >= 16 || zero.is(0) ||
+        zero.index.has_variables() || zero.number != std::round(zero.number) ||
+        may_be_empty(conv->input.shape) || std::ranges::count(conv->pads, 0) == std::ssize(conv->pads))
+      return;
+    const View image = conv->input;
+    const DataType type = graph_[image.value].type;
+    if (zero.source == kNoValue ? zero.number < lowest_of(type) || zero.number > highest_of(type)
+                                : graph_[zero.source].type != type)
+      return;
+    Dims shape = image.shape;
+    for (int axis = 1; axis + 1 < rank_; ++axis)
+      shape[axis] = (node_.axes[axis] - 1) * conv->strides[axis - 1] +
+                    (conv->weights.shape[axis] - 1) * conv->dilations[axis - 1] + 1;
+    const ValueId padded = builder_.map(type, shape, [&](BodyBuilder& body, Dims at) {
+      Ref is_inside = body.number(DataType::Bool, 1);
+      for (int axis = 1; axis + 1 < rank_; ++axis) {
+        const Dim place = at[axis] - conv->pads[axis - 1];
+        is_inside = body.apply(Op::And, is_inside, body.index_less(-1, place));
+        is_inside = body.apply(Op::And, is_inside, body.index_less(place, image.shape[axis]));
+        at[axis] = max(min(place, image.shape[axis] - 1), 0);
+      }
+      const Ref code = body.load_flat(image.value, image.offset_at(at));
+      return body.select(is_inside, code, zero.load(body, DataType::Int64));
+    });
+    conv->input = graph_.view_of(padded);
+    std::ranges::fill(conv->pads, 0);
+  }
+
   void multiply_codes(const CodedView& a, const CodedView& b, bool is_weights) {
     take_operand(a.codes, 0, a.scale);
     take_operand(b.codes, 1, b.scale);
     if (!is_integer(type_of(a))) return;
+    pad_thin_image(a.zero);
     zeros_ = {a.zero, over_product(b.zero, 1)};
     if (const auto centered = is_weights ? without_zero_point(b) : std::nullopt) {
       *node_.views()[1] = *centered;

@@ -1,7 +1,9 @@
 #include "targets/cpu/cpu_target.h"
 
 #include "ir/core/print.h"
+#include "ir/core/quantization.h"
 #include "targets/cpu/as_reduction.h"
+#include "targets/cpu/lower_peaks.h"
 #include "targets/cpu/lower_product.h"
 #include "targets/cpu/lower_routine.h"
 #include "targets/cpu/lowering.h"
@@ -12,7 +14,9 @@ namespace {
 void lower_node(const ir::Node& node, Lowering& lowering) {
   ensure(node.as<ir::Attention>() == nullptr, "the CPU target is given no Attention");
   if (lowering.program().add_control_step(node)) return;
-  if (node.is_map_or_reduce() || node.as<ir::Check>() != nullptr) {
+  if (ir::finds_only_peaks(node)) {
+    lower_peaks(node, lowering);
+  } else if (node.is_map_or_reduce() || node.as<ir::Check>() != nullptr) {
     lowering.add_loop(node, std::string(ir::kind_name(node)), node);
   } else if (node.as<ir::Invoke>() != nullptr) {
     lower_routine(node, lowering);

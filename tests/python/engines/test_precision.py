@@ -13,7 +13,7 @@ import pytest
 from onnx import TensorProto
 
 import small_models
-from harness import onnxruntime_outputs, tare
+from harness import Target, onnxruntime_outputs, tare
 from operator_model import Model
 from small_models import Net
 
@@ -338,3 +338,16 @@ def test_exact_products_keep_whole_numbers_and_infinities(target):
     with np.errstate(invalid="ignore"):
         exact = (a[:, :, None].astype(np.float64) * b).sum(1).astype(np.float32)
     target.check(m.proto(), m.inputs, expected={output.name: exact for output in m.outputs}, tolerance=0)
+
+
+@pytest.mark.parametrize("last", range(3))
+@pytest.mark.parametrize(("divisor", "is_gelu"), [(2**0.5, True), (1.4, False)])
+def test_a_gelu_of_an_early_opset_is_one_operation(tmp_path, last, divisor, is_gelu):
+    m = Model(opset=11)
+    x = m.add("MatMul", m.input(m.normal(8, 32)), m.normal(32, 32) / 4, keep=False)
+    gate = m.add("Add", m.add("Erf", m.add("Div", x, np.float32(divisor), keep=False), keep=False), np.float32(1), keep=False)
+    factors = [x, gate, np.float32(0.5)]
+    third = factors.pop(last)
+    m.add("Mul", m.add("Mul", *factors, keep=False), third)
+    info = Target("cpu", tmp_path).check_runs(m.proto(), [m.inputs], tolerance=1e-6)
+    assert any("gelu" in step["kernel"] for step in info["steps"]) == is_gelu

@@ -57,8 +57,12 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
   if (tactic.cluster() > 2 && blocks > 0.85 * gpu.multiprocessors * tactic.occupancy)
     cycles *= 1 + costs.uneven_clusters;
   const double input_bytes = problem.gathers ? 0 : costs.input_share * problem.steps * problem.tile_k * 2;
-  cycles = overlap(
-      cycles, problem.batches * problem.rows * (problem.columns * bytes + input_bytes) / costs.memory_rate);
+  // Blocks that load and store parts of the same lines slow each other down.
+  const bool shares_lines =
+      problem.epilogue.load_bytes > 0 && n < problem.columns && n < 128 && problem.epilogue.store_bytes == 1;
+  cycles = overlap(cycles, problem.batches * problem.rows *
+                               (problem.columns * bytes * (shares_lines ? 2 : 1) + input_bytes) /
+                               costs.memory_rate);
   if (waves == 1) cycles += costs.last_stores * busy * elements * bytes / kMemoryBytesInCycle;
 
   if (tactic.split_k > 1)
