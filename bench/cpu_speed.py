@@ -37,10 +37,18 @@ def main() -> int:
     parser.add_argument("--quantized", action="store_true", help=f"time {', '.join(QUANTIZED)} in 8 bits")
     args = parser.parse_args()
     cache, tare = Cache(args.cache), Tare(args.tare, args.timeout)
-    cases = [Case(model, batch) for model in (QUANTIZED if args.quantized else args.models) for batch in args.batches]
+    cases = [
+        Case(model, batch)
+        for model in (QUANTIZED if args.quantized else args.models)
+        for batch in args.batches
+    ]
 
     def export(case: Case) -> Path:
-        return cache.quantized_model(case.model, QUANTIZED[case.model]) if args.quantized else cache.model(case, args.exporter)
+        return (
+            cache.quantized_model(case.model, QUANTIZED[case.model])
+            if args.quantized
+            else cache.model(case, args.exporter)
+        )
 
     def measure(case: Case) -> report.Row:
         model, inputs = exports[case], cache.inputs(case)
@@ -58,7 +66,9 @@ def main() -> int:
             exact = cache.expected(case, args.exporter)
             # Its fused kernels saturate on a processor without VNNI.
             theirs = onnxruntime_session(model, 1, optimizes=False).run([case.output], case.inputs())[0]
-            return report.judge(row, relative_error(actual, exact), ERROR_MARGIN * relative_error(theirs, exact))
+            return report.judge(
+                row, relative_error(actual, exact), ERROR_MARGIN * relative_error(theirs, exact)
+            )
         return report.judge(row, relative_error(actual, expected), TOLERANCE["fp32"])
 
     report.say(f"Exporting {len(cases)} models, then timing each with {args.threads} threads")

@@ -17,7 +17,12 @@ from bench.models import real_samples
 from bench.models.cases import Array, relative_error
 from bench.models.quantize import PRODUCTS, Samples
 
-COLUMNS = {"onnxruntime_defaults": ".3f", "onnxruntime_best": ".3f", "relative_error": ".3f", "narrow_layers": "s"}
+COLUMNS = {
+    "onnxruntime_defaults": ".3f",
+    "onnxruntime_best": ".3f",
+    "relative_error": ".3f",
+    "narrow_layers": "s",
+}
 FIRST_WITH_AXES = 13  # the opset that quantises by channel
 # Its defaults, and what its documentation recommends for accuracy.
 PEER_OPTIONS: list[dict[str, object]] = [
@@ -37,7 +42,9 @@ def _error(actual: Array, expected: Array, inputs: dict[str, Array]) -> float:
     return relative_error(actual[counts], expected[counts])
 
 
-def measure(name: str, model: Path, tare: Tare, target: str, precisions: list[str], folder: Path) -> dict[str, report.Row]:
+def measure(
+    name: str, model: Path, tare: Tare, target: str, precisions: list[str], folder: Path
+) -> dict[str, report.Row]:
     samples, others = real_samples.split(name)
     expected = _outputs(model, others)
     theirs, source = [], onnx.load(model)
@@ -45,7 +52,9 @@ def measure(name: str, model: Path, tare: Tare, target: str, precisions: list[st
         source = onnx.version_converter.convert_version(source, FIRST_WITH_AXES)
     onnx.save(source, folder / "float.onnx")
     for options in PEER_OPTIONS:
-        quantization.quantize_static(folder / "float.onnx", folder / "peer.onnx", Samples(real_samples.examples(samples)), **options)
+        quantization.quantize_static(
+            folder / "float.onnx", folder / "peer.onnx", Samples(real_samples.examples(samples)), **options
+        )
         # Its fused kernels saturate on a processor without VNNI.
         theirs.append(_error(_outputs(folder / "peer.onnx", others, optimizes=False), expected, others))
     np.savez(folder / "samples.npz", allow_pickle=False, **samples)
@@ -61,8 +70,12 @@ def measure(name: str, model: Path, tare: Tare, target: str, precisions: list[st
         output = info["outputs"][0]["name"]
         products = [step["types"] for step in info["steps"] if step["types"].count(" x ") == 1]
         row: report.Row = {"onnxruntime_defaults": theirs[0], "onnxruntime_best": min(theirs)}
-        row["narrow_layers"] = f"{sum('8' in types.partition(' x ')[0] for types in products)} of {len(products)}"
-        rows[f"{name} {precision}"] = report.judge(row, _error(tare.run_on(engine, others, [output])[output], expected, others), min(theirs))
+        row["narrow_layers"] = (
+            f"{sum('8' in types.partition(' x ')[0] for types in products)} of {len(products)}"
+        )
+        rows[f"{name} {precision}"] = report.judge(
+            row, _error(tare.run_on(engine, others, [output])[output], expected, others), min(theirs)
+        )
     return rows
 
 

@@ -22,13 +22,23 @@ MATRICES = 4
 TABLE = {"tare_us": ".1f", "peer_us": ".1f", "speedup": ".2f", "relative_error": ".2e"}
 
 
-def _save(path: Path, nodes: list[onnx.NodeProto], inputs: dict[str, Array], weights: dict[str, Array]) -> Path:
+def _save(
+    path: Path, nodes: list[onnx.NodeProto], inputs: dict[str, Array], weights: dict[str, Array]
+) -> Path:
     def described(name: str, array: Array) -> onnx.ValueInfoProto:
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), ["rows", array.shape[1]])
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(array.dtype), ["rows", array.shape[1]]
+        )
 
-    outputs = [helper.make_tensor_value_info(n.output[0], onnx.TensorProto.FLOAT16, None) for n in nodes if n.op_type == "MatMul"]
+    outputs = [
+        helper.make_tensor_value_info(n.output[0], onnx.TensorProto.FLOAT16, None)
+        for n in nodes
+        if n.op_type == "MatMul"
+    ]
     constants = [numpy_helper.from_array(array, name) for name, array in weights.items()]
-    graph = helper.make_graph(nodes, path.stem, [described(*item) for item in inputs.items()], outputs, constants)
+    graph = helper.make_graph(
+        nodes, path.stem, [described(*item) for item in inputs.items()], outputs, constants
+    )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), path)
     return path
 
@@ -38,7 +48,8 @@ def square(tare: Tare, folder: Path, kind: str) -> report.Row:
     random = np.random.default_rng(0)
     floats = [random.standard_normal((MATMUL_SIZE, MATMUL_SIZE), np.float32) for _ in range(2)]
     a, b = (
-        (32 * x).clip(-127, 127).astype(np.int8 if kind == "int8" else ml_dtypes.float8_e4m3fn) for x in floats
+        (32 * x).clip(-127, 127).astype(np.int8 if kind == "int8" else ml_dtypes.float8_e4m3fn)
+        for x in floats
     )
     nodes = [helper.make_node("DequantizeLinear", [name, "scale"], [name.upper()]) for name in "ab"]
     nodes.append(helper.make_node("MatMul", ["A", "B"], ["y"]))
@@ -53,7 +64,9 @@ def square(tare: Tare, folder: Path, kind: str) -> report.Row:
     theirs = median_ms(peer.run, RUNS)
     expected = a[:64].astype(np.float32) @ b.astype(np.float32) / 1024
     error = relative_error(tare.run_on(engine, inputs, ["y"])["y"][:64], expected)
-    return report.judge({"tare_us": 1000 * ours, "peer_us": 1000 * theirs, "speedup": theirs / ours}, error, 1e-3)
+    return report.judge(
+        {"tare_us": 1000 * ours, "peer_us": 1000 * theirs, "speedup": theirs / ours}, error, 1e-3
+    )
 
 
 def few_rows(tare: Tare, folder: Path) -> dict[str, report.Row]:
@@ -68,7 +81,9 @@ def few_rows(tare: Tare, folder: Path) -> dict[str, report.Row]:
     def build(variant: tuple[int, str]) -> Path:
         rows, kind = variant
         engine = folder / f"{kind}-{rows}.tare"
-        tare.build_with(model, engine, "cuda", "fp16", [f"--dim=rows={rows}", *["--weights=int4"] * (kind == "int4")])
+        tare.build_with(
+            model, engine, "cuda", "fp16", [f"--dim=rows={rows}", *["--weights=int4"] * (kind == "int4")]
+        )
         return engine
 
     engines = dict(processes.in_parallel(build, [(rows, kind) for rows in ROWS for kind in ("fp16", "int4")]))
@@ -95,7 +110,11 @@ def main() -> int:
     rows: list[report.Row] = []
     with tempfile.TemporaryDirectory() as name:
         for kind in args.models:
-            results = few_rows(tare, Path(name)) if kind == "int4" else {f"{MATMUL_SIZE} cubed {kind}": square(tare, Path(name), kind)}
+            results = (
+                few_rows(tare, Path(name))
+                if kind == "int4"
+                else {f"{MATMUL_SIZE} cubed {kind}": square(tare, Path(name), kind)}
+            )
             for case, row in results.items():
                 report.record(rows, case, row, TABLE)
     return report.finish(rows, args.json)

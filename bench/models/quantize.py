@@ -30,12 +30,15 @@ STATIC_FORMS: dict[str, dict[str, Any]] = {
     "qdq-ort-channels": {"per_channel": True, "activation_type": quantization.QuantType.QUInt8},
     "qdq-products": _AROUND_PRODUCTS,
     "qdq-fp8": _AROUND_PRODUCTS,
-    "qoperator": {"quant_format": quantization.QuantFormat.QOperator, "activation_type": quantization.QuantType.QUInt8},
+    "qoperator": {
+        "quant_format": quantization.QuantFormat.QOperator,
+        "activation_type": quantization.QuantType.QUInt8,
+    },
 }
 FORMS = [*STATIC_FORMS, "dynamic"]
 
 
-class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Samples(quantization.CalibrationDataReader):
     def __init__(self, samples: list[dict[str, Array]]) -> None:
         self._left: Iterator[dict[str, Array]] = iter(samples)
 
@@ -50,27 +53,41 @@ def _as_fp8(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         if tensor.name in scales | zeros:
             array = numpy_helper.to_array(tensor)
-            array = array * np.float32(127 / 448) if tensor.name in scales else array.astype(ml_dtypes.float8_e4m3fn)
+            array = (
+                array * np.float32(127 / 448)
+                if tensor.name in scales
+                else array.astype(ml_dtypes.float8_e4m3fn)
+            )
             tensor.CopyFrom(numpy_helper.from_array(np.asarray(array), tensor.name))
     del model.graph.value_info[:]
 
 
 def _soften_masks(model: onnx.ModelProto) -> None:
-    """No range that holds the lowest float has steps fine enough for scores, so such models use a small mask."""
-    constants = [attribute.t for node in model.graph.node for attribute in node.attribute if attribute.name == "value"]
+    """No range that holds the lowest float has steps fine enough for scores, so a small mask is used."""
+    constants = [
+        attribute.t for node in model.graph.node for attribute in node.attribute if attribute.name == "value"
+    ]
     for tensor in [*model.graph.initializer, *constants]:
-        if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) == 1 and numpy_helper.to_array(tensor).item() < -1e4:
+        if (
+            tensor.data_type == onnx.TensorProto.FLOAT
+            and np.prod(tensor.dims) == 1
+            and numpy_helper.to_array(tensor).item() < -1e4
+        ):
             tensor.CopyFrom(numpy_helper.from_array(np.full(tensor.dims, -30, np.float32), tensor.name))
 
 
 def quantize(source: Path, target: Path, form: str, samples: list[dict[str, Array]]) -> None:
-    if form == "dynamic":
-        quantization.quantize_dynamic(source, target, weight_type=quantization.QuantType.QInt8, per_channel=True)
-        return
     model = onnx.load(source)
-    _soften_masks(model)
+    del model.graph.value_info[:]  # the quantiser would leave some of it out of date
+    if form != "dynamic":
+        _soften_masks(model)
     onnx.save(model, target)
-    quantization.quantize_static(target, target, Samples(samples), **STATIC_FORMS[form])
+    if form == "dynamic":
+        quantization.quantize_dynamic(
+            target, target, weight_type=quantization.QuantType.QInt8, per_channel=True
+        )
+    else:
+        quantization.quantize_static(target, target, Samples(samples), **STATIC_FORMS[form])
     if form == "qdq-fp8":
         model = onnx.load(target)
         _as_fp8(model)

@@ -26,7 +26,13 @@ def _pictures(name: str) -> list[Array]:
     from skimage import data, transform
     from sklearn.datasets import load_sample_images
 
-    photographs = [data.astronaut(), data.coffee(), data.chelsea(), data.rocket(), *load_sample_images().images]
+    photographs = [
+        data.astronaut(),
+        data.coffee(),
+        data.chelsea(),
+        data.rocket(),
+        *load_sample_images().images,
+    ]
     photographs += [data.stereo_motorcycle()[0], data.camera()[..., None].repeat(3, 2)]
     mean, spread = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]) if name == "resnet50" else ([0.5], [0.5])
     random = np.random.default_rng(0)
@@ -35,7 +41,8 @@ def _pictures(name: str) -> list[Array]:
         size = int(min(picture.shape[:2]) * random.uniform(0.5, 1))
         y, x = (random.integers(extent - size + 1) for extent in picture.shape[:2])
         scaled: Array = transform.resize(picture[y : y + size, x : x + size], (224, 224))
-        return ((scaled - np.array(mean)) / np.array(spread)).transpose(2, 0, 1).astype(np.float32)
+        scaled = (scaled - np.array(mean)) / np.array(spread)
+        return scaled.transpose(2, 0, 1).astype(np.float32)
 
     return [np.stack([crop(picture) for _ in range(CROPS)]) for picture in photographs]
 
@@ -44,7 +51,16 @@ def _tokens(sentences: list[str]) -> dict[str, Array]:
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    return dict(tokenizer(sentences, padding="max_length", max_length=TOKENS, truncation=True, return_tensors="np", return_token_type_ids=True))
+    return dict(
+        tokenizer(
+            sentences,
+            padding="max_length",
+            max_length=TOKENS,
+            truncation=True,
+            return_tensors="np",
+            return_token_type_ids=True,
+        )
+    )
 
 
 def split(name: str) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -74,7 +90,15 @@ def export(name: str, path: str) -> None:
         module = ViTForImageClassification.from_pretrained(repository)
     else:
         module = timm.create_model(f"hf-hub:{repository}", pretrained=True)
-    torch.onnx.export(module.eval(), (torch.zeros(2, 3, 224, 224),), path, input_names=["image"], output_names=["logits"], opset_version=20, dynamic_shapes=({0: "batch"},))
+    torch.onnx.export(
+        module.eval(),
+        (torch.zeros(2, 3, 224, 224),),
+        path,
+        input_names=["image"],
+        output_names=["logits"],
+        opset_version=20,
+        dynamic_shapes=({0: "batch"},),
+    )
 
 
 if __name__ == "__main__":

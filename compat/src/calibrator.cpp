@@ -26,6 +26,7 @@ std::optional<Sample> next_batch(nvinfer1::IInt8Calibrator& calibrator,
                                  const std::vector<NetworkTensor>& inputs, const BuildOptions& options,
                                  std::size_t number) {
   std::vector<const char*> names;
+  names.reserve(inputs.size());
   for (const NetworkTensor& input : inputs) names.push_back(input.getName());
   std::vector<void*> bindings(inputs.size());
   if (!calibrator.getBatch(bindings.data(), names.data(), static_cast<int32_t>(names.size())))

@@ -72,7 +72,6 @@ struct TileEpilogue {
     return 4 * kSpareRegisters + (done < 0 ? 0 : 4 * kLateRegisters + 32 * done);
   }
   static TARE_INLINE constexpr int units_after(int done) {
-    if (done < 0 && kLateRegisters > 0 && room_after(done) < kUnitBytes + kGroupBytes) return 0;
     return kLoadsAll ? kUnits
                      : least(kUnits,
                              most(done, 0) + most(1, room_after(done) / (kUnitBytes + kGroupBytes / kRows)));

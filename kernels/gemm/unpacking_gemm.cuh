@@ -21,6 +21,15 @@
 
 namespace tare {
 
+// It leaves L1 to the rows, which every step reads.
+TARE_INLINE uint4 load_once(const uint4* from) {
+  uint4 part;
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(part.x), "=r"(part.y), "=r"(part.z), "=r"(part.w)
+               : "l"(__cvta_generic_to_global(from)));
+  return part;
+}
+
 // A lane's eight codes of one column. Integers are stored above their lowest value.
 template <class Code>
 struct EightCodes {
@@ -95,7 +104,7 @@ class UnpackingGemm {
       const Index group = least(first_group + g, groups - 1);
       const uint4* from = codes + (group * C::kSteps + step) * (C::kChunks * Codes::kWords * 32) + lane;
       TARE_UNROLL for (auto& chunk : weights.codes[g]) {
-        TARE_UNROLL for (uint4& part : chunk) part = __ldcs(from), from += 32;
+        TARE_UNROLL for (uint4& part : chunk) part = load_once(from), from += 32;
       }
       TARE_UNROLL for (int table = 0; table < (C::kHasScales ? kTables : 0); ++table) {
         weights.tables[g][table] = load_pack<8>(

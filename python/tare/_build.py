@@ -111,7 +111,15 @@ def build(
             stops the build.
     """
     options = _model_options(
-        precision, Profile(shapes=shapes, dims=dims), profiles, bounds, constants, keep_fp32, plugins, logger, progress
+        precision,
+        Profile(shapes=shapes, dims=dims),
+        profiles,
+        bounds,
+        constants,
+        keep_fp32,
+        plugins,
+        logger,
+        progress,
     ) | {
         "target": _options.text(target, "target"),
         "calibration": None if calibration is None else native_calibration(calibration),
@@ -162,7 +170,9 @@ def calibrate(
     if isinstance(samples, Mapping):
         samples = [samples]
     if isinstance(samples, str | bytes) or not isinstance(samples, Iterable):
-        raise InvalidArgumentError(f"samples is {samples!r}; give arrays, or mappings of them such as np.load(file)")
+        raise InvalidArgumentError(
+            f"samples is {samples!r}; give arrays, or mappings of them such as np.load(file)"
+        )
     left = enumerate(samples)
 
     def next_sample() -> tuple[str, list[tuple[Any, ...]]] | None:
@@ -173,9 +183,21 @@ def calibrate(
         return None
 
     options = _model_options(
-        precision, Profile(shapes=shapes, dims=dims), profiles, bounds, constants, keep_fp32, plugins, logger, progress
+        precision,
+        Profile(shapes=shapes, dims=dims),
+        profiles,
+        bounds,
+        constants,
+        keep_fp32,
+        plugins,
+        logger,
+        progress,
     )
-    rest = next_sample, None if max_error is None else number(max_error, "max_error"), _options.optional_integer(threads, "threads", bits=31) or 0
+    rest = (
+        next_sample,
+        None if max_error is None else number(max_error, "max_error"),
+        _options.optional_integer(threads, "threads", bits=31) or 0,
+    )
     source = _source(model)
     if isinstance(source, bytes):
         return Calibration(*_native.calibrate_bytes(source, options, *rest))

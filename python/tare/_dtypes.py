@@ -31,7 +31,9 @@ _TYPES: list[tuple[Any, int, int]] = [
 ]
 
 # The floats that NumPy itself lacks.
-ADDED_FLOATS: set[DType] = {np.dtype(kind) for kind, _, code in _TYPES if code not in (_INT, _UINT, _FLOAT, _BOOL)}
+ADDED_FLOATS: set[DType] = {
+    np.dtype(kind) for kind, _, code in _TYPES if code not in (_INT, _UINT, _FLOAT, _BOOL)
+}
 NAMES: dict[DType, str] = {np.dtype(kind): np.dtype(kind).name for kind, _, _ in _TYPES}  # dtype.name is slow
 BY_NAME: dict[str, DType] = {name: dtype for dtype, name in NAMES.items()}
 ONNX_NUMBERS: dict[DType, int] = {np.dtype(kind): number for kind, number, _ in _TYPES}
@@ -52,6 +54,6 @@ def is_float(dtype: DType) -> bool:
 def holds_every(wide: DType, narrow: DType) -> bool:
     """Whether each value of `narrow` is one of `wide`. NumPy's "safe" casts let int64 round to float64."""
     if narrow.kind in "iu" and is_float(wide):
-        digits = ml_dtypes.finfo(wide).nmant + 1
+        digits = ml_dtypes.finfo(wide).nmant + 1  # type: ignore[no-untyped-call]
         return bool(np.iinfo(narrow).max <= 2**digits)
     return (narrow.kind in "biu" or is_float(narrow)) and bool(np.can_cast(narrow, wide, "safe"))

@@ -86,7 +86,12 @@ def calibrate_file(
     file: str, options: _Record, next_sample: Callable[[], object], max_error: float | None, threads: int, /
 ) -> _Ranges: ...
 def calibrate_bytes(
-    model: bytes, options: _Record, next_sample: Callable[[], object], max_error: float | None, threads: int, /
+    model: bytes,
+    options: _Record,
+    next_sample: Callable[[], object],
+    max_error: float | None,
+    threads: int,
+    /,
 ) -> _Ranges: ...
 def build_file(file: str, options: _Record, /) -> BuiltEngine: ...
 def build_bytes(model: bytes, options: _Record, /) -> BuiltEngine: ...

@@ -131,6 +131,7 @@ std::int64_t Batches::rows_for(const std::vector<Tensor>& inputs) const {
   }
   if (profile_for(inputs)) return rows;
   std::vector<std::string> shapes;
+  shapes.reserve(inputs.size());
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     shapes.push_back(fmt::format("'{}' has the shape {}, where the engine takes {}", inputs[k].name,
                                  shape_text(inputs[k].shape),

@@ -56,10 +56,10 @@ class Calibrator {
     calibrator::Statistics statistics(profiles_, build_.precision == Precision::Int8, load_);
     calibrator::Batches batches(profiles_, samples);
     std::size_t runs = 0;
-    for (; auto batch = batches.next(); ++runs) {
+    while (auto batch = batches.next()) {
       show("calibrating", runs, 0);
       statistics.add(*batch);
-      choose_for_trials(*std::move(batch), runs);
+      choose_for_trials(*std::move(batch), runs++);
     }
     if (runs == 0)
       fail(ErrorCode::InvalidArgument,
@@ -95,7 +95,8 @@ class Calibrator {
   void keep_sensitive_layers() {
     show("measuring the error", 0, 0);
     std::vector<std::vector<TensorView>> runs;
-    for (const calibrator::Batch& batch : trials_) runs.push_back(calibrator::views_of(batch.inputs));
+    runs.reserve(trials_.size());
+    for (const calibrator::Batch& batch : trials_) runs.push_back(views_of(batch.inputs));
     const calibrator::Sensitivity sensitivity(profiles_[trials_.front().profile], std::move(runs), load_);
     double error = sensitivity.error_of(quantization());
     std::vector<calibrator::Sensitivity::Layer> layers;
@@ -105,8 +106,8 @@ class Calibrator {
       });
     // The layers' errors are nearly independent, so their squares add up. Each guess by that rule is then
     // measured.
-    for (auto next = layers.begin(); error > max_error_ && next != layers.end();
-         error = sensitivity.error_of(quantization())) {
+    auto next = layers.begin();
+    while (error > max_error_ && next != layers.end()) {
       double squares = 0;
       for (auto layer = next; layer != layers.end(); ++layer) squares += layer->error * layer->error;
       const double allowed = squares * std::pow(max_error_ / error, 2);
@@ -117,6 +118,7 @@ class Calibrator {
           calibration_.ranges.erase(next->input);
         squares -= next->error * next->error;
       } while (++next != layers.end() && squares > allowed);
+      error = sensitivity.error_of(quantization());
     }
     log(build_.logger, LogLevel::Info, "quantising gives the outputs an error of {:.3f} on the samples",
         error);

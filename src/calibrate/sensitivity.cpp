@@ -22,14 +22,6 @@ Engine load_on_cpu(ir::Graph graph, const passes::Quantization& quantization, co
       load);
 }
 
-std::vector<TensorView> views_of(const std::vector<Tensor>& tensors) {
-  std::vector<TensorView> views;
-  views.reserve(tensors.size());
-  for (const Tensor& tensor : tensors)
-    views.push_back({tensor.name, tensor.type, tensor.shape, tensor.data.data()});
-  return views;
-}
-
 Sensitivity::Sensitivity(const ir::Graph& imported, std::vector<std::vector<TensorView>> runs,
                          LoadOptions load)
     : graph_(imported),

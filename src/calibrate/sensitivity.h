@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/tensor_views.h"
 #include "ir/core/graph.h"
 #include "passes/quantization/quantize_model.h"
 #include "tare/check.h"
@@ -9,8 +10,6 @@ namespace tare::calibrator {
 
 // An FP32 engine of an imported graph on the CPU, but for what is quantised.
 Engine load_on_cpu(ir::Graph graph, const passes::Quantization& quantization, const LoadOptions& load);
-
-std::vector<TensorView> views_of(const std::vector<Tensor>& tensors);
 
 // Measures what quantising costs a model: how far its outputs are from FP32's, on a few runs' inputs. The
 // graph and the inputs' data outlive it.

@@ -54,6 +54,15 @@ struct NarrowNet : Net {
   DataType codes;
 };
 
+// The types differ in few lines of a template, so each takes a share of the tactics.
+std::vector<targets::cuda::Tactic> share_of(const std::vector<targets::cuda::Tactic>& tactics,
+                                            DataType type) {
+  std::vector<targets::cuda::Tactic> share;
+  for (std::size_t i = type == Int8 ? 0 : type == UInt8 || type == Int4 ? 1 : 2; i < tactics.size(); i += 3)
+    share.push_back(tactics[i]);
+  return share;
+}
+
 class Narrow : public Kernels, public ::testing::WithParamInterface<DataType> {
  protected:
   // The oldest tier that multiplies this type, and the newest before Hopper.
@@ -69,15 +78,17 @@ TEST_P(Narrow, HopperGemmWithVariedTactics) {
        {std::array{70, 2320, 144}, {9001, 208, 272}, {2500, 1040, 272}}) {
     NarrowNet net(GetParam());
     net.residual_layer(rows, depth, columns);
-    check(net, {.kernel = "hopper_gemm", .tactics = varied_tactics(net)});
+    check(net, {.kernel = "hopper_gemm",
+                .tactics = GetParam() == Float8E4M3FN ? varied_tactics(net)
+                                                      : share_of(varied_tactics(net), GetParam())});
   }
 }
 
-TEST_P(Narrow, MmaGemmWithEveryTactic) {
+TEST_P(Narrow, MmaGemmWithVariedTactics) {
   for (const int tier : mma_tiers()) {
     NarrowNet net(GetParam());
     net.residual_layer(300, 560, 208);
-    check(net, {.kernel = "_gemm", .tier = tier, .tactics = tactics_of(net, tier)});
+    check(net, {.kernel = "_gemm", .tier = tier, .tactics = share_of(tactics_of(net, tier), GetParam())});
   }
 }
 
@@ -94,13 +105,14 @@ TEST_P(Narrow, ConvOnAwkwardShapes) {
   }
 }
 
-TEST_F(Kernels, UnpackingGemmWithEveryTactic) {
+TEST_F(Kernels, UnpackingGemmWithVariedTactics) {
   for (const int tier : {75, 90}) {
     for (const auto& [stored, rows] : {std::pair{Int4, 1}, {UInt4, 21}, {Int8, 100}}) {
       NarrowNet net(stored);
       net.output(
           net.build.matmul(net.input({rows, 1152}), net.coded_weights(stored, {1152, 200}, {18, 200}, 64)));
-      check(net, {.kernel = "unpacking_gemm", .tier = tier, .tactics = tactics_of(net, tier)});
+      check(net,
+            {.kernel = "unpacking_gemm", .tier = tier, .tactics = share_of(tactics_of(net, tier), stored)});
     }
   }
 }

@@ -1,7 +1,7 @@
 // Tensor cores: ldmatrix, mma and wgmma. One multiply is 32 bytes deep, or on Turing 16.
-#include <span>
-#include <map>
 #include <algorithm>
+#include <map>
+#include <span>
 
 #include "base/float16.h"
 #include "base/float8.h"

@@ -63,7 +63,7 @@ TEST(Reader, RefusesBadTensors) {
   expect_refusal(constant_model(kFloat, {3}, field(9, "1234")), ErrorCode::InvalidModel,
                  {"'w'", "4 bytes", "12"});
   expect_refusal(constant_model(kFloat, {-1}, ""), ErrorCode::InvalidModel, {"negative"});
-  expect_refusal(constant_model(22, {2}, field(9, "1")), ErrorCode::Unsupported, {"int4"});
+  expect_refusal(constant_model(23, {2}, field(9, "1")), ErrorCode::Unsupported, {"float4"});
   expect_refusal(constant_model(257, {}, field(9, "1234")), ErrorCode::Unsupported, {"number 257"});
   expect_refusal(constant_model(kFloat, Shape(17, 1), ""), ErrorCode::LimitExceeded, {"rank 17"});
   expect_refusal(constant_model(kFloat, {INT64_MAX, 4}, ""), ErrorCode::LimitExceeded, {"limit"});

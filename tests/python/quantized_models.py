@@ -55,5 +55,7 @@ def quantize_by_onnxruntime(model, inputs, folder, **options):
     if inputs is None:
         quantization.quantize_dynamic(folder / "float.onnx", folder / "quantized.onnx", **options)
     else:
-        quantization.quantize_static(folder / "float.onnx", folder / "quantized.onnx", _Reader(inputs), **options)
+        quantization.quantize_static(
+            folder / "float.onnx", folder / "quantized.onnx", _Reader(inputs), **options
+        )
     return onnx.load(folder / "quantized.onnx")

@@ -79,8 +79,7 @@ std::optional<Calibration> calibration_of(const Options& options, const BuildOpt
     if (files.size() > 1) return console.show_progress(stage, files_read - 1, files.size());
     console.show_progress(fmt::format("calibrating, batch {}", done + 1));
   };
-  const Calibration calibration =
-      calibrate(options.model, shown, samples, {options.max_error, options.threads});
+  Calibration calibration = calibrate(options.model, shown, samples, {options.max_error, options.threads});
   if (!options.calibration_cache.empty()) calibration.save(options.calibration_cache);
   return calibration;
 }

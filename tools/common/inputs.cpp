@@ -62,12 +62,4 @@ void tolerate_if_random(Context& context, const Options& options, Console& conso
   });
 }
 
-std::vector<TensorView> views_of(const std::vector<Tensor>& tensors) {
-  std::vector<TensorView> views;
-  views.reserve(tensors.size());
-  for (const Tensor& tensor : tensors)
-    views.push_back({tensor.name, tensor.type, tensor.shape, tensor.data.data()});
-  return views;
-}
-
 }  // namespace tare::cli

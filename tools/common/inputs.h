@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/tensor_views.h"
 #include "common/console.h"
 #include "common/options.h"
 #include "tare/runtime.h"
@@ -18,7 +19,5 @@ Tensor random_tensor(const TensorInfo& info, const Shape& shape);
 
 // Without any input from the user, a bad value is only one of those random ones.
 void tolerate_if_random(Context& context, const Options& options, Console& console);
-
-std::vector<TensorView> views_of(const std::vector<Tensor>& tensors);
 
 }  // namespace tare::cli

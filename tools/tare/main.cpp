@@ -116,6 +116,13 @@ void add_timing_flag(CLI::App& app, Options& options) {
       ->check(CLI::Range(1, 1'000'000));
 }
 
+void add_threads(CLI::App& app, Options& options) {
+  app.add_option("--threads", options.threads,
+                 "Threads of a CPU engine, and of calibration (default: every core)")
+      ->option_text("N")
+      ->check(CLI::Range(1, 4096));
+}
+
 void add_run_flags(CLI::App& app, Options& options) {
   app.add_option("model", options.model, "An engine, or an .onnx file to build first")
       ->option_text("FILE")
@@ -123,9 +130,7 @@ void add_run_flags(CLI::App& app, Options& options) {
   add_repeatable(app, "-i,--input", options.inputs, "[NAME=]FILE",
                  "An input, as .npy, .npz, an ONNX .pb tensor or raw bytes.\n"
                  "An .npz file may give several. Repeatable");
-  app.add_option("--threads", options.threads, "Threads of a CPU engine (default: every core)")
-      ->option_text("N")
-      ->check(CLI::Range(1, 4096));
+  add_threads(app, options);
 }
 
 void define_commands(CLI::App& app, Options& options, Command& chosen) {
@@ -146,6 +151,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
       ->required();
   add_build_flags(build, options);
   add_tuning_flags(build, options);
+  add_threads(build, options);
 
   CLI::App& run = add_command("run", run_command, "Run an engine on inputs from files",
                               "tare run model.tare --input image=x.npy --output logits=y.npy");

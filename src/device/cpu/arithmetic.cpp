@@ -53,11 +53,22 @@ void fold_rows(void* out, const void* in, std::int64_t rows, std::int64_t column
     T total = row[0];
     std::int64_t column = 1;
     if (columns >= kPartials) {
-      T partials[kPartials];
-      std::copy_n(row, kPartials, partials);
-      for (column = kPartials; column + kPartials <= columns; column += kPartials) {
-        combine_partials<op, T, kPartials>(partials, row + column);
+      // A minimum or a maximum takes several dependent instructions, so it keeps four vectors under way.
+      constexpr int kWide = op == CpuOp::Min || op == CpuOp::Max ? 4 * kPartials : kPartials;
+      T partials[kWide];
+      std::copy_n(row, column = kPartials, partials);
+      if (kWide > kPartials && columns >= kWide) {
+        std::copy_n(row, kWide, partials);
+        for (column = kWide; column + kWide <= columns; column += kWide) {
+#pragma GCC unroll 4
+          for (int part = 0; part < kWide; part += kPartials)
+            combine_partials<op, T, kPartials>(partials + part, row + column + part);
+        }
+        for (int part = kPartials; part < kWide; part += kPartials)
+          combine_partials<op, T, kPartials>(partials, partials + part);
       }
+      for (; column + kPartials <= columns; column += kPartials)
+        combine_partials<op, T, kPartials>(partials, row + column);
       combine_partials<op, T, kPartials / 2>(partials, partials + kPartials / 2);
       combine_partials<op, T, kPartials / 4>(partials, partials + kPartials / 4);
       total = compute<op>(compute<op>(partials[0], partials[2]), compute<op>(partials[1], partials[3]));

@@ -58,8 +58,13 @@ std::int64_t room_for(const Layout& layout) {
 Layout choose_layout(const DnnlProblem& problem, std::int64_t room, const dnnl::engine& engine) {
   for (int threads = TeamSize::current(); threads > 0; threads = fewer(threads)) {
     const TeamSize team(threads);
-    const dnnl::primitive_desc kernel = problem.best_kernel(engine);
+    dnnl::primitive_desc kernel = problem.best_kernel(engine);
     if (room_for(kernel.scratchpad_desc()) <= room) return kernel.weights_desc();
+    // AMX kernels keep large buffers for each thread, and some later ones need none.
+    if (name_of(kernel).find("amx") == std::string_view::npos) continue;
+    while (kernel.next_impl() && !name_of(kernel).starts_with("ref")) {
+      if (room_for(kernel.scratchpad_desc()) <= room) return kernel.weights_desc();
+    }
   }
   return problem.dense_weights();
 }

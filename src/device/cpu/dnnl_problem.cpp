@@ -45,12 +45,14 @@ dnnl::post_ops post_ops_for(format::CpuActivation activation) {
 }
 
 template <class Primitive, class... Arguments>
-dnnl::primitive_desc describe_kernel(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
+dnnl::primitive_desc describe_kernel([[maybe_unused]] std::vector<std::shared_ptr<void>>& kept,
+                                     const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
                                      const Arguments&... arguments) {
   constexpr bool kAllowEmpty = true;
 #if DNNL_VERSION_MAJOR < 3
-  return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes, engine,
-                                            kAllowEmpty);
+  const auto operation = std::make_shared<typename Primitive::desc>(arguments...);
+  kept.push_back(operation);
+  return typename Primitive::primitive_desc(*operation, attributes, engine, kAllowEmpty);
 #else
   return typename Primitive::primitive_desc(engine, arguments..., attributes, kAllowEmpty);
 #endif
@@ -141,10 +143,11 @@ DnnlProblem DnnlProblem::adding_to_output() const {
 
 dnnl::primitive_desc DnnlProblem::kernel_for(const Layout& weights, const dnnl::engine& engine) const {
   if (strides_.empty())
-    return describe_kernel<dnnl::matmul>(engine, attributes_, input_, weights, bias_, output_);
+    return describe_kernel<dnnl::matmul>(operations_, engine, attributes_, input_, weights, bias_, output_);
   return describe_kernel<dnnl::convolution_forward>(
-      engine, attributes_, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, input_,
-      weights, bias_, output_, strides_, gaps_, pads_before_, pads_after_);
+      operations_, engine, attributes_, dnnl::prop_kind::forward_inference,
+      dnnl::algorithm::convolution_direct, input_, weights, bias_, output_, strides_, gaps_, pads_before_,
+      pads_after_);
 }
 
 dnnl::primitive_desc DnnlProblem::best_kernel(const dnnl::engine& engine) const {

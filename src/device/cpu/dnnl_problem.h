@@ -3,7 +3,9 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "format/cpu_generated.h"
 
@@ -22,7 +24,8 @@ class DnnlProblem {
   // The weights as the file lays them out.
   const dnnl::memory::desc& dense_weights() const { return weights_; }
 
-  // The best kernel for weights in this layout; empty if there is none.
+  // The best kernel for weights in this layout; empty if there is none. It can go on to later kernels while
+  // this lives.
   dnnl::primitive_desc kernel_for(const dnnl::memory::desc& weights, const dnnl::engine& engine) const;
   // The best kernel of all, which chooses a layout for the weights.
   dnnl::primitive_desc best_kernel(const dnnl::engine& engine) const;
@@ -36,6 +39,8 @@ class DnnlProblem {
   dnnl::memory::desc input_, weights_, any_weights_, bias_, output_;
   dnnl::memory::dims strides_, gaps_, pads_before_, pads_after_;  // empty for a matmul
   dnnl::primitive_attr attributes_;
+  // In version 2, a kernel's next_impl() reads the operation that it was made from.
+  mutable std::vector<std::shared_ptr<void>> operations_;
 };
 
 }  // namespace tare::device::cpu

@@ -59,9 +59,15 @@ bool runs_better_as_conv(const format::CpuProduct& product, std::span<const std:
   return !kernel_is(false, "brg") && kernel_is(true, "1x1");
 }
 
-std::int64_t scratch_room(const format::CpuProduct& product, const format::Profile& profile,
-                          std::span<const std::int64_t> exprs) {
-  return static_cast<std::int64_t>(format::bytes_of(*profile.buffers()->Get(product.scratch()), exprs));
+// What oneDNN may use. An integer product keeps the rest for a copy of its input.
+std::int64_t scratch_room(const format::CpuProduct& product, const DnnlProblem& problem,
+                          const format::Profile& profile, std::span<const std::int64_t> exprs) {
+  const auto bytes =
+      static_cast<std::int64_t>(format::bytes_of(*profile.buffers()->Get(product.scratch()), exprs));
+  if (!product.is_integer()) return bytes;
+  const std::int64_t room = bytes - room_for(problem.input());
+  format::require(room >= 0, "a product's scratch buffer is too small");
+  return room - room % format::kBufferAlignment;
 }
 
 // Without VNNI, oneDNN adds each two products in 16 bits, and saturates. So the input's top bit is multiplied
@@ -168,7 +174,7 @@ void Products::pack_weights(const format::CpuProduct& product, const format::Pro
   const DnnlProblem problem(product, exprs, as_conv);
   const Layout& dense = problem.dense_weights();
   format::require(dense.get_size() <= buffer.bytes(), "a product's weights are larger than their buffer");
-  Layout packed = choose_layout(problem, scratch_room(product, profile, exprs), engine_);
+  Layout packed = choose_layout(problem, scratch_room(product, problem, profile, exprs), engine_);
   if (packed.get_size() > buffer.bytes()) packed = dense;
   if (packed != dense) {
     std::byte* const place = weights + buffer.place();
@@ -185,14 +191,11 @@ std::unique_ptr<Task> Products::make_task(const format::CpuProduct& product, con
   const Packing* packing = product.packs_weights() ? &packings_.at(place) : nullptr;
   const DnnlProblem problem(product, exprs, packing != nullptr && packing->as_conv);
   const Layout& stored = packing != nullptr ? packing->layout : problem.dense_weights();
-  std::int64_t room = scratch_room(product, profile, exprs);
+  const std::int64_t room = scratch_room(product, problem, profile, exprs);
   const auto task_for = [&](const DnnlKernel& kernel, const std::optional<MaskedInput>& masked) {
     const TeamSize team(kernel.threads);
     return std::make_unique<ProductTask>(product, exprs, kernel, stored, engine_, masked);
   };
-  if (product.is_integer()) room -= room_for(problem.input());
-  format::require(room >= 0, "a product's scratch buffer is too small");
-  if (product.is_integer()) room -= room % format::kBufferAlignment;
   const DnnlKernel kernel = choose_kernel(problem, stored, room, engine_);
   if (!may_saturate(product, kernel.description)) return task_for(kernel, std::nullopt);
   auto both = std::make_unique<TwoTasks>();

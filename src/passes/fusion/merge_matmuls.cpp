@@ -3,7 +3,6 @@
 
 #include "ir/eval/repack.h"
 #include "passes/fusion/columns.h"
-#include "passes/layout/axis_maps.h"
 #include "passes/passes.h"
 
 namespace tare::passes {
@@ -19,26 +18,11 @@ struct Projection {
   View weights;  // (columns, depth)
 };
 
-// The product's result, which may be stored head by head, as the columns from `first` on of a wider one.
-std::optional<View> as_columns_of(const Graph& graph, const Node& product, ValueId wide, const Dim& width,
-                                  const Dim& first) {
-  if (has_dense_result(product)) return View{wide, product.axes, {width, 1}, first};
-  const Value& result = graph[product.body.stores[0].target];
-  const auto inverse = InverseOffset::of(product.axes, product.body.stores[0].offset, result.count());
-  if (!inverse) return std::nullopt;
-  const Dims at = inverse->position(dense_offset(result.shape));
-  const auto view = as_view(wide, result.shape, at[0] * width + at[1] + first);
-  return view && view->strides.back() == 1 ? view : std::nullopt;
-}
-
 std::optional<Projection> as_projection(const Graph& graph, int place) {
   const Node& node = graph.nodes[place];
   const auto* matmul = node.as<Matmul>();
   auto weights = matmul != nullptr ? constant_columns(graph, *matmul) : std::nullopt;
-  if (!weights || node.body.stores.size() != 1) return std::nullopt;
-  if (!has_dense_result(node) &&
-      !(has_narrow_operand(graph, node) && as_columns_of(graph, node, kNoValue, node.axes[1], 0)))
-    return std::nullopt;
+  if (!weights || !has_dense_result(node)) return std::nullopt;
   // Each part must start on a 16-byte boundary for its readers' vector loads.
   const ValueId result = node.body.stores[0].target;
   if (graph.is_output(result) || !exact_div(node.axes[1], is_narrow(graph[result].type) ? 16 : 8))
@@ -64,6 +48,7 @@ class EpilogueJoiner {
 
   std::optional<Body> join(ValueId result) {
     std::vector<Ref> stored;
+    stored.reserve(parts_.size());
     for (std::size_t k = 0; k < parts_.size(); ++k) stored.push_back(node(k).body.stores[0].value);
     const auto value = join(stored);
     if (!value) return std::nullopt;
@@ -206,7 +191,7 @@ Node merge(Graph& graph, const std::vector<Projection>& parts) {
     Node& node = graph.nodes[part->place];
     inherit_origins(wide, node.origins);
     end = end - node.axes[1];
-    node = copy_node(graph, *as_columns_of(graph, node, result, axes[1], end), result_of(graph, *part));
+    node = copy_node(graph, {result, node.axes, {axes[1], 1}, end}, result_of(graph, *part));
   }
   return wide;
 }

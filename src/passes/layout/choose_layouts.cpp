@@ -175,7 +175,12 @@ void choose_layouts(Graph& graph) {
     views.inline_into(node);
     const ValueId result = has_dense_result(node) ? node.body.stores[0].target : kNoValue;
     std::optional<View> moved;
-    if (!views.remember(node) && result != kNoValue && !graph.is_output(result)) {
+    // No product can read 8-bit floats in the place of their 16-bit copy, so that needs a layout of its own.
+    const ValueId source =
+        result != kNoValue && node.body.code.size() == 1 ? node.body.code[0].source : kNoValue;
+    const bool widens_codes =
+        source != kNoValue && is_float8(graph[source].type) && is_half(graph[result].type);
+    if ((widens_codes || !views.remember(node)) && result != kNoValue && !graph.is_output(result)) {
       if (node.views().empty()) moved = lay_out_loop(graph, node);
       if (auto* matmul = node.as<Matmul>()) moved = lay_out_rows(graph, node, *matmul);
     }

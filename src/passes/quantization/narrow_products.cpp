@@ -56,8 +56,9 @@ class ProductNarrower {
     if (are_apart && can_multiply(*a, *b) && (is_weights || !is_real_ || !may_be_attention())) {
       multiply_codes(*a, *b, is_weights);
     } else if (is_real_) {
-      const bool keeps_weights = is_weights && keep_weights_narrow(*b);
-      if (are_apart && !keeps_weights) center(*b, 1);
+      // Other constants stay floats, since later passes may scale them, and FP16 would then round.
+      if (is_weights ? !keep_weights_narrow(*b) : constants_.can_fold(b->codes.value)) return;
+      if (are_apart && !is_weights) center(*b, 1);
       if (are_apart) center(*a, 0);
     }
     if (is_changed_) write_epilogue();

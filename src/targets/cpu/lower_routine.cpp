@@ -1,10 +1,10 @@
 #include "targets/cpu/lower_routine.h"
 
+#include "ir/core/print.h"
 #include "ir/routines/scan.h"
 #include "ir/routines/scatter.h"
 #include "ir/routines/sort.h"
 #include "ir/routines/suppress.h"
-#include "ir/core/print.h"
 
 namespace tare::targets::cpu {
 namespace {
@@ -47,7 +47,8 @@ void lower_routine(const ir::Node& node, Lowering& lowering) {
     ensure(node.routine<ir::Suppress>() != nullptr, "the CPU target knows every routine");
     record.kind = format::CpuRoutineKind::Suppress;
   }
-  lowering.add_step(node, invoke.routine->text(), std::move(record), ir::types_text(lowering.graph(), node, node));
+  lowering.add_step(node, invoke.routine->text(), std::move(record),
+                    ir::types_text(lowering.graph(), node, node));
 }
 
 }  // namespace tare::targets::cpu

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/core/print.h"
 #include "ir/eval/repack.h"
 #include "targets/cpu/encode_loop.h"
-#include "ir/core/print.h"
 
 namespace tare::targets::cpu {
 

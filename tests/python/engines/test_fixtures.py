@@ -69,5 +69,17 @@ def test_format_2_with_sizes_from_data(target):
             target.run(engine, inputs | change, [])
 
 
+def test_format_2_with_narrow_types(target):
+    engine = FOLDER.with_name("format2") / f"quantized-{ENGINES[target.name][0]}.tare"
+    target.skip_unless_runnable()
+    if target.name == "cuda":
+        skip_unless_gpu_matches()
+    outputs = target.run(
+        engine, {"x": np.array([[1, 0, 0, 0], [0, 1.1, 0, 500]], np.float32)}, ["y", "rounded"]
+    )
+    assert outputs["y"].tolist() == [[0.5, -1], [1.5 + 77.5 * 3.5, 63.5 + 77.5 * 4]]
+    assert outputs["rounded"].tolist() == [[1, 0, 0, 0], [0, 1.125, 0, 448]]
+
+
 def test_the_gpu_engine_launches_on_the_drivers_double():
     assert "loads and runs on Fake GPU" in tare("doctor", FOLDER / "sm_90.tare", env=FAKE_GPU).stdout

@@ -345,7 +345,12 @@ def test_exact_products_keep_whole_numbers_and_infinities(target):
 def test_a_gelu_of_an_early_opset_is_one_operation(tmp_path, last, divisor, is_gelu):
     m = Model(opset=11)
     x = m.add("MatMul", m.input(m.normal(8, 32)), m.normal(32, 32) / 4, keep=False)
-    gate = m.add("Add", m.add("Erf", m.add("Div", x, np.float32(divisor), keep=False), keep=False), np.float32(1), keep=False)
+    gate = m.add(
+        "Add",
+        m.add("Erf", m.add("Div", x, np.float32(divisor), keep=False), keep=False),
+        np.float32(1),
+        keep=False,
+    )
     factors = [x, gate, np.float32(0.5)]
     third = factors.pop(last)
     m.add("Mul", m.add("Mul", *factors, keep=False), third)

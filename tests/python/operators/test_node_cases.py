@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from harness import BUILD, onnxruntime_outputs
 
 CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("test_*"))
-LEAST_PASSED = 1473
+LEAST_PASSED = 1589
 RTOL, ATOL, BFLOAT16_RTOL = 1e-3, 1e-7, 2**-6  # those of onnx's own runner
 LEAST_BOUND = 16
 COMPILE_EVERY = 40  # without a GPU, so that the test stays short

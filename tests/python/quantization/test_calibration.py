@@ -44,10 +44,14 @@ def build(*flags, status=0):
 
 def error_on(target, model, inputs, *flags):
     engine, expected = target.build(model, *flags), onnxruntime_outputs(model, inputs)
-    return max(error_of(actual, expected[name]) for name, actual in target.run(engine, inputs, expected).items())
+    return max(
+        error_of(actual, expected[name]) for name, actual in target.run(engine, inputs, expected).items()
+    )
 
 
-@pytest.mark.parametrize(("precision", "codes", "limit"), [("int8", "int8 x int8", 0.03), ("fp8", "float8", 0.08)])
+@pytest.mark.parametrize(
+    ("precision", "codes", "limit"), [("int8", "int8 x int8", 0.03), ("fp8", "float8", 0.08)]
+)
 def test_calibrated_layers_are_narrow_and_near(target, precision, codes, limit):
     model, inputs = chain()
     flags = ["--dim=batch=16", f"--precision={precision}", "--calibrate=samples.npz", "--max-error=0.2"]
@@ -78,8 +82,10 @@ def test_check_ranks_the_layers():
     _, inputs = chain(outlier=300)
     np.save("x.npy", inputs["x0"])
     flags = ["--input=x.npy", "--precision=int8", "--calibrate=samples.npz", "--max-error=1", *CPU]
-    ranking = re.findall(r"^  (\S+)  (MatMul\w+)$", tare("check", "m.onnx", *flags, status=1).stdout, re.MULTILINE)
-    assert [name for _, name in ranking][0] == "MatMul2_0"
+    ranking = re.findall(
+        r"^  (\S+)  (MatMul\w+)$", tare("check", "m.onnx", *flags, status=1).stdout, re.MULTILINE
+    )
+    assert ranking[0][1] == "MatMul2_0"
     assert len(ranking) == 3
     assert float(ranking[0][0]) > 10 * float(ranking[1][0])
     tare("check", "m.onnx", *flags, "--keep-fp32=MatMul2_0")
@@ -99,7 +105,14 @@ def test_samples_in_any_form_and_the_cache_give_the_same_bytes():
         assert Path("m.tare").read_bytes() == first, source
     calibration = package.calibrate("m.onnx", [np.load("samples.npz")], dims={"batch": 16})
     assert calibration.to_text() == Path("ranges.cache").read_text()
-    assert bytes(package.build("m.onnx", target="cpu", precision="int8", calibration=calibration, dims={"batch": 16})) == first
+    assert (
+        bytes(
+            package.build(
+                "m.onnx", target="cpu", precision="int8", calibration=calibration, dims={"batch": 16}
+            )
+        )
+        == first
+    )
 
 
 def test_caches_are_in_tensorrts_format():
@@ -185,16 +198,30 @@ def test_trtexec_takes_its_ranges_from_a_cache_or_its_inputs():
     def narrow_layers(*flags):
         return ["int8 x" in types for types in products(built(*model, *flags))]
 
-    for flags in (["--int8", "--calib=ranges.cache"], ["--best", "--calib=ranges.cache"], ["--int8", "--loadInputs=x0:x.raw"]):
+    for flags in (
+        ["--int8", "--calib=ranges.cache"],
+        ["--best", "--calib=ranges.cache"],
+        ["--int8", "--loadInputs=x0:x.raw"],
+    ):
         assert narrow_layers(*flags) == [True] * 3
-    assert narrow_layers("--int8", "--calib=ranges.cache", "--layerPrecisions=MatMul2_0:fp16") == [True, False, True]
+    assert narrow_layers("--int8", "--calib=ranges.cache", "--layerPrecisions=MatMul2_0:fp16") == [
+        True,
+        False,
+        True,
+    ]
     assert built(*model, "--fp8", "--calib=ranges.cache")["precision"] == "fp8"
     assert "absent.cache" in trtexec(*model, "--int8", "--calib=absent.cache", passes=False)
 
 
 def test_trtexec_saves_no_engine_with_made_up_ranges():
     chain()
-    model = ["--onnx=m.onnx", "--shapes=x0:16x128", "--int8", "--dumpLayerInfo", "--profilingVerbosity=detailed"]
+    model = [
+        "--onnx=m.onnx",
+        "--shapes=x0:16x128",
+        "--int8",
+        "--dumpLayerInfo",
+        "--profilingVerbosity=detailed",
+    ]
     timed, saved = trtexec(*model), trtexec(*model, "--saveEngine=m.engine")
     assert "only for timing" in timed
     assert "int8 x int8" in timed

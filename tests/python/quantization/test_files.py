@@ -11,20 +11,29 @@ from operator_model import Model
 from quantized_models import describe, error_of, products, quantize_by_onnxruntime
 
 FORMS = {
-    "default": dict(),
-    "symmetric": dict(per_channel=True, extra_options={"ActivationSymmetric": True}),
-    "unsigned": dict(activation_type=QuantType.QUInt8, weight_type=QuantType.QUInt8),
-    "float weights": dict(per_channel=True, extra_options={"AddQDQPairToWeight": True, "DedicatedQDQPair": True}),
-    "own domain": dict(extra_options={"UseQDQContribOps": True}),
-    "operators": dict(quant_format=QuantFormat.QOperator, activation_type=QuantType.QUInt8, per_channel=True),
-    "dynamic": dict(weight_type=QuantType.QInt8, per_channel=True),
-    "dynamic unsigned": dict(weight_type=QuantType.QUInt8),
+    "default": {},
+    "symmetric": {"per_channel": True, "extra_options": {"ActivationSymmetric": True}},
+    "unsigned": {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8},
+    "float weights": {
+        "per_channel": True,
+        "extra_options": {"AddQDQPairToWeight": True, "DedicatedQDQPair": True},
+    },
+    "own domain": {"extra_options": {"UseQDQContribOps": True}},
+    "operators": {
+        "quant_format": QuantFormat.QOperator,
+        "activation_type": QuantType.QUInt8,
+        "per_channel": True,
+    },
+    "dynamic": {"weight_type": QuantType.QInt8, "per_channel": True},
+    "dynamic unsigned": {"weight_type": QuantType.QUInt8},
 }
 
 
 def check_form(target, model, inputs, form, *flags):
-    """A code that flips at a tie flips others after it, so the limit is a share of what quantising itself costs."""
-    quantized = quantize_by_onnxruntime(model, None if "dynamic" in form else inputs, target.folder, **FORMS[form])
+    """A code that flips at a tie flips others, so the limit is a share of what quantising itself costs."""
+    quantized = quantize_by_onnxruntime(
+        model, None if "dynamic" in form else inputs, target.folder, **FORMS[form]
+    )
     engine = target.build(quantized, *flags)
     exact, expected = onnxruntime_outputs(model, inputs), onnxruntime_outputs(quantized, inputs)
     for name, actual in target.run(engine, inputs, expected).items() if target.can_run else []:
@@ -42,7 +51,9 @@ def test_a_cnn_multiplies_codes(target, form):
 def test_a_transformer_keeps_its_fusions(target, form):
     model, inputs = small_models.transformer_layer()
     # No range that holds the lowest float has steps fine enough for scores.
-    [lowest] = [tensor for tensor in model.graph.initializer if tensor.raw_data == np.finfo(np.float32).min.tobytes()]
+    [lowest] = [
+        tensor for tensor in model.graph.initializer if tensor.raw_data == np.finfo(np.float32).min.tobytes()
+    ]
     lowest.raw_data = np.float32(-12).tobytes()
     info = check_form(target, model, inputs, form)
     assert sum("int8 x int8" in types for types in products(info)) == 4, "Q, K and V are one product"
@@ -84,7 +95,11 @@ def test_one_product_for_q_k_and_v_takes_in_their_quantisation(target, form):
     model.graph.output[0].type.tensor_type.elem_type = 1
     info = check_form(target, model, m.inputs, form)
     if target.name == "cuda":
-        assert [step["kernel"].split()[0].rpartition("_")[2] for step in info["steps"]] == ["map", "gemm", "attention"]
+        assert [step["kernel"].split()[0].rpartition("_")[2] for step in info["steps"]] == [
+            "map",
+            "gemm",
+            "attention",
+        ]
 
 
 def test_dynamic_ranges_are_found_afresh_in_each_run(target):

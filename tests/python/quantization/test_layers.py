@@ -25,7 +25,9 @@ def run(target, m, *flags):
 
 def dequantized(m, codes, scale, zero, **attributes):
     scale = np.asarray(scale, F32)
-    return m.add("DequantizeLinear", codes, scale, np.broadcast_to(zero, scale.shape), keep=False, **attributes)
+    return m.add(
+        "DequantizeLinear", codes, scale, np.broadcast_to(zero, scale.shape), keep=False, **attributes
+    )
 
 
 @pytest.mark.parametrize("a_type, a_zero", [(U8, 0), (U8, 131), (I8, 0), (I8, -7)])
@@ -59,26 +61,30 @@ def test_both_operands_may_be_inputs(target):
 @pytest.mark.parametrize("operator", ["MatMulInteger", "ConvInteger"])
 def test_processors_without_vnni_do_not_saturate(isa, operator, tmp_path):
     m = Model()
-    a_shape, b_shape = ((40, 96), (96, 48)) if operator == "MatMulInteger" else ((1, 32, 9, 9), (48, 32, 3, 3))
+    a_shape, b_shape = (
+        ((40, 96), (96, 48)) if operator == "MatMulInteger" else ((1, 32, 9, 9), (48, 32, 3, 3))
+    )
     a = m.random.choice(np.array([255, 254, 128, 3], U8), a_shape)
     name = m.add(operator, m.input(a), m.random.choice(np.array([127, 126, -128], I8), b_shape))
     (tmp_path / "m.onnx").write_bytes(m.proto().SerializeToString())
     np.save(tmp_path / "a.npy", a)
     flags = ["--target=cpu", "-i", tmp_path / "a.npy", "-o", f"{name}={tmp_path}/y.npy"]
     tare("run", tmp_path / "m.onnx", *flags, env={**os.environ, "ONEDNN_MAX_CPU_ISA": isa})
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), ReferenceEvaluator(m.proto()).run(None, m.inputs)[0])
+    np.testing.assert_array_equal(
+        np.load(tmp_path / "y.npy"), ReferenceEvaluator(m.proto()).run(None, m.inputs)[0]
+    )
 
 
 WINDOWS = {
-    "3x3": ((2, 64, 13, 11), (40, 64, 3, 3), dict(pads=[1] * 4)),
-    "1x1": ((2, 48, 7, 9), (96, 48, 1, 1), dict()),
-    "stem": ((1, 3, 30, 34), (32, 3, 7, 7), dict(pads=[3] * 4, strides=[2, 2])),
-    "uneven": ((1, 24, 9, 8), (20, 24, 3, 2), dict(pads=[4, 0, 1, 3], strides=[1, 2], dilations=[2, 1])),
-    "tiny image": ((3, 16, 1, 2), (32, 16, 5, 5), dict(pads=[2] * 4)),
-    "depthwise": ((2, 48, 10, 9), (48, 1, 3, 3), dict(pads=[1] * 4, group=48)),
-    "groups": ((1, 32, 8, 8), (64, 8, 3, 3), dict(pads=[1] * 4, group=4)),
-    "1d": ((2, 32, 50), (32, 32, 5), dict(pads=[2, 2])),
-    "3d": ((1, 16, 4, 5, 6), (16, 16, 3, 3, 3), dict(pads=[1] * 6)),
+    "3x3": ((2, 64, 13, 11), (40, 64, 3, 3), {"pads": [1] * 4}),
+    "1x1": ((2, 48, 7, 9), (96, 48, 1, 1), {}),
+    "stem": ((1, 3, 30, 34), (32, 3, 7, 7), {"pads": [3] * 4, "strides": [2, 2]}),
+    "uneven": ((1, 24, 9, 8), (20, 24, 3, 2), {"pads": [4, 0, 1, 3], "strides": [1, 2], "dilations": [2, 1]}),
+    "tiny image": ((3, 16, 1, 2), (32, 16, 5, 5), {"pads": [2] * 4}),
+    "depthwise": ((2, 48, 10, 9), (48, 1, 3, 3), {"pads": [1] * 4, "group": 48}),
+    "groups": ((1, 32, 8, 8), (64, 8, 3, 3), {"pads": [1] * 4, "group": 4}),
+    "1d": ((2, 32, 50), (32, 32, 5), {"pads": [2, 2]}),
+    "3d": ((1, 16, 4, 5, 6), (16, 16, 3, 3, 3), {"pads": [1] * 6}),
 }
 
 
@@ -101,7 +107,15 @@ def test_a_convolution_pads_with_the_zero_point(target, window, x_type, x_zero, 
 def test_zero_points_hold_at_every_size(target):
     m = Model()
     x = m.input(random_codes(m.random, U8, 1, 32, 6, 6), ["n", 32, "h", "w"])
-    m.add("ConvInteger", x, random_codes(m.random, U8, 32, 32, 3, 3), U8(50), U8(30), pads=[1] * 4, strides=[2, 1])
+    m.add(
+        "ConvInteger",
+        x,
+        random_codes(m.random, U8, 32, 32, 3, 3),
+        U8(50),
+        U8(30),
+        pads=[1] * 4,
+        strides=[2, 1],
+    )
     runs = [{x: random_codes(m.random, U8, n, 32, h, w)} for n, h, w in [(1, 1, 1), (2, 6, 3), (1, 7, 12)]]
     target.check_runs(m.proto(), runs, "--dim=n=1:1:2", "--dim=h=1:6:9", "--dim=w=1:6:12")
 
@@ -109,7 +123,9 @@ def test_zero_points_hold_at_every_size(target):
 def test_a_transposed_convolution_runs_narrow(target):
     m = Model()
     x = dequantized(m, m.input(random_codes(m.random, I8, 1, 32, 6, 7)), 0.02, I8(5))
-    w = dequantized(m, random_codes(m.random, I8, 32, 24, 3, 3), m.random.uniform(0.01, 0.02, 24), I8(0), axis=1)
+    w = dequantized(
+        m, random_codes(m.random, I8, 32, 24, 3, 3), m.random.uniform(0.01, 0.02, 24), I8(0), axis=1
+    )
     m.add("ConvTranspose", x, w, strides=[2, 2], pads=[1] * 4)
     assert "int8 x int8" in products(target.check_runs(m.proto(), [m.inputs], tolerance=1e-5))[0]
 
@@ -120,7 +136,11 @@ def test_fp8_sums_are_accurate(target, depth):
     m = Model(21)
     x = m.add("QuantizeLinear", m.input(np.abs(m.normal(150, depth))), F32(0.01), E4M3(0), keep=False)
     w = np.abs(random_codes(m.random, E4M3, depth, 96))
-    m.add("MatMul", dequantized(m, x, 0.01, E4M3(0)), dequantized(m, w, m.random.uniform(1, 2, 96), E4M3(0), axis=1))
+    m.add(
+        "MatMul",
+        dequantized(m, x, 0.01, E4M3(0)),
+        dequantized(m, w, m.random.uniform(1, 2, 96), E4M3(0), axis=1),
+    )
     _, actual, expected = run(target, m)
     assert_matches(actual, expected, 2e-3)
 
@@ -132,8 +152,18 @@ def test_model_optimizers_fp8_nodes(target):
         return m
 
     ours, standard = Model(21, "trt"), Model(21)
-    linear(ours, lambda x, s: ours.add("TRT_FP8DequantizeLinear", ours.add("TRT_FP8QuantizeLinear", x, s, keep=False), s, keep=False))
-    linear(standard, lambda x, s: dequantized(standard, standard.add("QuantizeLinear", x, s, E4M3(0), keep=False), s, E4M3(0)))
+    linear(
+        ours,
+        lambda x, s: ours.add(
+            "TRT_FP8DequantizeLinear", ours.add("TRT_FP8QuantizeLinear", x, s, keep=False), s, keep=False
+        ),
+    )
+    linear(
+        standard,
+        lambda x, s: dequantized(
+            standard, standard.add("QuantizeLinear", x, s, E4M3(0), keep=False), s, E4M3(0)
+        ),
+    )
     [expected] = ReferenceEvaluator(standard.proto()).run(None, standard.inputs)
     target.check(ours.proto(), ours.inputs, expected={ours.outputs[0].name: expected}, tolerance=1e-3)
     assert describe(target.folder / "model.tare")["memory"]["weights"] < 1.2 * 256 * 128
@@ -160,14 +190,19 @@ def test_casts_around_pairs_and_float_weights_behind_them(target):
 
 @pytest.mark.parametrize("rows", [1, 19, 300])
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
-@pytest.mark.parametrize("codes, block, has_zeros", [(INT4, 128, False), (UINT4, 32, True), (U8, 64, True), (E4M3, 0, False), (I8, 16, False)])
+@pytest.mark.parametrize(
+    "codes, block, has_zeros",
+    [(INT4, 128, False), (UINT4, 32, True), (U8, 64, True), (E4M3, 0, False), (I8, 16, False)],
+)
 def test_weights_alone_stay_narrow(target, rows, precision, codes, block, has_zeros):
     m = Model(21)
     depth, columns = 328, 200
     shape = (-(-depth // block), columns) if block else (columns,)
     zeros = random_codes(m.random, codes, *shape) if has_zeros else codes(0)
     w = random_codes(m.random, codes, depth, columns)
-    w = dequantized(m, w, m.random.uniform(0.01, 0.02, shape), zeros, axis=0 if block else 1, block_size=block)
+    w = dequantized(
+        m, w, m.random.uniform(0.01, 0.02, shape), zeros, axis=0 if block else 1, block_size=block
+    )
     m.add("Add", m.add("MatMul", m.input(m.normal(rows, depth)), w, keep=False), m.normal(columns))
     info, actual, expected = run(target, m, f"--precision={precision}")
     assert_matches(actual, expected, {"fp32": 2e-6, "fp16": 1e-3, "bf16": 8e-3}[precision])
@@ -186,11 +221,26 @@ def test_matmul_n_bits(target, bits, block, zeros):
 
     def packed(numbers):
         numbers = np.pad(numbers, [(0, 0)] * (numbers.ndim - 1) + [(0, -numbers.shape[-1] % (8 // bits))])
-        return (numbers.reshape(*numbers.shape[:-1], -1, 8 // bits) << np.arange(0, 8, bits)).sum(-1).astype(U8)
+        return (
+            (numbers.reshape(*numbers.shape[:-1], -1, 8 // bits) << np.arange(0, 8, bits)).sum(-1).astype(U8)
+        )
 
     given = "" if zeros is None else packed(centers).ravel() if zeros == "packed" else centers.astype(F32)
     x = m.normal(2, 3, depth)
-    y = m.add("MatMulNBits", m.input(x), packed(codes), scales.ravel(), given, "", bias, K=depth, N=columns, bits=bits, block_size=block, accuracy_level=4)
+    y = m.add(
+        "MatMulNBits",
+        m.input(x),
+        packed(codes),
+        scales.ravel(),
+        given,
+        "",
+        bias,
+        K=depth,
+        N=columns,
+        bits=bits,
+        block_size=block,
+        accuracy_level=4,
+    )
     w = (codes - (centers[..., None] if zeros else 2 ** (bits - 1))) * scales[..., None]
     expected = x @ w.reshape(columns, -1)[:, :depth].T + bias
     target.check(m.proto(), m.inputs, expected={y: expected.astype(F32)}, tolerance=2e-6)
@@ -203,7 +253,14 @@ def test_gather_block_quantized(target, codes, has_zeros):
     zeros = [random_codes(m.random, codes, rows, width // 32 // each)] * has_zeros
     scales = m.random.uniform(0.01, 0.02, (rows, width // 32)).astype(F32)
     indices = m.input(np.array([[0, 500, 250], [251, -1, 7]]))
-    m.add("GatherBlockQuantized", random_codes(m.random, codes, rows, width // each), indices, scales, *zeros, block_size=32)
+    m.add(
+        "GatherBlockQuantized",
+        random_codes(m.random, codes, rows, width // each),
+        indices,
+        scales,
+        *zeros,
+        block_size=32,
+    )
     assert target.check_runs(m.proto(), [m.inputs], tolerance=1e-6)["memory"]["weights"] < 0.7 * rows * width
 
 
@@ -214,7 +271,9 @@ def test_attention_with_quantised_weights_is_one_step(target, keys):
     def pair(x, scale, zero):
         return dequantized(m, m.add("QuantizeLinear", x, F32(scale), zero, keep=False), scale, zero)
 
-    q, k, v = (pair(m.input(m.normal(*shape)), 0.03, I8(3)) for shape in [(2, 70, 64), (2, 64, keys), (2, keys, 64)])
+    q, k, v = (
+        pair(m.input(m.normal(*shape)), 0.03, I8(3)) for shape in [(2, 70, 64), (2, 64, keys), (2, keys, 64)]
+    )
     scores = pair(m.add("Mul", m.add("MatMul", q, k, keep=False), F32(0.125), keep=False), 0.05, I8(0))
     m.add("MatMul", pair(m.add("Softmax", scores, keep=False), 1 / 255, I8(-128)), v)
     info, actual, expected = run(target, m)
@@ -230,3 +289,24 @@ def test_a_4_bit_input_must_fit(any_target):
     engine = any_target.build(m.proto())
     np.save(any_target.folder / "x.npy", np.array([-8, 7, 8], I8))
     assert "must become int4" in tare("run", engine, "-i", any_target.folder / "x.npy", status=1).stderr
+
+
+@pytest.mark.parametrize("codes", [E4M3, np.int16])
+@pytest.mark.parametrize("size", [16, 128])
+@pytest.mark.parametrize("weights_come_first", [False, True])
+def test_codes_that_no_kernel_multiplies_keep_every_digit(target, codes, size, weights_come_first):
+    m = Model(21)
+    x = m.input(random_codes(m.random, codes, size, size).astype(F32))
+    operands = [
+        m.add("QuantizeLinear", x, F32(1), codes(0), keep=False),
+        random_codes(m.random, codes, size, size),
+    ]
+    operands = [dequantized(m, operand, np.float32(1e-4), codes(0)) for operand in operands]
+    m.add(
+        "Add",
+        m.add("MatMul", *operands[:: -1 if weights_come_first else 1], keep=False),
+        1e-3 * m.normal(size),
+    )
+    _, actual, expected = run(target, m)
+    # Hopper's FP8 sums keep 14 binary digits.
+    assert_matches(actual, expected, 5e-4 if codes == E4M3 and target.name == "cuda" else 2e-6)

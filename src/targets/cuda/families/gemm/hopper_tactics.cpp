@@ -17,10 +17,8 @@ constexpr int kPromotionDepth = 256;
 bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& tactic) {
   const std::int64_t blocks = tactic.tiles(problem) * tactic.cluster();
   if (tactic.splits && (tactic.row_blocks > 1 || tactic.is_ping_pong || tactic.multicasts)) return false;
-  // The terms' registers are free by the time of the epilogue.
-  const int least_spare = tactic.promotion_steps > 0 ? -4 : 8 + 2 * problem.epilogue.load_bytes;
   if (tactic.row_blocks * tactic.tile_n > (tactic.splits ? 128 : 256) ||
-      tactic.spare_registers() < least_spare) {
+      tactic.spare_registers() < 8 + 2 * problem.epilogue.load_bytes) {
     if (tactic.row_blocks * tactic.tile_n > 32 || tactic.occupancy > 1) return false;
   }
   if (tactic.tile_n >= problem.columns + 32 || (tactic.tile_m() > 64 && tactic.tile_m() >= 2 * problem.rows))

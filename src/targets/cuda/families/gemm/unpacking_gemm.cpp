@@ -49,7 +49,8 @@ struct UnpackingProblem {
   int tables;
 };
 
-// In cycles. Memory is kept busy only by enough loads under way, and every block reads all of its rows.
+// In cycles. Memory is kept busy only by enough loads under way, and every block reads all of its rows,
+// which those that run together share in L1.
 double estimate_cycles(const UnpackingProblem& problem, const UnpackingTactic& tactic,
                        const Architecture& gpu) {
   constexpr double kLatency = 1100, kStepLatency = 250, kOwnRate = 48;
@@ -58,7 +59,8 @@ double estimate_cycles(const UnpackingProblem& problem, const UnpackingTactic& t
   const double steps = ceil_div(ceil_div(problem.depth, 32 * tactic.chunks), tactic.slices);
   const double rows = std::min<double>(problem.result.rows.typical(), 16 * tactic.row_blocks);
   const double code_bytes = 4.0 * tactic.column_groups * traits_of(problem.weights.type).bits * problem.depth,
-               row_bytes = rows * size_of(problem.row_type) * problem.depth;
+               row_bytes = rows * size_of(problem.row_type) * problem.depth /
+                           std::min<double>(each, tactic.occupancy);
   const double loads = std::max(each * (code_bytes + row_bytes) / kOwnRate,
                                 blocks * (2.5 * code_bytes + row_bytes) / gpu.l2_rate);
   const double issue = steps * tactic.chunks * tactic.column_groups * (45 + 25 * tactic.row_blocks) *
@@ -84,7 +86,7 @@ std::vector<Tactic> unpacking_tactics(const Workload& workload) {
         (chunks * code_bits + problem.tables * 2 * static_cast<int>(size_of(problem.scale_type)));
     for (const int slices : {4, 8, 16}) {
       const std::int64_t steps = ceil_div(ceil_div(problem.depth, 32 * chunks), slices);
-      for (const int ahead : {1, 2, 3, 4}) {
+      for (const int ahead : {1, 2}) {  // more were measured to be no quicker
         UnpackingTactic tactic{row_blocks, column_groups, slices, chunks, ahead};
         tactic.registers = 16 * (row_blocks + 1) * column_groups + ahead * step_registers + 24 +
                            12 * static_cast<int>(size_of(problem.row_type));

@@ -63,7 +63,11 @@ Kernel map_kernel(const Workload& workload, int backoff) {
   const ir::Graph& graph = workload.graph;
   const ir::Node& node = workload.node();
   const Dim count = product(node.axes);
-  const int vector_size = choose_vector_size(graph, node.body, count, std::max(1, 8 >> backoff));
+  // A thread that writes a whole pixel of a folded image knows each channel's place in advance.
+  const bool writes_pixels = !node.body.stores.empty() && is_narrow(graph[node.body.stores[0].target].type) &&
+                             node.axes.size() == 4 && node.axes.back() == 16;
+  const int vector_size =
+      choose_vector_size(graph, node.body, count, std::max(1, (writes_pixels ? 16 : 8) >> backoff));
   const Dim vectors = floor_div(count, vector_size);
   const bool fills_the_gpu = vectors.typical() >= workload.gpu.multiprocessors * 4096;
   const int threads = fills_the_gpu ? 256 : 128;
