@@ -56,6 +56,7 @@ Trial::Trial(const Bench& bench, Graph imported) : bench_(bench), engine_(std::m
   passes::PipelineOptions pipeline = builder::pipeline_for(
       bench.target,
       {.precision = bench.precision, .logger = bench.load.logger, .quantization = bench.quantization});
+  if (bench.is_simulated) pipeline.gathers_peaks = false;
   bool has_types = false;
   pipeline.after_pass = [&](std::string_view pass, const Graph& graph) {
     if (has_types) return;

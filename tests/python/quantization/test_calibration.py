@@ -227,3 +227,12 @@ def test_trtexec_saves_no_engine_with_made_up_ranges():
     assert "int8 x int8" in timed
     assert "so it is FP16" in saved
     assert "int8 x int8" not in saved
+
+
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+def test_check_simulates_narrow_weights(weights):
+    chain()
+    report = tare(
+        "check", "m.onnx", "--dim=batch=3", "--target=sm_86", f"--weights={weights}", "--tolerance=0.2"
+    ).stdout
+    assert len(re.findall(r"^  \S+  MatMul", report, re.MULTILINE)) == 3

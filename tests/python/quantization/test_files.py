@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 
+import harness
 import small_models
 import tare
 from harness import onnxruntime_outputs
-from operator_model import Model
+from operator_model import Model, parse
 from quantized_models import describe, error_of, products, quantize_by_onnxruntime
 
 FORMS = {
@@ -57,7 +58,8 @@ def test_a_transformer_keeps_its_fusions(target, form):
     lowest.raw_data = np.float32(-12).tobytes()
     info = check_form(target, model, inputs, form)
     assert sum("int8 x int8" in types for types in products(info)) == 4, "Q, K and V are one product"
-    if target.name == "cuda":
+    # Dynamic quantisation leaves attention in exact FP32, for which not every GPU has a kernel.
+    if target.name == "cuda" and (info["target"] == "sm_90" or "dynamic" not in form):
         assert sum(types.count(" x ") == 2 for types in products(info)) == 1
 
 
@@ -118,3 +120,46 @@ def test_dynamic_ranges_are_found_afresh_in_each_run(target):
     for x in (100 * m.inputs["x0"], m.inputs["x0"][:3], 0 * m.inputs["x0"]):
         [expected] = onnxruntime_outputs(model, {"x0": x}).values()
         assert np.linalg.norm(loaded.run(x) - expected) <= 2e-3 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("make", [small_models.residual_cnn, small_models.transformer_layer])
+@pytest.mark.parametrize("form", ["default", "unsigned", "operators", "dynamic"])
+def test_check_simulates_quantised_files(tmp_path, make, form):
+    model, inputs = make()
+    quantize_by_onnxruntime(model, None if form == "dynamic" else inputs, tmp_path, **FORMS[form])
+    np.savez(tmp_path / "x.npz", **inputs)
+    flags = ["--target=sm_86", "--precision=fp16", "--tolerance=0.03", "--input", tmp_path / "x.npz"]
+    assert "simulated sm_86" in harness.tare("check", tmp_path / "quantized.onnx", *flags).stdout
+
+
+def test_dynamic_ranges_are_found_afresh_in_each_round(target):
+    model = parse("""g (float[30, 64] x) => (float[30, 64] y) <int64 n = {4}, bool t = {1}> {
+        y = Loop(n, t, x) <body = b (int64 i, bool c, float[30, 64] s) => (bool d, float[30, 64] o)
+        <float k = {0.25}> {
+            d = Identity(c)
+            h = Mul(s, k)
+            q, scale, zero = DynamicQuantizeLinear(h)
+            o = DequantizeLinear(q, scale, zero) }> }""")
+    target.check(model, {"x": Model().normal(30, 64)})
+
+
+@pytest.mark.parametrize("form", ["default", "dynamic", None])
+def test_padded_convolutions_over_a_range_of_sizes(target, form):
+    m = Model()
+    x = m.input(m.normal(2, 3, 21, 30) + 1, ["n", 3, "h", "w"])
+    x = m.add("Conv", x, m.normal(32, 3, 7, 7) / 12, strides=[2, 2], pads=[3] * 4, keep=False)
+    m.add("Conv", x, m.normal(24, 32, 3, 3) / 17, pads=[1] * 4)
+    model = m.proto()
+    model.graph.output[0].type.tensor_type.elem_type = 1
+    if form:
+        model = quantize_by_onnxruntime(model, None if form == "dynamic" else m.inputs, target.folder)
+    runs = [m.inputs, {"x0": m.inputs["x0"][:1, :, :1, :2]}, {"x0": m.normal(3, 3, 37, 17)}]
+    flags = [
+        "--dim=n=1:8:8",
+        "--dim=h=1:224:224",
+        "--dim=w=1:224:224",
+        *["--precision=fp16"] * (form is None),
+    ]
+    info = target.check_runs(model, runs, *flags, tolerance=1e-2)
+    if info["target"] == "sm_90":
+        assert sum("direct_conv" in step["kernel"] for step in info["steps"]) == 2
