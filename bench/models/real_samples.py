@@ -42,7 +42,8 @@ def _pictures(name: str) -> list[Array]:
         y, x = (random.integers(extent - size + 1) for extent in picture.shape[:2])
         scaled: Array = transform.resize(picture[y : y + size, x : x + size], (224, 224))
         scaled = (scaled - np.array(mean)) / np.array(spread)
-        return scaled.transpose(2, 0, 1).astype(np.float32)
+        planes: Array = scaled.transpose(2, 0, 1).astype(np.float32)
+        return planes
 
     return [np.stack([crop(picture) for _ in range(CROPS)]) for picture in photographs]
 

@@ -159,10 +159,8 @@ class Checker {
   }
 
   checker::Trial try_with(const Pins& pins) const {
-    return {bench_,
-            pins.empty()
-                ? imported_
-                : std::move(builder::import_profiles(model_, file_, options_with(pins)).at(profile_))};
+    if (pins.empty()) return {bench_, imported_};
+    return {bench_, std::move(builder::import_profiles(model_, file_, options_with(pins)).at(profile_))};
   }
 
   // On a GPU, the verdict is on the very engine that build() gives.
