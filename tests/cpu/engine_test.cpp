@@ -6,8 +6,12 @@
 #include <cstdlib>
 #include <thread>
 
+#include "builder/compile.h"
 #include "cpu/harness.h"
+#include "ir/core/quantization.h"
+#include "ir/eval/evaluate.h"
 #include "support/routine_cases.h"
+#include "targets/cpu/cpu_target.h"
 
 namespace {
 std::atomic<std::size_t> bytes_from_new;
@@ -151,6 +155,32 @@ TEST(CpuEngine, ProductsKeepToTheirScratchOnAnyNumberOfThreads) {
       }
     }
   }
+}
+
+// So oneDNN must go on from its first choice of kernel.
+TEST(CpuEngine, AnIntegerProductRunsWithNoRoomButForItsInput) {
+  const Dims image{1, 144, 28, 28};
+  Model model;
+  const auto real = [&](ir::ValueId codes) {
+    return model.build.map(
+        DataType::Float32, model.build.shape(codes), [&](ir::BodyBuilder& body, const Dims& at) {
+          const ir::Ref code = body.load(codes, at), scale = body.number(DataType::Float32, 0.5);
+          return ir::dequantize(body, code, scale, body.number(DataType::Float32, 0));
+        });
+  };
+  const ir::ValueId pixels = real(model.input(image, DataType::UInt8)),
+                    weights = real(model.constant({32, 144, 1, 1}, DataType::Int8));
+  model.build.output("y", model.build.conv(pixels, weights, {1, {1, 1}, {1, 1}, {0, 0}, {0, 0}}));
+  format::Image lowered = builder::compile(model.graph, *targets::cpu::make_target(), {});
+  int scratches = 0;
+  for (const auto& buffer : lowered.description.profiles.front()->buffers) {
+    if (buffer->name == "scratch")
+      buffer->bytes = round_up(product(image).constant(), format::kBufferAlignment), ++scratches;
+  }
+  ASSERT_EQ(scratches, 1);
+  Context context = Engine::load(format::serialize_engine(lowered), {.threads = 2}).create_context();
+  expect_close(model.graph[model.graph.outputs[0]], model.run(context).front(),
+               ir::evaluate(model.graph, model.inputs_at({}), {}).front(), {});
 }
 
 TEST(CpuEngine, TimesRunsAndSteps) {
