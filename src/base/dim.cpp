@@ -288,6 +288,10 @@ bool Dim::uses_variable(int id) const {
   return any_atom([id](const Atom& atom) { return atom.kind == Atom::Kind::Variable && atom.id == id; });
 }
 
+bool Dim::uses_symbol(int id) const {
+  return any_atom([id](const Atom& atom) { return atom.kind == Atom::Kind::Symbol && atom.id == id; });
+}
+
 bool Dim::has_variables() const {
   return any_atom([](const Atom& atom) { return atom.kind == Atom::Kind::Variable; });
 }

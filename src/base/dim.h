@@ -63,6 +63,7 @@ class Dim {
   // atom's parts only the symbols.
   bool any_atom(const std::function<bool(const Atom&)>& test) const;
   bool uses_variable(int id) const;
+  bool uses_symbol(int id) const;
   bool has_variables() const;
 
   // The atoms in it, counted at every depth: a measure of the work to evaluate it.

@@ -125,9 +125,7 @@ void LoopBuilder::settle_sizes(Dims& shape, std::size_t first_axis) {
 void LoopBuilder::add_updates(Loop& loop) {
   for (Carried& size : carried_) {
     const auto is_in_next = [&](const Carried& other) {
-      return &other != &size && size.next.any_atom([&](const Atom& atom) {
-        return atom.is_leaf() && atom.id == other.symbol.as_atom()->id;
-      });
+      return &other != &size && size.next.uses_symbol(other.symbol.as_atom()->id);
     };
     if (std::ranges::none_of(carried_, is_in_next)) continue;
     const Dim held = builder_.add_symbol({builder_.origin(), 0, 0, size.symbol.highest(), true});

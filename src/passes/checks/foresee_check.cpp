@@ -98,8 +98,7 @@ class Rehearsal {
     sizes[id] = value;
     for (const ValueId input : graph_.inputs) {
       for (const Dim& size : graph_[input].shape) {
-        if (size.any_atom([&](const Atom& atom) { return atom.is_leaf() && atom.id == id; }))
-          return evaluate_size(size, sizes);
+        if (size.uses_symbol(id)) return evaluate_size(size, sizes);
       }
     }
     return value;

@@ -76,8 +76,7 @@ class RowProof {
  private:
   bool uses_batch(const Dim& dim) const {
     const int symbol = batch_.terms().front().factors.front()->id;
-    return dim.any_atom(
-        [&](const Atom& atom) { return atom.kind == Atom::Kind::Symbol && atom.id == symbol; });
+    return dim.uses_symbol(symbol);
   }
   bool uses_batch(std::span<const Dim> dims) const {
     return std::ranges::any_of(dims, [&](const Dim& dim) { return uses_batch(dim); });
@@ -245,9 +244,7 @@ bool has_independent_rows(const Graph& graph) {
   if (batch.is_constant()) return false;
   // Joined requests might not pass a check that each one does.
   const int symbol = batch.terms().front().factors.front()->id;
-  const auto uses_batch = [&](const Dim& size) {
-    return size.any_atom([&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; });
-  };
+  const auto uses_batch = [&](const Dim& size) { return size.uses_symbol(symbol); };
   for (const SizeCheck& check : graph.size_checks) {
     if (uses_batch(check.size) || uses_batch(check.limit)) return false;
   }

@@ -142,9 +142,7 @@ class Roller {
     // It rises by a bounded amount in each round, or else only the user can bound it.
     constexpr int kMostTrials = 8;
     const Dim rise = next - now;
-    const bool is_linear = trials_ < kMostTrials && !rise.any_atom([&](const Atom& atom) {
-      return atom.is_leaf() && atom.id == now.as_atom()->id;
-    });
+    const bool is_linear = trials_ < kMostTrials && !rise.uses_symbol(now.as_atom()->id);
     if (is_linear && !std::exchange(needs_bound_, true) && count.highest() > kMaxInferredBound) return false;
     const std::int64_t most = is_linear ? (first + rise * count).highest() : c_.data_sizes().needed_bound();
     if (most > growth->high) return growth->high = most, false;
