@@ -73,7 +73,9 @@ class ProductNarrower {
 
   bool is_fixed(const CodedView& operand) {
     const auto is_known = [&](const Parameter& p) { return p.source == kNoValue || graph_[p.source].data; };
-    return is_static(operand.codes) && is_known(operand.scale) && is_known(operand.zero) &&
+    // A Matmul repeats its weights along the batch, whose size a run may choose.
+    const View codes = by_column(operand.codes).value_or(operand.codes);
+    return is_static(codes) && is_known(operand.scale) && is_known(operand.zero) &&
            constants_.fold(operand.codes.value);
   }
 

@@ -63,6 +63,28 @@ def test_calibrated_layers_are_narrow_and_near(target, precision, codes, limit):
     assert 1e-3 < error_on(target, model, inputs, *flags) < limit
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--precision=int8", "--calibrate=samples.npz"],
+        ["--precision=fp8", "--calibrate=samples.npz"],
+        ["--weights=int8"],
+        ["--weights=int4"],
+    ],
+    ids=lambda flags: flags[0],
+)
+def test_weights_stay_narrow_when_a_run_chooses_the_batch(target, flags):
+    m = Model()
+    m.add("MatMul", m.input(m.normal(3, 5, 256), ["batch", "length", 256]), m.normal(256, 256) / 16)
+    np.savez("samples.npz", **m.inputs)
+    [name] = [output.name for output in m.outputs]
+    engine = target.build(m.proto(), "--shape=x0=1x1x256:2x4x256:4x8x256", *flags)
+    assert describe(engine)["memory"]["weights"] < 1.25 * 256 * 256
+    actual = target.run(engine, m.inputs, [name])[name]
+    fixed = target.run(target.build(m.proto(), "--shape=x0=3x5x256", *flags), m.inputs, [name])[name]
+    assert error_of(actual, fixed) < 1e-3
+
+
 @pytest.mark.parametrize("make", [small_models.residual_cnn, small_models.transformer_layer])
 def test_whole_models_calibrate(target, make):
     model, inputs = make()
