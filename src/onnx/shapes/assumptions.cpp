@@ -11,8 +11,8 @@ namespace tare::onnx {
 namespace {
 
 bool involves(const ir::SizeCheck& check, std::size_t symbol) {
-  const auto is_own = [&](const Atom& atom) { return atom.is_leaf() && atom.id == symbol; };
-  return check.size.any_atom(is_own) || check.limit.any_atom(is_own);
+  const int id = static_cast<int>(symbol);
+  return check.size.uses_symbol(id) || check.limit.uses_symbol(id);
 }
 
 Shape usual_sizes(const ir::Graph& graph) {
