@@ -127,6 +127,36 @@ class Cache:
         definitions = (*WHOLE_DEFINITIONS, "shipped_export.py")
         return _once(path, lambda: processes.run(command, EXPORT_TIMEOUT, environment), definitions)
 
+    def decoder(self, name: str) -> Path:
+        """After `.half()`. Beside it are inputs for one token, and PyTorch's logits for them in FP32."""
+        path = self.folder / "decoders" / name / "model.onnx"
+        command: list[object] = [
+            sys.executable,
+            "-m",
+            "bench.models.decoders",
+            name,
+            path,
+            "--half",
+            "--sample",
+        ]
+        environment = processes.environment(min(4, processes.CORES))
+        return _once(
+            path,
+            lambda: processes.run(command, EXPORT_TIMEOUT, environment),
+            ["decoders.py", "decoder_cases.py"],
+        )
+
+    def zoo_model(self, name: str, exporter: str, dtype: str) -> Path:
+        """Beside it, the .npy file is its input, and the .npz file has PyTorch's outputs."""
+        path = self.folder / "zoo" / f"{name}-{exporter}-{dtype}.onnx"
+        command: list[object] = [sys.executable, "-m", "bench.models.zoo", name, path, "--exporter", exporter]
+        command += ["--half"] if dtype == "fp16" else []
+        return _once(
+            path,
+            lambda: processes.run(command, EXPORT_TIMEOUT, processes.environment(1)),
+            ["zoo.py", "zoo_cases.py"],
+        )
+
     def inputs(self, case: Case, dtype: str = "fp32") -> dict[str, Path]:
         def save(name: str, array: Array) -> Path:
             path = self.folder / str(case) / f"{name}.{array.dtype}.npy"

@@ -17,9 +17,10 @@ import numpy as np
 import torch
 import torch._inductor.config
 
-from bench.models import speed_modules, whole_modules
+from bench.models import speed_modules, whole_modules, zoo
 from bench.models.cases import Case
 from bench.models.whole_cases import MODELS, SPEED_SIZES
+from bench.models.zoo_cases import ZOO
 
 WARM_UP_SECONDS = 0.2  # as `tare bench` does
 
@@ -75,7 +76,9 @@ class Contender:
 
 
 def prepare(name: str, batch: int | None, precision: str) -> tuple[torch.nn.Module, list[torch.Tensor]]:
-    if batch is None:
+    if name in ZOO:
+        module, inputs = zoo.create(name), [torch.from_numpy(zoo.draw(name))]
+    elif batch is None:
         module = whole_modules.create(name, None)
         inputs = [torch.from_numpy(x) for x in MODELS[name].draw(SPEED_SIZES[name]).values()]
     else:
@@ -92,7 +95,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("output", type=Path, help="for the model's first output")
-    parser.add_argument("--batch", type=int, help="without it, the model is one of the whole models")
+    parser.add_argument(
+        "--batch", type=int, help="without it, the model is one of the whole models, or of the zoo"
+    )
     parser.add_argument("--precision", choices=["fp16", "tf32", "fp32"], required=True)
     parser.add_argument("--runs", type=int, required=True)
     args = parser.parse_args()

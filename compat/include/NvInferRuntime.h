@@ -236,6 +236,11 @@ class ICudaEngine : public tare::nvinfer::Reporting {
     return narrowDims(getProfileDimensions64(binding, profile, select));
   }
 
+  // The input whose address this output may have, as a TensorScatter's may; or null.
+  const char* getAliasedInputTensor(const char* tensorName) const noexcept {
+    return aliasedInputOf(tensorName);
+  }
+
   // A shape tensor is an input that a profile gave values for. Its address is in host memory.
   bool isShapeInferenceIO(const char* tensorName) const noexcept { return isShapeTensor(tensorName); }
   TensorLocation getTensorLocation(const char* tensorName) const noexcept {
@@ -278,6 +283,7 @@ class ICudaEngine : public tare::nvinfer::Reporting {
   virtual bool isShapeTensor(int32_t binding) const noexcept = 0;
   virtual const int64_t* shapeValuesOf(const char* tensorName, int32_t profile,
                                        OptProfileSelector) const noexcept = 0;
+  virtual const char* aliasedInputOf(const char* tensorName) const noexcept = 0;
 };
 
 class IRuntime : public tare::nvinfer::Reporting {

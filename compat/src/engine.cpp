@@ -141,6 +141,13 @@ class CudaEngine final : public WithReporter<nvinfer1::ICudaEngine> {
     });
   }
 
+  const char* aliasedInputOf(const char* name) const noexcept override {
+    return reporter_.attempt("ICudaEngine::getAliasedInputTensor", static_cast<const char*>(nullptr), [&] {
+      const std::string& input = loaded_->tensor(loaded_->find(name)).aliased_input;
+      return input.empty() ? nullptr : input.c_str();
+    });
+  }
+
   // TensorRT refuses an output here. Its range is known, and helps to size a buffer.
   bool isShapeTensor(const char* name) const noexcept override {
     return reporter_.attempt("ICudaEngine::isShapeInferenceIO", false,

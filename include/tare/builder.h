@@ -106,6 +106,10 @@ struct BuildOptions {
   // From calibrate(), or from a cache. With Fp16 too, what it shows would overflow stays FP32.
   std::optional<Calibration> calibration;
   WeightType weights = WeightType::Model;
+  // Inputs that each context keeps for itself, each with the output that takes its place after a run. One *
+  // in both names stands for any text, as in {"past_key_values.*", "present.*"}. check() and calibrate()
+  // ignore it.
+  std::map<std::string, std::string> states;
 };
 
 // An engine file in memory. Immutable, and cheap to copy.

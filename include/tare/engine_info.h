@@ -26,6 +26,9 @@ struct TensorInfo {
   // For an input of BuildOptions::shape_tensors, its shape in the model. It has no data: `shape` is its
   // values.
   std::optional<Shape> shape_tensor;
+  // For an output that may be bound to the address of an input, which is then updated in place: its name.
+  std::string aliased_input;
+  int growing_axis = -1;  // for a state whose size changes from run to run
 };
 
 // One kernel launch, or one call on the CPU.
@@ -46,9 +49,10 @@ struct MemoryInfo {
   std::uint64_t lower_bound = 0;  // the most arena bytes alive at once
   std::uint64_t io = 0;           // the inputs and outputs
   std::uint64_t code = 0;
-  std::uint64_t total = 0;  // weights + activations + io + code
+  std::uint64_t total = 0;  // weights + activations + state + io + code
   // In host memory, pinned for a GPU, and so not in the total: once for each context.
   std::uint64_t fault_record = 0;
+  std::uint64_t state = 0;  // on the device: once for each context
 };
 
 struct PluginInfo {
@@ -63,6 +67,7 @@ struct ProfileInfo {
   std::vector<TensorInfo> inputs, outputs;
   std::vector<StepInfo> steps;
   MemoryInfo memory;
+  std::vector<TensorInfo> states;
 };
 
 // Its tensors and memory cover every profile, with the `opt` shapes of the first.
@@ -80,9 +85,13 @@ struct EngineInfo {
   // Whether the builder proved that each row of the outputs, along the first axis, depends on that row of the
   // inputs alone. Only then can requests be joined into a batch.
   bool has_independent_rows = false;
+  // What each context keeps from run to run, under the names of the model's inputs. Their ranges are those
+  // that a run may start from.
+  std::vector<TensorInfo> states;
 };
 
-// By input name. An input that is left out, or a size of -1, is as large as the others let it be.
+// By the name of an input or a state. One that is left out, or a size of -1, is as large as the others let it
+// be.
 using InputShapes = std::map<std::string, Shape>;
 
 // Reads an engine's description without touching a GPU.

@@ -54,12 +54,11 @@ enum class Tolerated {
   All,      // for timing on made-up inputs; the outputs may then mean nothing
 };
 
-// The state of one run at a time: an arena, and the bound inputs and outputs. One thread at a time may use
-// it. It keeps its engine alive, and its destructor waits for its work.
-// A bad value, such as an index that is out of range, fails its run with InvalidArgument. After enqueue() on
-// a GPU, the error comes from synchronize(), or from a later call that would start a run. The context stays
-// usable.
-// Wherever a tensor is named, "" stands for an engine's only input.
+// What one run at a time needs: an arena, the bound inputs and outputs, and the engine's states. One thread
+// at a time may use it. It keeps its engine alive, and its destructor waits for its work. A bad value, such
+// as an index that is out of range, fails its run with InvalidArgument. After enqueue() on a GPU, the error
+// comes from synchronize(), or from a later call that would start a run. The context stays usable. Wherever a
+// tensor is named, "" stands for an engine's only input.
 class TARE_API Context {
  public:
   Context(Context&&) noexcept;
@@ -70,6 +69,7 @@ class TARE_API Context {
   // was made for.
   void set_shape(std::string_view input, const Shape& shape);
   // The shape of an input or output under the input shapes now set. Where it depends on data, its bound.
+  // For a state, the shape that it has now.
   Shape shape(std::string_view tensor) const;
   // The shape that the last run gave an output, whose elements lie densely at the start of its memory. It is
   // known as soon as enqueue() returns.
@@ -87,13 +87,14 @@ class TARE_API Context {
   void set_seed(std::uint64_t seed);
 
   // Binds an input or output to `bytes` of the caller's memory on the engine's device, aligned to 16 bytes.
-  // An output may overlap no other binding. The memory must outlive the work enqueued with it.
+  // An output may overlap no other binding, but may have the address of its TensorInfo::aliased_input. The
+  // memory must outlive the work enqueued with it.
   void bind(std::string_view tensor, void* address, std::size_t bytes);
 
   // Starts a run on the bound memory. On a GPU it returns at once; on the CPU, when the run is over.
   // A stream that is being captured records the kernels; the context must then outlive the graph's launches.
   // Where sizes or control flow depend on data, it waits for the GPU up to the last such point, and refuses a
-  // capture.
+  // capture. So does an engine with a state that grows.
   void enqueue(Stream stream = nullptr);
   // Waits for the last run, and throws if it failed.
   void synchronize();
@@ -102,11 +103,20 @@ class TARE_API Context {
   // on the device. Bindings made with bind() are left as they are.
   std::vector<Tensor> run(const std::vector<TensorView>& inputs);
 
+  // These four first do as synchronize() does. A state starts empty if it grows, and else as zeros, in the
+  // shape that the first run's inputs ask for. After a run that failed part of the way, runs are refused
+  // until each state that it may have changed is reset, set or cut back.
+  void reset_states();
+  Tensor get_state(std::string_view name);
+  void set_state(const TensorView& state);
+  // Keeps the first `length` rows of each state that grows.
+  void truncate_states(std::int64_t length);
+
   // Has these bad values logged, once for each node, in place of failing the run. The logger is called from
   // this context's calls and its destructor.
   void tolerate(Tolerated faults, Logger logger = {});
 
-  // Times `runs` repeats of the last run() or enqueue().
+  // Times `runs` repeats of the last run() or enqueue(). The states are left as they were.
   Timings time(int runs, bool each_step = false);
 
   struct State;
@@ -129,7 +139,7 @@ class TARE_API Engine {
   // "NVIDIA H100 80GB HBM3", or "CPU, 8 threads".
   std::string device_name() const;
 
-  // Allocates an arena of MemoryInfo::activations bytes.
+  // Allocates an arena of MemoryInfo::activations bytes. Each form allocates MemoryInfo::state.
   Context create_context() const;
   // Takes an arena of at least that size. It holds nothing between runs, so contexts that never run at the
   // same time can share one, whatever their engines.

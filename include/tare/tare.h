@@ -73,6 +73,8 @@ typedef struct TareTensorInfo {
   uint64_t max_bytes;
   int32_t depends_on_data;
   const char* const* dim_names; /* "" for an axis that the model does not name */
+  const char* aliased_input;    /* the input whose address this output may have, or "" */
+  int32_t growing_axis;         /* of a state, or -1 */
 } TareTensorInfo;
 
 typedef struct TareStepInfo {
@@ -86,6 +88,7 @@ typedef struct TareStepInfo {
 typedef struct TareMemoryInfo {
   uint64_t weights, activations, lower_bound, io, code, total;
   uint64_t fault_record;
+  uint64_t state;
 } TareMemoryInfo;
 
 typedef struct TarePluginInfo {
@@ -102,6 +105,8 @@ typedef struct TareProfileInfo {
   size_t step_count;
   const TareStepInfo* const* steps;
   const TareMemoryInfo* memory;
+  size_t state_count;
+  const TareTensorInfo* const* states;
 } TareProfileInfo;
 
 typedef struct TareEngineInfo {
@@ -253,7 +258,7 @@ TARE_API TareError* tare_context_result_shape(const TareContext* context, const 
                                               size_t* rank);
 
 /* Memory on the engine's device, aligned to 16 bytes, which must outlive the work enqueued with it. An output
- * may overlap no other binding. */
+ * may overlap no other binding, but may have the address of its aliased_input. */
 TARE_API TareError* tare_context_bind(TareContext* context, const char* tensor, void* address, size_t bytes);
 /* `stream` is a cudaStream_t or CUstream, or NULL. A CPU engine returns when the run is over. On a GPU, a
  * bad value in the inputs fails the next call that waits for the run, or that would start another after it.
@@ -280,6 +285,15 @@ typedef struct TareOutputs {
 TARE_API TareError* tare_context_run(TareContext* context, const TareTensor* inputs, size_t input_count,
                                      TareOutputs** outputs);
 TARE_API void tare_outputs_release(TareOutputs* outputs);
+
+/* The states of an engine that was built with some. Each call first does as tare_context_synchronize() does.
+ * tare_context_shape() gives the shape that one has now. */
+TARE_API TareError* tare_context_reset_states(TareContext* context);
+/* It comes as a list of one. */
+TARE_API TareError* tare_context_get_state(TareContext* context, const char* name, TareOutputs** state);
+TARE_API TareError* tare_context_set_state(TareContext* context, const TareTensor* state);
+/* Keeps the first `length` rows of each state that grows. */
+TARE_API TareError* tare_context_truncate_states(TareContext* context, int64_t length);
 
 #ifdef __cplusplus
 }

@@ -223,6 +223,13 @@ TARE_INLINE void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
 }
 
+// The block's dynamic shared memory, from this byte on.
+template <class T>
+TARE_INLINE T* shared_array(int offset = 0) {
+  extern __shared__ __align__(128) char dynamic_shared[];
+  return reinterpret_cast<T*>(dynamic_shared + offset);
+}
+
 template <class Stored, class Wide, int kVectorSize>
 TARE_INLINE void store_pack(Stored* to, const Wide (&values)[kVectorSize]) {
   Pack<Stored, kVectorSize> pack;

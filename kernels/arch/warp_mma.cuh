@@ -9,8 +9,7 @@
 namespace tare {
 
 TARE_INLINE unsigned shared_memory() {
-  extern __shared__ __align__(128) char dynamic_shared[];
-  return static_cast<unsigned>(__cvta_generic_to_shared(dynamic_shared));
+  return static_cast<unsigned>(__cvta_generic_to_shared(shared_array<char>()));
 }
 
 // Four matrices of 8 rows by 16 bytes. Each lane gives the address of one row.

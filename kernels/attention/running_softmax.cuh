@@ -209,6 +209,21 @@ class RunningSoftmax {
     }
   }
 
+  // Writes what partial_softmax.cuh describes, for each of the warp's queries that there is.
+  template <class Partial, int kCount>
+  TARE_INLINE void store(Partial* rows, const float (&sums)[1][kCount]) const {
+    TARE_UNROLL for (int half = 0; half < 2; ++half) {
+      const float total = total_of(half);
+      if (own_query + 8 * half >= config.queries()) continue;
+      Partial& row = rows[threadIdx.x % 32 / 4 + 8 * half];
+      if (threadIdx.x % 4 == 0) row.peak = peaks[half], row.total = total;
+      TARE_UNROLL for (int i = 2 * half; i < ceil_div(C::kValueDepth, 8) * 4; i += 4) {
+        const float pair[2] = {sums[0][i], sums[0][i + 1]};
+        store_pack(row.sums + i / 4 * 8 + threadIdx.x % 4 * 2, pair);
+      }
+    }
+  }
+
   template <class Epilogue, int kChunks, int kCount>
   TARE_INLINE void finish(const Epilogue& epilogue, const float (&sums)[kChunks][kCount]) {
     constexpr int kUnits = 2 * ceil_div(C::kValueDepth, 32), kGroups = kCount / 16;

@@ -13,10 +13,13 @@
 //   kAhead                     the steps that a warp has loading
 //   kBlockSteps, kBlocks       the steps that share their scales, and how many such runs the depth has
 //   kHasScales, kHasZeros, kDepth, kPacksDown
-//   batches(), rows(), columns(), row_of_a(batch, row)
+//   batches(), rows(), columns(), a(), row_of_a(batch, row)
+//   stage_rows()               may copy A to shared memory, for the whole block
+// Prologue: optional, in place of that; a body for reduce.cuh, with which each block computes A there.
 #pragma once
 
 #include "arch/warp_mma.cuh"
+#include "gemm/staged_rows.cuh"
 #include "gemm/tile_epilogue.cuh"
 
 namespace tare {
@@ -88,7 +91,6 @@ class UnpackingGemm {
   };
 
   const C& config;
-  const Stored* a;
   const uint4* codes;
   const Scale* tables;
   const unsigned lane = threadIdx.x % 32, slice = threadIdx.x / 32;
@@ -119,7 +121,8 @@ class UnpackingGemm {
         row < config.rows() && (C::kDepth == C::kSteps * C::kChunks * 32 || depth < C::kDepth);
     TARE_UNROLL for (int i = 0; i < kRowWords / 4; ++i) {
       uint4 part = {};
-      if (is_inside) part = reinterpret_cast<const uint4*>(a + config.row_of_a(batch, row) + depth)[i];
+      if (is_inside)
+        part = reinterpret_cast<const uint4*>(config.a() + config.row_of_a(batch, row) + depth)[i];
       words[4 * i] = part.x, words[4 * i + 1] = part.y, words[4 * i + 2] = part.z, words[4 * i + 3] = part.w;
     }
   }
@@ -179,16 +182,18 @@ class UnpackingGemm {
   }
 
  public:
-  TARE_INLINE UnpackingGemm(const C& sizes, const Stored* rows, const uint4* weights, const Scale* scales)
-      : config(sizes), a(rows), codes(weights), tables(scales) {}
+  TARE_INLINE UnpackingGemm(const C& sizes, const uint4* weights, const Scale* scales)
+      : config(sizes), codes(weights), tables(scales) {}
 
-  TARE_INLINE void run(const Epilogue& epilogue) const {
+  // `prepare` waits for the rows, or computes them.
+  template <class Prepare>
+  TARE_INLINE void run(const Epilogue& epilogue, Prepare prepare) const {
     let_next_kernel_start();
     Weights ring[C::kAhead] = {};
     TARE_UNROLL for (int i = 0; i < C::kAhead; ++i) {
       if (slice + i * C::kSlices < C::kSteps) load_weights(ring[i], slice + i * C::kSlices);
     }
-    wait_for_inputs();
+    prepare();
     Sums sums = {};
     _Pragma("unroll 1") for (unsigned first = slice; first < C::kSteps; first += C::kAhead * C::kSlices) {
       TARE_UNROLL for (int i = 0; i < C::kAhead; ++i) {
@@ -213,10 +218,18 @@ class UnpackingGemm {
 };
 
 template <class Config, class Epilogue>
-TARE_INLINE void unpacking_gemm(const Config& config, const Epilogue& epilogue,
-                                const typename Config::Stored* a, const uint4* codes,
+TARE_INLINE void unpacking_gemm(const Config& config, const Epilogue& epilogue, const uint4* codes,
                                 const typename Config::Scale* tables = nullptr) {
-  UnpackingGemm<Config, Epilogue>(config, a, codes, tables).run(epilogue);
+  UnpackingGemm<Config, Epilogue>(config, codes, tables).run(epilogue, [&] {
+    wait_for_inputs();
+    config.stage_rows();
+  });
+}
+
+template <class Config, class Prologue, class Epilogue, class = typename Prologue::Config>
+TARE_INLINE void unpacking_gemm(const Config& config, const Prologue& prologue, const Epilogue& epilogue,
+                                const uint4* codes, const typename Config::Scale* tables = nullptr) {
+  UnpackingGemm<Config, Epilogue>(config, codes, tables).run(epilogue, [&] { reduce_in_block(prologue); });
 }
 
 }  // namespace tare

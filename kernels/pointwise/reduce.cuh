@@ -1,10 +1,11 @@
 // A Reduce. kParts threads share a row, and combine their parts in a fixed order.
 //
-// Config: kThreads; kParts, a power of two; kPartsAreAdjacent, so that neighbouring threads follow memory
-// along
-//   the row, and otherwise across rows; kSteps, the columns of one thread if they are to be unrolled, else 0;
-//   rows() and columns(), one of which counts vectors.
-// Body: run(row), which makes its passes with Row::each() and Row::combine().
+// Body: run(row), which makes its passes with Row::each() and Row::combine(); rows() and columns(), one of
+// which
+//   counts vectors; and a Config of its own, with
+//   kThreads, kParts   powers of two
+//   kPartsAreAdjacent  neighbouring threads follow memory along the row, and otherwise across rows
+//   kSteps             the columns of one thread if they are to be unrolled, else 0
 #pragma once
 
 #include "pointwise/scalar_ops.cuh"
@@ -64,16 +65,23 @@ struct Row {
   }
 };
 
-template <class Config, class Body>
-TARE_INLINE void reduce(const Config& config, const Body& body) {
+// Takes the rows of block number `block`.
+template <class Body>
+TARE_INLINE void reduce_block(const Body& body, unsigned block) {
+  using Config = typename Body::Config;
   using Index = typename Config::Index;
   constexpr int kParts = Config::kParts, kRows = Row<Config>::kRowsInBlock;
-  let_next_kernel_start();
   const int part = Config::kPartsAreAdjacent ? threadIdx.x % kParts : threadIdx.x / kRows;
-  const Index row = static_cast<Index>(in_order(config)) * kRows +
+  const Index row = static_cast<Index>(block) * kRows +
                     (Config::kPartsAreAdjacent ? threadIdx.x / kParts : threadIdx.x % kRows);
-  body.run(Row<Config>{least<Index>(row, config.rows() - 1), config.columns(), kParts == 1 ? 0 : part,
-                       row < config.rows()});
+  body.run(Row<Config>{least<Index>(row, body.rows() - 1), body.columns(), kParts == 1 ? 0 : part,
+                       row < body.rows()});
+}
+
+template <class Config, class Body>
+TARE_INLINE void reduce(const Config& config, const Body& body) {
+  let_next_kernel_start();
+  reduce_block(body, in_order(config));
 }
 
 }  // namespace tare

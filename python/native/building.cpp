@@ -62,6 +62,7 @@ BuildOptions options_of(const nb::dict& given) {
   options.weights = static_cast<WeightType>(nb::cast<int>(given["weights"]));
   if (!given["calibration"].is_none())
     options.calibration = calibration_of(nb::cast<Ranges>(given["calibration"]));
+  options.states = nb::cast<decltype(options.states)>(given["states"]);
   for (const auto& [name, type] : nb::cast<std::map<std::string, int>>(given["io_types"]))
     options.io_types[name] = static_cast<DataType>(type);
   return options;

@@ -29,13 +29,16 @@ nb::tuple describe_each(const std::vector<Item>& items) {
 }
 
 nb::dict describe(const TensorInfo& tensor) {
-  return record({{"name", text(tensor.name)},
-                 {"dtype", text(name_of(tensor.type))},
-                 {"shape", describe(tensor.shape)},
-                 {"range", describe_each(std::vector{tensor.range.min, tensor.range.opt, tensor.range.max})},
-                 {"max_bytes", nb::int_(tensor.max_bytes)},
-                 {"depends_on_data", nb::bool_(tensor.depends_on_data)},
-                 {"dim_names", describe_each(tensor.dim_names)}});
+  return record(
+      {{"name", text(tensor.name)},
+       {"dtype", text(name_of(tensor.type))},
+       {"shape", describe(tensor.shape)},
+       {"range", describe_each(std::vector{tensor.range.min, tensor.range.opt, tensor.range.max})},
+       {"max_bytes", nb::int_(tensor.max_bytes)},
+       {"depends_on_data", nb::bool_(tensor.depends_on_data)},
+       {"dim_names", describe_each(tensor.dim_names)},
+       {"aliased_input", tensor.aliased_input.empty() ? nb::none() : nb::object(text(tensor.aliased_input))},
+       {"growing_axis", tensor.growing_axis < 0 ? nb::none() : nb::object(nb::int_(tensor.growing_axis))}});
 }
 
 nb::dict describe(const StepInfo& step) {
@@ -53,7 +56,8 @@ nb::dict describe(const MemoryInfo& memory) {
                  {"io", nb::int_(memory.io)},
                  {"code", nb::int_(memory.code)},
                  {"total", nb::int_(memory.total)},
-                 {"fault_record", nb::int_(memory.fault_record)}});
+                 {"fault_record", nb::int_(memory.fault_record)},
+                 {"state", nb::int_(memory.state)}});
 }
 
 nb::dict describe(const PluginInfo& plugin) {
@@ -64,6 +68,7 @@ nb::dict describe(const PluginInfo& plugin) {
 nb::dict describe(const ProfileInfo& profile) {
   return record({{"inputs", describe_each(profile.inputs)},
                  {"outputs", describe_each(profile.outputs)},
+                 {"states", describe_each(profile.states)},
                  {"steps", describe_each(profile.steps)},
                  {"memory", describe(profile.memory)}});
 }
@@ -124,6 +129,7 @@ nb::dict describe(const EngineInfo& engine) {
                  {"precision", text(engine.precision)},
                  {"inputs", describe_each(engine.inputs)},
                  {"outputs", describe_each(engine.outputs)},
+                 {"states", describe_each(engine.states)},
                  {"steps", describe_each(engine.steps)},
                  {"memory", describe(engine.memory)},
                  {"profiles", describe_each(engine.profiles)},

@@ -129,6 +129,29 @@ void define_engine(nb::module_& module) {
              return hand_over(
                  without_gil([&] { return self->context.run(views_of(self->engine.info(), inputs)); }));
            })
+      .def(
+          "reset_states", [](PyContext& self) { self->context.reset_states(); }, released)
+      .def(
+          "truncate_states",
+          [](PyContext& self, std::int64_t length) { self->context.truncate_states(length); }, released)
+      .def("get_state",
+           [](PyContext& self, std::size_t number) {
+             std::vector<Tensor> one;
+             one.push_back(without_gil(
+                 [&] { return self->context.get_state(self->engine.info().states.at(number).name); }));
+             return hand_over(std::move(one));
+           })
+      .def(
+          "set_state",
+          [](PyContext& self, std::size_t number, Address address, const Shape& shape) {
+            const TensorInfo& state = self->engine.info().states.at(number);
+            self->context.set_state({state.name, state.type, shape, reinterpret_cast<const void*>(address)});
+          },
+          released)
+      .def("state_shape",
+           [](PyContext& self, std::size_t number) {
+             return self->context.shape(self->engine.info().states.at(number).name);
+           })
       .def("set_seed", [](PyContext& self, std::uint64_t seed) { self->context.set_seed(seed); })
       .def(
           "synchronize", [](PyContext& self) { self->context.synchronize(); }, released)

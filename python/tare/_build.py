@@ -67,6 +67,7 @@ def build(
     profiles: Iterable[Profile] = (),
     bounds: Mapping[str, int] | None = None,
     constants: Mapping[str, Any] | None = None,
+    states: Mapping[str, str] | None = None,
     io_types: Mapping[str, DTypeLike] | None = None,
     keep_fp32: str | Iterable[str] = (),
     memory_limit: int | None = None,
@@ -95,6 +96,8 @@ def build(
         bounds: The most that a size from data may be, or a loop's rounds. Each key is a pattern for nodes, as
             in `keep_fp32`, or the name of an input whose values are sizes.
         constants: Arrays that fix inputs, which are then no inputs of the engine.
+        states: Inputs that each context keeps, each with the output that takes its place after a run. One *
+            in both stands for any text, as in {"past_key_values.*": "present.*"}.
         io_types: Inputs and outputs that the engine has in another type than the model: one float for
             another, or int32 and int64 for each other. An int64 that int32 cannot hold fails the run.
         keep_fp32: Nodes that stay FP32, by name. * stands for any text, and ? for any character.
@@ -124,6 +127,7 @@ def build(
         "target": _options.text(target, "target"),
         "calibration": None if calibration is None else native_calibration(calibration),
         "weights": _choice(weights, "weights", _WEIGHT_TYPES),
+        "states": _options.by_name(states, "states", _options.text),
         "io_types": _options.by_name(io_types, "io_types", _type_number),
         "memory_limit": _options.optional_integer(memory_limit, "memory_limit"),
         "scratch_limit": _options.optional_integer(scratch_limit, "scratch_limit"),

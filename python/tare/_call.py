@@ -45,6 +45,12 @@ def match_outputs(info: EngineInfo, out: Any) -> list[Any]:
     return values
 
 
+def find_state(info: EngineInfo, name: str) -> int:
+    if not info.states:
+        raise InvalidArgumentError(f"the engine has no state named {name!r}; build it with `states`")
+    return _in_order({name: True}, info.states, "state").index(True)
+
+
 def pack_results(info: EngineInfo, arguments: tuple[Any, ...], results: Sequence[Any]) -> Any:
     if is_by_name(arguments):
         return {output.name: result for output, result in zip(info.outputs, results, strict=True)}

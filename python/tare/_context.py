@@ -2,10 +2,10 @@ import threading
 import warnings
 from typing import Any, Self
 
-from tare import _call, _dlpack, _host_run, _native, _options
+from tare import _call, _dlpack, _host, _host_run, _native, _options
 from tare._errors import Error, InvalidArgumentError
 from tare._gpu_run import GpuRuns
-from tare._info import EngineInfo
+from tare._info import EngineInfo, Shape
 
 
 class Context:
@@ -39,6 +39,32 @@ class Context:
         """From now on, random operators draw fresh numbers in each run. One seed gives one series of runs."""
         with self._lock:
             self._require_open().set_seed(_options.integer(seed, "the seed", bits=64))
+
+    def reset_states(self) -> None:
+        """Empties each state that grows, and fills the others with zeros, as they were at first."""
+        with self._lock:
+            self._require_open().reset_states()
+
+    def truncate_states(self, length: int) -> None:
+        """Keeps the first `length` rows of each state that grows."""
+        with self._lock:
+            self._require_open().truncate_states(_options.integer(length, "the length"))
+
+    def get_state(self, name: str) -> _host.Array:
+        """A copy in host memory, in the model's type."""
+        with self._lock:
+            return _host.from_bytes(self._require_open().get_state(_call.find_state(self._info, name)))[0]
+
+    def set_state(self, name: str, value: Any) -> None:
+        """Copies it from host memory."""
+        number = _call.find_state(self._info, name)
+        array = _host.as_input(value, self._info.states[number])
+        with self._lock:
+            self._require_open().set_state(number, _host.address(array), array.shape)
+
+    def state_shape(self, name: str) -> Shape:
+        with self._lock:
+            return tuple(self._require_open().state_shape(_call.find_state(self._info, name)))
 
     def synchronize(self) -> None:
         """Waits for every run so far, lets their tensors go, and raises if one failed."""

@@ -53,6 +53,10 @@ class Engine:
             For a dict, a dict by name. Otherwise the only output, or a tuple of them. They are of the inputs'
             library and device. On the GPU the run has only started, and work on its stream comes after it.
         """
+        if self._info.states:
+            raise InvalidArgumentError(
+                "the engine has states, which belong to a context; run it on one from create_context()"
+            )
         with self._lock:
             if self._context is None:
                 self._context = self.create_context()

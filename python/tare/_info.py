@@ -25,6 +25,8 @@ class TensorInfo:
     max_bytes: int
     depends_on_data: bool  # an output whose shape only the run gives
     dim_names: tuple[str, ...]  # the model's name for each dimension of an input, or ""; empty if it has none
+    aliased_input: str | None = None  # an input that may be this output's `out`, and is then updated in place
+    growing_axis: int | None = None  # of a state whose size changes from run to run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +49,9 @@ class MemoryInfo:
     lower_bound: int  # the most activation bytes alive at once
     io: int
     code: int
-    total: int  # weights + activations + io + code
+    total: int  # weights + activations + state + io + code
     fault_record: int = 0  # in host memory, and so not in the total: once for each context
+    state: int = 0  # once for each context
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +69,7 @@ class ProfileInfo:
     outputs: tuple[TensorInfo, ...]
     steps: tuple[StepInfo, ...]
     memory: MemoryInfo
+    states: tuple[TensorInfo, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +88,7 @@ class EngineInfo:
     profile: int  # the one that `steps` is from
     plugins: tuple[PluginInfo, ...]  # those that it needs to load
     has_independent_rows: bool  # each row of the outputs is proved to depend on that of the inputs alone
+    states: tuple[TensorInfo, ...] = ()  # what each context keeps from run to run
 
     def __repr__(self) -> str:
         def listed(tensors: tuple[TensorInfo, ...]) -> str:
@@ -101,6 +106,7 @@ def _profile_fields(record: dict[str, Any]) -> dict[str, Any]:
     return {
         "inputs": tuple(map(_tensor, record["inputs"])),
         "outputs": tuple(map(_tensor, record["outputs"])),
+        "states": tuple(map(_tensor, record["states"])),
         "steps": tuple(StepInfo(**step) for step in record["steps"]),
         "memory": MemoryInfo(**record["memory"]),
     }

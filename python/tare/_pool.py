@@ -38,7 +38,7 @@ class Pool:
             raise InvalidArgumentError(
                 f"the engine is of the type {type(engine).__name__}; give its EngineInfo"
             )
-        tensors = [tensor.max_bytes for tensor in engine.inputs + engine.outputs]
+        tensors = [tensor.max_bytes for tensor in engine.inputs + engine.outputs] + [engine.memory.state]
         return self._native.bytes_for(engine.memory.weights, engine.memory.activations, tensors)
 
     def __repr__(self) -> str:

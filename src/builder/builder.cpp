@@ -11,6 +11,7 @@
 #include "onnx/shapes/assumptions.h"
 #include "passes/passes.h"
 #include "passes/schedule/independent_rows.h"
+#include "passes/state/states.h"
 #include "tuner/tuner.h"
 
 namespace tare {
@@ -135,8 +136,10 @@ BuiltEngine build_model(const Bytes& model, const std::optional<std::filesystem:
   return with_context(file ? file->string() : "the model", [&] {
     if (options.progress) options.progress("importing", 0, 0);
     std::vector<ir::Graph> graphs = builder::import_profiles(model, file, options);
-    const std::map<std::string, ShapeRange> overall = overall_ranges(graphs);
+    const auto overall =
+        options.states.empty() ? overall_ranges(graphs) : std::map<std::string, ShapeRange>();
     require_ranges(graphs.front(), options);
+    passes::keep_states(graphs, options.states, options.logger);
     if (options.precision == Precision::Fp8 && !target->multiplies(DataType::Float8E4M3FN))
       log(options.logger, LogLevel::Warning,
           "this target does not multiply FP8, so fp8 saves it memory but no time; int8 saves both");

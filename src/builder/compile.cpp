@@ -148,7 +148,7 @@ format::Image compile_profiles(std::vector<ir::Graph> graphs, const targets::Tar
     log(options.logger, LogLevel::Debug, "{}: {} nodes", pass, current.nodes.size());
     dump(current, ++passes_done, pass);
     // Either proof will do. Passes turn computed indices into plain ones, but also hide the batch in an axis.
-    if (pass == passes::kIsolateChecks || pass == passes::kFused)
+    if (current.states.empty() && (pass == passes::kIsolateChecks || pass == passes::kFused))
       independent_rows.back() = independent_rows.back() || passes::has_independent_rows(current);
   };
   for (ir::Graph& graph : graphs) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/checked.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "builder/merge_profiles.h"
@@ -37,8 +38,17 @@ std::uint64_t io_of(const format::Image& image) {
   return total;
 }
 
+std::uint64_t state_of(const format::Image& image) {
+  std::uint64_t total = 0;
+  for (const auto& buffer : image.description.profiles.front()->buffers) {
+    if (buffer->space == Space::State) total += round_up(buffer->bytes, format::kBufferAlignment);
+  }
+  return total;
+}
+
 std::uint64_t total_of(const format::Image& image) {
-  return image.description.weights_bytes + arena_of(image) + io_of(image) + image.description.code_bytes;
+  return image.description.weights_bytes + arena_of(image) + state_of(image) + io_of(image) +
+         image.description.code_bytes;
 }
 
 [[noreturn]] void fail_to_fit(std::uint64_t limit, const format::Image& leanest) {
@@ -49,16 +59,18 @@ std::uint64_t total_of(const format::Image& image) {
   std::vector<std::string> largest;
   largest.reserve(buffers.size());
   for (const format::BufferT* buffer : buffers) {
-    constexpr const char* kRoles[] = {"weights", "activations", "an input", "an output"};
+    constexpr const char* kRoles[] = {"weights",   "activations",    "an input",
+                                      "an output", "a fault record", "state"};
     largest.push_back(fmt::format("'{}' ({} of {})", buffer->name, size_text(buffer->bytes),
                                   kRoles[static_cast<int>(buffer->space)]));
   }
   fail(ErrorCode::LimitExceeded,
        "the engine does not fit the memory limit of {}. The least that would do is {} bytes ({}): weights "
-       "{}, activations {}, inputs and outputs {}, code {}. The largest tensors are {}. Raise the limit, "
+       "{}, activations {}{}, inputs and outputs {}, code {}. The largest tensors are {}. Raise the limit, "
        "or use a smaller shape, bound or precision",
        size_text(limit), total_of(leanest), size_text(total_of(leanest)),
-       size_text(leanest.description.weights_bytes), size_text(arena_of(leanest)), size_text(io_of(leanest)),
+       size_text(leanest.description.weights_bytes), size_text(arena_of(leanest)),
+       state_of(leanest) > 0 ? ", state " + size_text(state_of(leanest)) : "", size_text(io_of(leanest)),
        size_text(leanest.description.code_bytes), join(largest, ", "));
 }
 

@@ -39,7 +39,8 @@ class Description : public TareEngineInfo {
                             : convert_all<const char*>(tensor.dim_names);
     return keep(TareTensorInfo{tensor.name.c_str(), static_cast<int32_t>(tensor.type), tensor.shape.size(),
                                tensor.shape.data(), tensor.range.min.data(), tensor.range.opt.data(),
-                               tensor.range.max.data(), tensor.max_bytes, tensor.depends_on_data, names});
+                               tensor.range.max.data(), tensor.max_bytes, tensor.depends_on_data, names,
+                               tensor.aliased_input.c_str(), tensor.growing_axis});
   }
 
   const TareStepInfo* convert(const StepInfo& step) {
@@ -61,7 +62,8 @@ class Description : public TareEngineInfo {
                         profile.outputs.size(), convert_all<const TareTensorInfo*>(profile.outputs),
                         profile.steps.size(), convert_all<const TareStepInfo*>(profile.steps),
                         keep(TareMemoryInfo{memory.weights, memory.activations, memory.lower_bound, memory.io,
-                                            memory.code, memory.total, memory.fault_record})});
+                                            memory.code, memory.total, memory.fault_record, memory.state}),
+                        profile.states.size(), convert_all<const TareTensorInfo*>(profile.states)});
   }
 
   template <class Pointer, class Item>

@@ -179,3 +179,23 @@ TareError* tare_context_run(TareContext* context, const TareTensor* inputs, size
 }
 
 void tare_outputs_release(TareOutputs* outputs) { delete static_cast<Outputs*>(outputs); }
+
+TareError* tare_context_reset_states(TareContext* context) {
+  return guarded([&] { context_of(context).reset_states(); });
+}
+
+TareError* tare_context_get_state(TareContext* context, const char* name, TareOutputs** state) {
+  return give(state, [&] {
+    std::vector<tare::Tensor> one;
+    one.push_back(context_of(context).get_state(text(name, "the name")));
+    return new Outputs(std::move(one));
+  });
+}
+
+TareError* tare_context_set_state(TareContext* context, const TareTensor* state) {
+  return guarded([&] { context_of(context).set_state(read_tensor(required(state, "the state"))); });
+}
+
+TareError* tare_context_truncate_states(TareContext* context, int64_t length) {
+  return guarded([&] { context_of(context).truncate_states(length); });
+}

@@ -118,7 +118,8 @@ class Checker {
     return options;
   }
 
-  Context open(const BuildOptions& options) const {
+  Context open(BuildOptions options) const {
+    options.states.clear();
     return Engine::load(build(file_, options).bytes(), bench_.load).create_context();
   }
 

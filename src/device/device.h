@@ -74,6 +74,8 @@ class Device {
   virtual void require_access() const {}
   // False if steps are known to be unable to use this address.
   virtual bool can_reach(const void* /*address*/) const { return true; }
+  // Whether work that is given to the stream is only recorded.
+  virtual bool is_capturing(Stream /*stream*/) const { return false; }
 
   // `engine` has been validated. It and the filled `weights` block outlive the program; `code` does not.
   // The device may rearrange the weights within their buffers.

@@ -103,6 +103,21 @@ std::optional<Linear> as_linear(const Profile& profile, std::uint32_t expr) {
   return Linear{static_cast<std::size_t>(exprs[expr]->value()), scale, offset};
 }
 
+std::uint64_t bytes_of(const State& state) {
+  auto bytes = static_cast<std::int64_t>(size_of(DataType{state.stored_type()}));
+  for (const std::int64_t size : items(state.capacity())) bytes = checked_mul(bytes, size);
+  return bytes;
+}
+
+std::size_t count_given(const Profile& profile) {
+  return items(profile.inputs()).size() + items(profile.states()).size();
+}
+
+const Tensor& given_at(const Profile& profile, std::size_t number) {
+  const std::size_t inputs = items(profile.inputs()).size();
+  return number < inputs ? *profile.inputs()->Get(number) : *profile.states()->Get(number - inputs)->tensor();
+}
+
 std::vector<std::uint64_t> io_capacities(const Profile& profile) {
   const std::size_t inputs = items(profile.inputs()).size();
   std::vector<std::uint64_t> capacities(inputs + items(profile.outputs()).size());

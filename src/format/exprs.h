@@ -27,6 +27,13 @@ std::int64_t bytes_of(const Tensor& tensor, std::span<const std::int64_t> exprs)
 // The bytes that a buffer needs under these exprs.
 std::uint64_t bytes_of(const Buffer& buffer, std::span<const std::int64_t> exprs);
 
+// Of its capacity. Throws LimitExceeded on overflow.
+std::uint64_t bytes_of(const State& state);
+
+// The tensors whose shapes a run is given: the inputs, and then the states.
+std::size_t count_given(const Profile& profile);
+const Tensor& given_at(const Profile& profile, std::size_t number);
+
 // scale * symbol + offset, with a positive scale. An input's dimension of this form gives the symbol's value.
 struct Linear {
   std::size_t symbol = 0;

@@ -14,6 +14,7 @@
 #include "format/validate_cpu.h"
 #include "format/validate_cuda.h"
 #include "format/validate_plugin.h"
+#include "format/validate_states.h"
 
 namespace tare::format {
 namespace {
@@ -44,13 +45,15 @@ void validate_tensors(const Tensors& tensors, const Profile& profile) {
     require(names.insert(name).second, "two tensors are named '{}'", name);
     require(size_of(DataType{tensor->type()}) != 0, "'{}' has the unknown type {}", name, tensor->type());
     require_exprs(tensor->shape(), profile);
+    require(std::cmp_less(tensor->aliased_input(), items(profile.inputs()).size()), "'{}' aliases no input",
+            name);
   }
 }
 
 void validate_symbols(const Profile& profile) {
   std::set<std::int64_t> set_by_inputs;
-  for (const Tensor* input : items(profile.inputs())) {
-    for (const std::uint32_t number : items(input->shape())) {
+  for (std::size_t given = 0; given < count_given(profile); ++given) {
+    for (const std::uint32_t number : items(given_at(profile, given).shape())) {
       if (const auto size = as_linear(profile, number))
         set_by_inputs.insert(static_cast<std::int64_t>(size->symbol));
     }
@@ -77,6 +80,12 @@ void validate_buffer(const Buffer& buffer, const Profile& profile, const Engine&
             "buffer '{}' is no input or output", name);
     return;
   }
+  if (buffer.space() == Space::State) {
+    require(buffer.place() < items(profile.states()).size() &&
+                buffer.bytes() == bytes_of(*profile.states()->Get(buffer.place())),
+            "buffer '{}' is no state", name);
+    return;
+  }
   if (buffer.space() == Space::Fault) {
     require(buffer.place() < items(profile.checks()).size() && buffer.bytes() == sizeof(Fault),
             "buffer '{}' is for no check", name);
@@ -100,6 +109,7 @@ void validate_profile(const Profile& profile, const Engine& engine) {
           "an arena of {} bytes cannot be right", profile.arena_bytes());
   validate_tensors(items(profile.inputs()), profile);
   validate_tensors(items(profile.outputs()), profile);
+  validate_states(profile);
   validate_symbols(profile);
   for (const Buffer* buffer : items(profile.buffers())) validate_buffer(*buffer, profile, engine);
   for (const CheckRecord* check : items(profile.checks()))
@@ -131,6 +141,7 @@ void validate_interface(const Engine& engine) {
            items(a->shape()).size() == items(b->shape()).size();
   };
   for (const Profile* profile : *engine.profiles()) {
+    require(have_same_states(*profile, first), "its profiles differ in how they store their states");
     for (const Space space : {Space::Input, Space::Output}) {
       const Tensors &own = tensors_in(space, *profile), &common = tensors_in(space, first);
       require(std::equal(own.begin(), own.end(), common.begin(), common.end(), is_alike),
@@ -172,6 +183,7 @@ void require_exprs(const flatbuffers::Vector<std::uint32_t>* numbers, const Prof
 
 void validate_sizes(const Profile& profile, std::span<const std::int64_t> exprs) {
   validate_tensor_sizes(profile, exprs);
+  validate_state_sizes(profile, exprs);
   if (has_control_steps(profile)) return;
   check_each_step(profile, [&](const Step& step) {
     if (is_left_out(step, exprs)) return;

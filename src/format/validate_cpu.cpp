@@ -25,7 +25,8 @@ Space space_of(std::uint32_t buffer, const Profile& profile) {
 
 void require_writable(std::uint32_t buffer, const Profile& profile) {
   const Space space = space_of(buffer, profile);
-  require(space == Space::Arena || space == Space::Output, "it writes to the read-only buffer {}", buffer);
+  require(space == Space::Arena || space == Space::Output || space == Space::State,
+          "it writes to the read-only buffer {}", buffer);
 }
 
 void validate_index(const CpuIndex* index, const CpuLoop& loop, const Profile& profile) {
@@ -140,7 +141,7 @@ void validate_product(const CpuProduct& product, const Profile& profile) {
 
 void validate_routine(const CpuRoutine& routine, const Profile& profile) {
   // The numbers of sizes, inputs and outputs of each kind.
-  constexpr std::array<std::uint32_t, 3> kLengths[] = {{2, 1, 1}, {3, 1, 2}, {3, 3, 1}, {4, 4, 2}};
+  constexpr std::array<std::uint32_t, 3> kLengths[] = {{2, 1, 1}, {3, 1, 2}, {3, 3, 1}, {4, 4, 2}, {5, 3, 1}};
   require(routine.kind() <= CpuRoutineKind::MAX, "it is an unknown kind of routine");
   const std::array lengths{items(routine.sizes()).size(), items(routine.inputs()).size(),
                            items(routine.outputs()).size()};
@@ -149,8 +150,9 @@ void validate_routine(const CpuRoutine& routine, const Profile& profile) {
   for (const std::uint32_t buffer : *routine.inputs()) space_of(buffer, profile);
   for (const std::uint32_t buffer : *routine.outputs()) require_writable(buffer, profile);
   const DataType type{routine.type()};
-  require(routine.kind() == CpuRoutineKind::Suppress ? type == DataType::Float32
-                                                     : size_of(type) >= 4 && compute_type(type) == type,
+  require(routine.kind() == CpuRoutineKind::Suppress    ? type == DataType::Float32
+          : routine.kind() == CpuRoutineKind::WriteRows ? size_of(type) > 0
+                                                        : size_of(type) >= 4 && compute_type(type) == type,
           "a routine has the wrong type");
   const CpuCombiner combiner = routine.combiner();
   require(routine.kind() == CpuRoutineKind::Scan

@@ -48,6 +48,11 @@ void expand_weights(ir::Graph& graph,
 // Stores the 4-bit constants that bodies load two to a byte.
 void pack_4_bit_constants(ir::Graph& graph);
 
+// Where a softmax of 16-bit products weighs values that were widened from 16 bits, does that in 16 bits, as a
+// fused attention does. So does a projection of the result whose weights lose nothing by it. It takes the
+// graph as it was imported.
+void narrow_widened_operands(ir::Graph& graph);
+
 // Computes equal nodes, and equal stores of one node, once.
 void merge_common_subexpressions(ir::Graph& graph);
 
@@ -60,6 +65,9 @@ void inline_views(ir::Graph& graph);
 // As inline_views(), and also stores each result in the order in which its main input lies in memory,
 // without the axes along which it does not change. So channels-last spreads out from the convolutions.
 void choose_layouts(ir::Graph& graph);
+
+// Has a product read an operand that is repeated along a batch axis where it lies, by splitting that axis.
+void split_shared_heads(ir::Graph& graph);
 
 // Moves a scalar factor from a Matmul's operand to its result.
 void hoist_scales(ir::Graph& graph);

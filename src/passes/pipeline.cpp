@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ir/core/verify.h"
+#include "passes/state/states.h"
 
 namespace tare::passes {
 namespace {
@@ -39,9 +40,12 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
        true},
       // Before folding, which would widen the weights again.
       {"keep codes narrow", [&](ir::Graph& current) { keep_codes_narrow(current, options.narrow_products); }},
+      {"narrow widened operands", narrow_widened_operands},
       // Before folding, so that a broadcast constant is folded small and weights are not transposed twice.
       {"choose layouts", choose_layouts},
       {"fold constants", fold_constants},
+      // First, since a repeat would stand between a scale and its product.
+      {"split shared heads", split_shared_heads},
       {"hoist scales", hoist_scales},
       // The last two leave new views, and axes along which nothing changes any more.
       {"choose layouts", choose_layouts},
@@ -63,6 +67,9 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"join sums", join_sums},
       // After fusion, so that only what is really stored is rounded.
       {kAssignTypes, [&](ir::Graph& current) { assign_types(current, options.storage); }, true},
+      // Some copies only changed a type.
+      {"inline views", inline_views},
+      {"lower appends", lower_appends, true},
       {"expand weights", [&](ir::Graph& current) { expand_weights(current, options.unpacks_weights); }, true},
       {"legalize", options.legalize, true},
       // The last three add copies.
@@ -80,6 +87,7 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"inline regions",
        [&](ir::Graph& current) { inline_regions(current, optimize_region, options.can_work_in_place); },
        true},
+      {"store states", store_states, true},
   };
   for (const Pass& pass : passes) {
     if (!pass.run || !(options.optimize || pass.is_required)) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -28,6 +29,10 @@ std::vector<std::size_t> find_among(const EngineInfo& info, std::size_t count, s
     if (info_at(info, tensor).name == name) found.push_back(tensor);
   }
   if (!found.empty()) return found;
+  if (state_named(info, name)) {
+    fail(ErrorCode::InvalidArgument,
+         "'{}' is a state, which the context keeps for itself; leave it out, or set it as a state", name);
+  }
   std::vector<std::string> names(count);
   for (std::size_t tensor = 0; tensor < count; ++tensor) names[tensor] = info_at(info, tensor).name;
   if (name.empty()) {
@@ -43,8 +48,8 @@ bool overlap(std::span<std::byte> a, std::span<std::byte> b) {
          kBefore(b.data(), a.data() + a.size());
 }
 
-void require_apart(const EngineInfo& info, std::span<const std::span<std::byte>> used,
-                   std::span<std::byte> arena) {
+void require_apart(const EngineInfo& info, const format::Profile& profile,
+                   std::span<const std::span<std::byte>> used, std::span<std::byte> arena) {
   for (std::size_t tensor = 0; tensor < used.size(); ++tensor) {
     if (overlap(used[tensor], arena)) {
       fail(ErrorCode::InvalidArgument, "{} overlaps the arena; bind it to memory of its own",
@@ -54,6 +59,9 @@ void require_apart(const EngineInfo& info, std::span<const std::span<std::byte>>
     for (std::size_t other = 0; other < tensor; ++other) {
       // An input that is passed straight out is copied onto itself.
       if (!overlap(used[tensor], used[other]) || info_at(info, tensor).name == info_at(info, other).name)
+        continue;
+      if (std::cmp_equal(tensor_at(profile, tensor).aliased_input(), other) &&
+          used[tensor].data() == used[other].data())
         continue;
       fail(ErrorCode::InvalidArgument, "{} overlaps {}; bind each output to memory of its own",
            label(info, tensor), label(info, other));
@@ -65,6 +73,25 @@ void require_apart(const EngineInfo& info, std::span<const std::span<std::byte>>
 
 std::size_t find_input(const EngineInfo& info, std::string_view name) {
   return find_among(info, info.inputs.size(), name, "input").front();
+}
+
+std::optional<std::size_t> state_named(const EngineInfo& info, std::string_view name) {
+  const auto found = std::ranges::find(info.states, name, &TensorInfo::name);
+  return found != info.states.end() ? std::optional<std::size_t>(found - info.states.begin()) : std::nullopt;
+}
+
+std::size_t find_state(const EngineInfo& info, std::string_view name) {
+  if (const auto state = state_named(info, name)) return *state;
+  std::vector<std::string> names;
+  names.reserve(info.states.size());
+  for (const TensorInfo& state : info.states) names.push_back(state.name);
+  fail(ErrorCode::InvalidArgument, "the engine has no state named '{}'; {}", name,
+       names.empty() ? "build it with --state" : suggest(name, names));
+}
+
+std::size_t find_given(const EngineInfo& info, std::string_view name) {
+  const auto state = state_named(info, name);
+  return state ? info.inputs.size() + *state : find_input(info, name);
 }
 
 std::vector<std::size_t> find_tensors(const EngineInfo& info, std::string_view name) {
@@ -86,8 +113,8 @@ void require_room(const Engine::State& engine, std::size_t tensor, std::size_t b
 }
 
 std::vector<std::byte*> place_buffers(const Engine::State& engine, const DeviceMemory& arena,
-                                      std::byte* faults, std::span<const Binding> bindings,
-                                      const Sizes& sizes) {
+                                      const States& states, std::byte* faults,
+                                      std::span<const Binding> bindings, const Sizes& sizes) {
   const format::Profile& profile = engine.profile(sizes.profile);
   std::vector<std::string> unbound;
   std::vector<std::span<std::byte>> used;
@@ -106,7 +133,7 @@ std::vector<std::byte*> place_buffers(const Engine::State& engine, const DeviceM
   auto* const weights = static_cast<std::byte*>(engine.weights.data());
   auto* const activations = static_cast<std::byte*>(arena.data());
   const ArenaPlan plan = fit_arena(profile, sizes.exprs, arena.size());
-  require_apart(engine.info, used, {activations, plan.bytes});
+  require_apart(engine.info, profile, used, {activations, plan.bytes});
 
   // A kernel may load from an empty tensor, and drop what it gets. The arena is large enough for that.
   for (std::span<std::byte>& tensor : used) {
@@ -122,6 +149,7 @@ std::vector<std::byte*> place_buffers(const Engine::State& engine, const DeviceM
       case format::Space::Arena: addresses.push_back(activations + place); break;
       case format::Space::Fault: addresses.push_back(faults + place * sizeof(Fault)); break;
       case format::Space::Input: addresses.push_back(used[place].data()); break;
+      case format::Space::State: addresses.push_back(states.address_of(place)); break;
       case format::Space::Output: addresses.push_back(used[engine.info.inputs.size() + place].data()); break;
     }
   }

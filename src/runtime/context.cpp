@@ -31,6 +31,7 @@ struct Context::State {
 
   std::shared_ptr<const Engine::State> engine;
   DeviceMemory arena;
+  runtime::States states;
   std::vector<std::uint64_t> staging_bytes;
   std::vector<DeviceMemory> staging;  // run()'s inputs and outputs
 
@@ -67,17 +68,58 @@ decltype(auto) with_state(const std::unique_ptr<Context::State>& state, const Wo
   return at_api_boundary([&] { return work(*state, *state->engine); });
 }
 
+// Adds the shapes of the states to those of the inputs.
+std::vector<Shape> with_states(const Context::State& state, std::vector<Shape> shapes) {
+  shapes.insert(shapes.end(), state.states.shapes().begin(), state.states.shapes().end());
+  const auto is_open = [](const Shape& shape) { return std::ranges::count(shape, -1) > 0; };
+  return std::ranges::any_of(state.states.shapes(), is_open) ? state.profiles().complete(shapes) : shapes;
+}
+
 const Sizes& current_sizes(Context::State& state) {
-  if (!state.sizes) state.sizes = state.profiles().resolve(state.shapes, {state.seed});
+  if (!state.sizes) state.sizes = state.profiles().resolve(with_states(state, state.shapes), {state.seed});
   return *state.sizes;
+}
+
+void forget_sizes(Context::State& state) {
+  state.sizes.reset();
+  state.last_is_as_bound = false;
+}
+
+Shape shape_of_state(const Context::State& state, std::size_t number) {
+  const Shape& own = state.states.shapes()[number];
+  return std::ranges::count(own, -1) == 0 ? own
+                                          : with_states(state, state.shapes)[state.shapes.size() + number];
+}
+
+void advance_states(Context::State& state) {
+  state.states.advance(state.engine->profile(state.last_profile), state.last_exprs);
+  if (state.states.any_grows()) forget_sizes(state);
+}
+
+// For work during which a run may fail, or be found to have failed.
+template <class Work>
+void guarding_states(Context::State& state, bool has_advanced, const Work& work) {
+  try {
+    work();
+  } catch (...) {
+    state.states.spoil(has_advanced);
+    throw;
+  }
+}
+
+void finish_runs(Context::State& state) {
+  guarding_states(state, true, [&] {
+    state.executor().synchronize();
+    state.faults.raise();
+  });
 }
 
 void set_frame(Context::State& state, std::span<const Binding> bindings) {
   const Sizes& sizes = current_sizes(state);
   // Executors order their own runs, but they share the arena.
   if (state.has_run && sizes.profile != state.last_profile) state.executor().synchronize();
-  state.last_buffers =
-      place_buffers(*state.engine, state.arena, state.faults.start_of(sizes.profile), bindings, sizes);
+  state.last_buffers = place_buffers(*state.engine, state.arena, state.states,
+                                     state.faults.start_of(sizes.profile), bindings, sizes);
   state.last_profile = sizes.profile;
   state.last_exprs = sizes.exprs;
   state.has_run = true;
@@ -90,14 +132,15 @@ device::Frame last_frame(Context::State& state) {
 void raise_earlier_fault(Context::State& state) {
   state.engine->device->require_access();
   if (!state.faults.has_failed()) return;
-  state.executor().synchronize();
-  state.faults.raise("that was in an earlier run, whose outputs are wrong, and this call has started none");
+  guarding_states(state, true, [&] {
+    state.executor().synchronize();
+    state.faults.raise("that was in an earlier run, whose outputs are wrong, and this call has started none");
+  });
 }
 
 void set_seed(Context::State& state, std::uint64_t seed) {
   state.seed = seed;
-  state.sizes.reset();
-  state.last_is_as_bound = false;
+  forget_sizes(state);
 }
 
 bool draws_numbers(const Engine::State& engine) {
@@ -115,6 +158,7 @@ void run_steps(Context::State& state, const Start& start) {
   try {
     start(state.executor(), last_frame(state));
   } catch (const Error& error) {
+    state.states.spoil(false);
     if (error.code() != ErrorCode::DeviceFailure) state.faults.raise();
     throw;
   }
@@ -170,7 +214,7 @@ void adopt_shapes(Context::State& state, std::span<const TensorView* const> inpu
   std::vector<Shape> shapes;
   for (const TensorView* input : inputs) shapes.push_back(input->shape);
   if (shapes == state.shapes) return;
-  state.sizes = state.profiles().resolve(shapes, {state.seed});
+  state.sizes = state.profiles().resolve(with_states(state, shapes), {state.seed});
   state.shapes = std::move(shapes);
 }
 
@@ -207,6 +251,7 @@ std::vector<Tensor> run_on_host_tensors(Context::State& state, const std::vector
   const Engine::State& engine = *state.engine;
   const std::vector<const TensorView*> inputs = match_inputs(state, given);
   raise_earlier_fault(state);
+  state.states.require_sound();
   state.last_is_as_bound = false;
   adopt_shapes(state, inputs);
   const std::vector<Binding> staged = staging_bindings(state);
@@ -219,7 +264,8 @@ std::vector<Tensor> run_on_host_tensors(Context::State& state, const std::vector
     if (bytes > 0) engine.device->copy_to_device(staged[tensor]->data(), values);
   }
   run_steps(state, std::mem_fn(&device::Executor::run));
-  state.faults.raise();
+  guarding_states(state, false, [&] { state.faults.raise(); });
+  advance_states(state);
 
   std::vector<Tensor> outputs;
   for (const TensorInfo& output : engine.info.outputs) {
@@ -246,6 +292,7 @@ std::unique_ptr<Context::State> create_state(std::shared_ptr<const Engine::State
   }
   state->arena = std::move(arena);
   state->engine = std::move(engine);
+  state->states = States(*state->engine);
   if (const std::size_t bytes = sizes.memory.fault_record; bytes > 0)
     state->faults = {state->engine->record(), state->engine->device->allocate_shared(bytes)};
   for (std::size_t profile = 0; profile < sizes.profiles.size(); ++profile)
@@ -279,13 +326,14 @@ void Context::set_shape(std::string_view input, const Shape& shape) {
     if (shape == state.shapes[number]) return;
     state.profiles().require_in_range(number, shape);
     state.shapes[number] = shape;
-    state.sizes.reset();
-    state.last_is_as_bound = false;
+    runtime::forget_sizes(state);
   });
 }
 
 Shape Context::shape(std::string_view tensor) const {
   return runtime::with_state(state_, [&](State& state, const Engine::State& engine) {
+    if (const auto own = runtime::state_named(engine.info, tensor))
+      return runtime::shape_of_state(state, *own);
     const std::size_t number = runtime::find_tensors(engine.info, tensor).front();
     if (number < state.shapes.size()) return state.shapes[number];
     const runtime::Sizes& sizes = runtime::current_sizes(state);
@@ -312,8 +360,7 @@ void Context::set_profile(std::optional<std::size_t> profile) {
     for (std::size_t number = 0; profile && number < state.shapes.size(); ++number)
       state.shapes[number] = profiles[*profile].inputs[number].range.opt;
     state.only_profile = profile;
-    state.sizes.reset();
-    state.last_is_as_bound = false;
+    runtime::forget_sizes(state);
   });
 }
 
@@ -346,20 +393,57 @@ void Context::bind(std::string_view tensor, void* address, std::size_t bytes) {
 }
 
 void Context::enqueue(Stream stream) {
-  runtime::with_state(state_, [&](State& state, const Engine::State&) {
+  runtime::with_state(state_, [&](State& state, const Engine::State& engine) {
     runtime::raise_earlier_fault(state);
+    state.states.require_sound();
+    if (state.states.any_grows() && engine.device->is_capturing(stream)) {
+      fail(ErrorCode::Unsupported,
+           "this engine cannot be recorded in a stream capture, since its states grow with each run; enqueue "
+           "it outside the capture");
+    }
     if (!state.last_is_as_bound) runtime::set_frame(state, state.bindings);
     state.last_is_as_bound = true;
     runtime::run_steps(state, [&](device::Executor& executor, const device::Frame& frame) {
       executor.enqueue(frame, stream);
     });
+    runtime::advance_states(state);
   });
 }
 
 void Context::synchronize() {
+  runtime::with_state(state_, [](State& state, const Engine::State&) { runtime::finish_runs(state); });
+}
+
+void Context::reset_states() {
   runtime::with_state(state_, [](State& state, const Engine::State&) {
-    state.executor().synchronize();
-    state.faults.raise();
+    runtime::finish_runs(state);
+    runtime::forget_sizes(state);
+    state.states.reset();
+  });
+}
+
+Tensor Context::get_state(std::string_view name) {
+  return runtime::with_state(state_, [&](State& state, const Engine::State& engine) {
+    const std::size_t number = runtime::find_state(engine.info, name);
+    runtime::finish_runs(state);
+    return state.states.read(number, runtime::shape_of_state(state, number));
+  });
+}
+
+void Context::set_state(const TensorView& state) {
+  runtime::with_state(state_, [&](State& own, const Engine::State& engine) {
+    const std::size_t number = runtime::find_state(engine.info, state.name);
+    runtime::finish_runs(own);
+    runtime::forget_sizes(own);
+    own.states.write(number, state);
+  });
+}
+
+void Context::truncate_states(std::int64_t length) {
+  runtime::with_state(state_, [&](State& state, const Engine::State&) {
+    runtime::finish_runs(state);
+    runtime::forget_sizes(state);
+    state.states.truncate(length);
   });
 }
 
@@ -382,8 +466,14 @@ Timings Context::time(int runs, bool each_step) {
     if (!state.has_run)
       fail(ErrorCode::InvalidArgument, "there is no run to repeat; call run() or enqueue() first");
     runtime::raise_earlier_fault(state);
-    Timings timings = state.executor().time(runtime::last_frame(state), runs, each_step);
-    state.faults.raise();
+    if (!state.states.empty()) runtime::finish_runs(state);
+    const runtime::States::Snapshot kept = state.states.snapshot();
+    Timings timings;
+    runtime::guarding_states(state, true, [&] {
+      timings = state.executor().time(runtime::last_frame(state), runs, each_step);
+      state.states.restore(kept);
+      state.faults.raise();
+    });
     return timings;
   });
 }

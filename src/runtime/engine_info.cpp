@@ -44,22 +44,30 @@ void describe_tensors(const format::Profile& profile, ProfileInfo& info) {
   }
 
   const std::vector<std::uint64_t> capacities = format::io_capacities(profile);
-  const auto describe_one = [&](const format::Tensor& tensor) {
+  const auto describe_one = [&](const format::Tensor& tensor, std::uint64_t bytes) {
     TensorInfo result{std::string(text(tensor.name())),
                       DataType{tensor.type()},
                       {},
                       {shape_of(tensor, least), shape_of(tensor, usual), shape_of(tensor, most)},
-                      capacities[info.inputs.size() + info.outputs.size()]};
+                      bytes};
     for (const std::uint32_t expr : items(tensor.shape()))
       result.shape.push_back(varies[expr] ? -1 : usual[expr]);
     for (std::int64_t& size : result.range.min) size = std::max<std::int64_t>(size, 0);
     mark_sizes_from_data(result, tensor);
     if (tensor.list_rank() >= 0)
       result.shape_tensor = Shape(tensor.list_rank() > 0 ? 1 : 0, std::ssize(result.shape));
+    if (tensor.aliased_input() >= 0)
+      result.aliased_input = text(profile.inputs()->Get(tensor.aliased_input())->name());
     return result;
   };
-  for (const format::Tensor* tensor : items(profile.inputs())) info.inputs.push_back(describe_one(*tensor));
-  for (const format::Tensor* tensor : items(profile.outputs())) info.outputs.push_back(describe_one(*tensor));
+  const std::uint64_t* capacity = capacities.data();
+  for (const format::Tensor* tensor : items(profile.inputs()))
+    info.inputs.push_back(describe_one(*tensor, *capacity++));
+  for (const format::Tensor* tensor : items(profile.outputs()))
+    info.outputs.push_back(describe_one(*tensor, *capacity++));
+  for (const format::State* state : items(profile.states()))
+    info.states.emplace_back(describe_one(*state->tensor(), format::bytes_of(*state))).growing_axis =
+        state->growing_axis();
 }
 
 // The inputs, and then the outputs.
@@ -77,7 +85,7 @@ void add_up_memory(Info& info) {
   MemoryInfo& memory = info.memory;
   memory.io = 0;
   for (const TensorInfo* tensor : tensors_of(info)) memory.io += tensor->max_bytes;
-  memory.total = memory.weights + memory.activations + memory.io + memory.code;
+  memory.total = memory.weights + memory.activations + memory.state + memory.io + memory.code;
 }
 
 ProfileInfo describe_profile(const format::Engine& engine, const format::Profile& profile) {
@@ -85,7 +93,8 @@ ProfileInfo describe_profile(const format::Engine& engine, const format::Profile
                               .activations = profile.arena_bytes(),
                               .lower_bound = profile.arena_lower_bound(),
                               .code = engine.code_bytes(),
-                              .fault_record = device::FaultRecord::bytes_for(engine)}};
+                              .fault_record = device::FaultRecord::bytes_for(engine),
+                              .state = StatePlan(profile).bytes}};
   describe_tensors(profile, info);
   for (const format::DimensionNames* names : items(engine.dimension_names())) {
     std::vector<std::string> list;
@@ -112,6 +121,7 @@ void widen(TensorInfo& tensor, const TensorInfo& other) {
     tensor.range.max[axis] = std::max(tensor.range.max[axis], other.range.max[axis]);
   }
   tensor.depends_on_data = tensor.depends_on_data || other.depends_on_data;
+  if (tensor.aliased_input != other.aliased_input) tensor.aliased_input.clear();
   tensor.max_bytes = std::max(tensor.max_bytes, other.max_bytes);
 }
 
@@ -120,12 +130,12 @@ void make_room(MemoryInfo& memory, std::uint64_t activations, std::uint64_t lowe
   memory.lower_bound = std::max(memory.lower_bound, lower_bound);
 }
 
-// One shape for each input, with -1 where the caller gives no size.
+// One shape for each input and state, with -1 where the caller gives no size.
 std::vector<Shape> in_order(const EngineInfo& info, const InputShapes& given) {
   std::vector<Shape> shapes;
-  shapes.reserve(info.inputs.size());
-  for (const TensorInfo& input : info.inputs) shapes.emplace_back(input.shape.size(), -1);
-  for (const auto& [name, shape] : given) shapes[find_input(info, name)] = shape;
+  for (std::size_t number = 0; number < info.inputs.size() + info.states.size(); ++number)
+    shapes.emplace_back(given_info(info, number).shape.size(), -1);
+  for (const auto& [name, shape] : given) shapes[find_given(info, name)] = shape;
   return shapes;
 }
 
@@ -158,12 +168,15 @@ EngineInfo describe(const format::EngineFile& file) {
   const ProfileInfo& first = info.profiles.front();
   info.inputs = first.inputs;
   info.outputs = first.outputs;
+  info.states = first.states;
   info.steps = first.steps;
   info.memory = first.memory;
   const std::vector<TensorInfo*> tensors = tensors_of(info);
   for (ProfileInfo& profile : info.profiles) {
     const std::vector<TensorInfo*> own = tensors_of(profile);
     for (std::size_t number = 0; number < own.size(); ++number) widen(*tensors[number], *own[number]);
+    for (std::size_t number = 0; number < info.states.size(); ++number)
+      widen(info.states[number], profile.states[number]);
     make_room(info.memory, profile.memory.activations, profile.memory.lower_bound);
   }
   add_up_memory(info);
@@ -182,6 +195,12 @@ EngineInfo describe_for(const format::Engine& engine, EngineInfo info, const Inp
     tensor.range = ShapeRange::fixed(tensor.shape);
     tensor.max_bytes = 0;
     mark_sizes_from_data(tensor, record);
+  }
+  for (std::size_t number = 0; number < info.states.size(); ++number) {
+    TensorInfo& state = info.states[number];
+    state.shape =
+        shape_of(*engine.profiles()->Get(sizes.profile)->states()->Get(number)->tensor(), sizes.exprs);
+    state.range = ShapeRange::fixed(state.shape);
   }
   info.profile = sizes.profile;
   info.steps = info.profiles[sizes.profile].steps;

@@ -100,6 +100,12 @@ class Models {
 
   EngineInfo describe_if_it_fits(const format::EngineFile& file) const {
     EngineInfo info = describe(file);
+    if (!info.states.empty()) {
+      fail(ErrorCode::Unsupported,
+           "the engine has states, such as '{}', which evicting it would lose; load it as an Engine, with "
+           "the set's pool as its allocator",
+           info.states.front().name);
+    }
     if (pool_->bytes_for(info) > pool_->capacity()) {
       fail(ErrorCode::OutOfMemory, "the engine needs {}, but the whole pool has {}; make a larger pool",
            size_text(pool_->bytes_for(info)), size_text(pool_->capacity()));

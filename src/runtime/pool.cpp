@@ -119,8 +119,9 @@ std::size_t Pool::free_bytes() const {
 }
 
 std::size_t Pool::bytes_for(const EngineInfo& engine) const {
-  std::size_t bytes =
-      round_up(engine.memory.weights, page_bytes()) + round_up(engine.memory.activations, page_bytes());
+  std::size_t bytes = round_up(engine.memory.weights, page_bytes()) +
+                      round_up(engine.memory.activations, page_bytes()) +
+                      round_up(engine.memory.state, page_bytes());
   for (const auto* tensors : {&engine.inputs, &engine.outputs}) {
     for (const TensorInfo& tensor : *tensors) bytes += round_up(tensor.max_bytes, page_bytes());
   }

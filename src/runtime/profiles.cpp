@@ -34,21 +34,23 @@ Shape filled_in(Shape shape, const Shape& others) {
 
 void Profiles::require_in_range(std::size_t input, const Shape& shape) const {
   for (std::size_t profile = first_; profile < end_; ++profile) {
-    if (is_in_range(record(profile), profiles_[profile].inputs[input], input, shape)) return;
+    if (is_in_range(record(profile), given_info(profiles_[profile], input), input, shape)) return;
   }
   std::vector<std::string> ranges;
   for (std::size_t profile = first_; profile < end_; ++profile)
-    ranges.push_back(range_text(record(profile), profiles_[profile].inputs[input], input));
+    ranges.push_back(range_text(record(profile), given_info(profiles_[profile], input), input));
   const bool has_others = ranges.size() < profiles_.size();
-  fail(ErrorCode::InvalidArgument, "input '{}' has the shape {}, but {} takes {}; reshape it, or {}",
-       profiles_[0].inputs[input].name, shape_text(shape),
+  fail(ErrorCode::InvalidArgument, "{} has the shape {}, but {} takes {}; {}, or {}",
+       given_label(record(0), input), shape_text(shape),
        has_others ? fmt::format("profile {}", first_) : "the engine", join(ranges, ", or "),
+       input < profiles_[0].inputs.size() ? "reshape it" : "cut it back, reset it or set it",
        has_others ? "choose another profile" : "rebuild the engine with --shape or --dim");
 }
 
 bool Profiles::holds(std::size_t profile, std::span<const Shape> shapes) const {
   for (std::size_t input = 0; input < shapes.size(); ++input) {
-    if (!is_in_range(record(profile), profiles_[profile].inputs[input], input, shapes[input])) return false;
+    if (!is_in_range(record(profile), given_info(profiles_[profile], input), input, shapes[input]))
+      return false;
   }
   return true;
 }
@@ -57,7 +59,7 @@ void Profiles::refuse(std::span<const Shape> shapes) const {
   std::vector<std::string> given;
   for (std::size_t input = 0; input < shapes.size(); ++input) {
     require_in_range(input, shapes[input]);
-    given.push_back(fmt::format("'{}' {}", profiles_[0].inputs[input].name, shape_text(shapes[input])));
+    given.push_back(fmt::format("'{}' {}", given_info(profiles_[0], input).name, shape_text(shapes[input])));
   }
   fail(ErrorCode::InvalidArgument,
        "no one profile takes all of the input shapes {}; `tare inspect` gives the range of each",
@@ -71,7 +73,7 @@ Sizes Profiles::resolve(std::span<const Shape> shapes, const RunSettings& settin
     if (!holds(profile, shapes)) continue;
     double from_opt = 1, width = 1;
     for (std::size_t input = 0; input < shapes.size(); ++input) {
-      const ShapeRange& range = profiles_[profile].inputs[input].range;
+      const ShapeRange& range = given_info(profiles_[profile], input).range;
       from_opt *= distance(shapes[input], range.opt);
       width *= distance(range.min, range.max);
     }
@@ -85,8 +87,8 @@ Sizes Profiles::resolve(std::span<const Shape> shapes, const RunSettings& settin
 std::vector<Shape> Profiles::complete(std::span<const Shape> shapes) const {
   std::vector<Shape> best, at_most;
   for (std::size_t input = 0; input < shapes.size(); ++input) {
-    at_most.push_back(filled_in(shapes[input], profiles_[first_].inputs[input].range.max));
-    if (shapes[input].size() != profiles_[0].inputs[input].shape.size())
+    at_most.push_back(filled_in(shapes[input], given_info(profiles_[first_], input).range.max));
+    if (shapes[input].size() != given_info(profiles_[0], input).shape.size())
       require_in_range(input, shapes[input]);
   }
   std::int64_t most_bytes = -1;
@@ -96,7 +98,7 @@ std::vector<Shape> Profiles::complete(std::span<const Shape> shapes) const {
     std::vector<Shape> whole;
     std::int64_t bytes = 0;
     for (std::size_t input = 0; input < shapes.size(); ++input) {
-      const format::Tensor& tensor = *record(profile).inputs()->Get(input);
+      const format::Tensor& tensor = format::given_at(record(profile), input);
       whole.push_back(filled_in(shapes[input], format::shape_of(tensor, *exprs)));
       bytes += format::bytes_of(tensor, *exprs);
     }

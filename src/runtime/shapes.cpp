@@ -16,11 +16,12 @@ using format::items;
 using format::text;
 
 std::optional<format::Linear> linear_at(const format::Profile& profile, std::size_t input, std::size_t axis) {
-  return format::as_linear(profile, profile.inputs()->Get(input)->shape()->Get(axis));
+  return format::as_linear(profile, format::given_at(profile, input).shape()->Get(axis));
 }
 
-std::string_view input_name(const format::Profile& profile, std::size_t input) {
-  return text(profile.inputs()->Get(input)->name());
+// The remedy for a state that the other shapes do not suit.
+std::string_view or_reset(const format::Profile& profile, std::size_t given) {
+  return given < items(profile.inputs()).size() ? "" : ", or reset the states";
 }
 
 // The greatest value of the symbol that keeps the dimension within `size`.
@@ -45,11 +46,11 @@ std::vector<std::int64_t> symbol_values(const format::Profile& profile, std::spa
       const std::size_t symbol = dimension->symbol;
       const std::int64_t value = solve(*dimension, shapes[input][axis]);
       if (const auto other = set_by[symbol]; other && values[symbol] != value) {
-        fail(
-            ErrorCode::InvalidArgument,
-            "the dimension '{}' is {} in input '{}' ({}) but {} in input '{}' ({}); give it one size in both",
-            text(profile.symbols()->Get(symbol)->name()), values[symbol], input_name(profile, *other),
-            shape_text(shapes[*other]), value, input_name(profile, input), shape_text(shapes[input]));
+        fail(ErrorCode::InvalidArgument,
+             "the dimension '{}' is {} in {} ({}) but {} in {} ({}); give it one size in both{}",
+             text(profile.symbols()->Get(symbol)->name()), values[symbol], given_label(profile, *other),
+             shape_text(shapes[*other]), value, given_label(profile, input), shape_text(shapes[input]),
+             or_reset(profile, input));
       }
       values[symbol] = value;
       set_by[symbol] = input;
@@ -59,6 +60,11 @@ std::vector<std::int64_t> symbol_values(const format::Profile& profile, std::spa
 }
 
 }  // namespace
+
+std::string given_label(const format::Profile& profile, std::size_t number) {
+  return fmt::format("{} '{}'", number < items(profile.inputs()).size() ? "input" : "state",
+                     text(format::given_at(profile, number).name()));
+}
 
 bool is_in_range(const format::Profile& profile, const TensorInfo& input, std::size_t number,
                  const Shape& shape) {
@@ -93,7 +99,7 @@ std::optional<std::vector<std::int64_t>> largest_within(const format::Profile& p
   for (std::size_t input = 0; input < bounds.size(); ++input) {
     for (std::size_t axis = 0; axis < bounds[input].size(); ++axis) {
       const std::int64_t bound = bounds[input][axis];
-      const TensorInfo& tensor = info.inputs[input];
+      const TensorInfo& tensor = given_info(info, input);
       const auto dimension = linear_at(profile, input, axis);
       if (bound < 0 || (!dimension && tensor.shape[axis] < 0)) continue;
       if (bound < tensor.range.min[axis]) return std::nullopt;
@@ -110,11 +116,12 @@ std::vector<std::int64_t> resolve_shapes(const format::Profile& profile, std::sp
     std::vector<std::int64_t> exprs =
         format::evaluate_exprs(profile, symbol_values(profile, shapes, settings.seed));
     for (std::size_t input = 0; input < shapes.size(); ++input) {
-      const Shape implied = format::shape_of(*profile.inputs()->Get(input), exprs);
+      const Shape implied = format::shape_of(format::given_at(profile, input), exprs);
       if (implied == shapes[input]) continue;
       fail(ErrorCode::InvalidArgument,
-           "input '{}' has the shape {}, but the other dimensions make it {}; reshape it",
-           input_name(profile, input), shape_text(shapes[input]), shape_text(implied));
+           "{} has the shape {}, but the other dimensions make it {}; reshape it{}",
+           given_label(profile, input), shape_text(shapes[input]), shape_text(implied),
+           or_reset(profile, input));
     }
     if (settings.are_bounds && !format::passes_size_checks(profile, exprs)) return exprs;
     for (const format::SizeCheck* check : items(profile.size_checks()))

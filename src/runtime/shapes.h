@@ -11,6 +11,15 @@
 
 namespace tare::runtime {
 
+// A list of shapes has one for each input, and then one for each state: see format::given_at(). Below, both
+// are called inputs.
+template <class Info>
+auto& given_info(Info& info, std::size_t number) {
+  return number < info.inputs.size() ? info.inputs[number] : info.states[number - info.inputs.size()];
+}
+// "input 'x'", or "state 'x'".
+std::string given_label(const format::Profile& profile, std::size_t number);
+
 // `input` is the profile's input `number`.
 bool is_in_range(const format::Profile& profile, const TensorInfo& input, std::size_t number,
                  const Shape& shape);

@@ -13,6 +13,7 @@
 #include "ir/routines/host_sizes.h"
 #include "ir/routines/plugin_call.h"
 #include "ir/routines/read_size.h"
+#include "ir/routines/write_rows.h"
 #include "targets/plugin_step.h"
 
 namespace tare::targets {
@@ -37,6 +38,8 @@ Dim room_for(ir::Value value) {
 
 // A gather or a slice moves only a part of its tensor.
 std::int64_t bytes_moved(const ir::Graph& graph, const ir::Node& node, ir::ValueId value) {
+  if (node.routine<ir::WriteRows>() != nullptr && graph.is_state(value))
+    return product(node.axes).typical() * static_cast<std::int64_t>(size_of(graph[value].type));
   if (node.as<ir::Invoke>() != nullptr) return graph[value].bytes().typical();
   Dim accesses = 0;
   for (const ir::View* view : node.views()) accesses += view->value == value ? product(view->shape) : 0;
@@ -64,6 +67,7 @@ ProgramWriter::ProgramWriter(const ir::Graph& graph, std::map<ir::ValueId, ir::V
   expr(0);  // so that an expression left at its default means 0
   describe_tensors(graph.inputs, format::Space::Input);
   describe_tensors(graph.outputs, format::Space::Output);
+  for (const ir::State& state : graph.states) describe_state(state);
   for (const ir::SizeCheck& check : graph.size_checks)
     profile_.size_checks.emplace_back(std::make_unique<format::SizeCheckT>(record_of(check)))->node =
         check.node;
@@ -85,7 +89,7 @@ void ProgramWriter::add_room_for_empty_tensors() {
   std::int64_t most = 0;
   for (const auto* values : {&graph_.inputs, &graph_.outputs}) {
     for (const ir::ValueId id : *values) {
-      if (graph_[id].list_rank >= 0) continue;
+      if (graph_[id].list_rank >= 0 || graph_.is_state(id)) continue;
       // Only the axes after an empty one move a load.
       Dim bytes = static_cast<std::int64_t>(size_of(graph_[id].type));
       for (const Dim& size : graph_[id].shape | std::views::reverse) {
@@ -101,6 +105,7 @@ void ProgramWriter::add_room_for_empty_tensors() {
 void ProgramWriter::describe_tensors(const std::vector<ir::ValueId>& values, format::Space space) {
   auto& tensors = space == format::Space::Input ? profile_.inputs : profile_.outputs;
   for (const ir::ValueId id : values) {
+    if (graph_.is_state(id)) continue;
     const ir::Value& value = graph_[id];
     ir::Value bounds = value;
     for (Dim& size : bounds.shape) size = ir::uses_internal_symbol(graph_, size) ? size.highest() : size;
@@ -114,7 +119,25 @@ void ProgramWriter::describe_tensors(const std::vector<ir::ValueId>& values, for
     tensor.list_rank = static_cast<std::int8_t>(value.list_rank);
     if (most < bounds.bytes().highest()) tensor.most_bytes = most;
     if (bounds.shape != value.shape) tensor.real_shape = exprs(value.shape);
+    if (const auto input = ir::aliased_input(graph_, id))
+      tensor.aliased_input = static_cast<std::int32_t>(profile_.buffers[value_buffers_.at(*input)]->place);
   }
+}
+
+void ProgramWriter::describe_state(const ir::State& state) {
+  const ir::Value& memory = graph_[state.before];
+  value_buffers_[state.before] = value_buffers_[state.after] =
+      add_buffer(memory.name, format::Space::State, profile_.states.size(), memory.bytes().constant());
+  auto& record = *profile_.states.emplace_back(std::make_unique<format::StateT>());
+  record.tensor = std::make_unique<format::TensorT>();
+  record.tensor->name = memory.name;
+  record.tensor->type = static_cast<std::uint8_t>(state.type);
+  record.tensor->shape = exprs(state.shape);
+  record.next_shape = exprs(state.next_shape);
+  record.stored_type = static_cast<std::uint8_t>(memory.type);
+  for (const Dim& size : memory.shape) record.capacity.push_back(size.constant());
+  record.growing_axis = state.growing_axis;
+  record.only_appends = state.update == ir::State::Update::Append;
 }
 
 std::uint32_t ProgramWriter::add_expr(ExprOp op, std::int64_t value, std::uint32_t left,

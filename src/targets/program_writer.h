@@ -81,6 +81,7 @@ class ProgramWriter {
   format::SizeCheckT record_of(const ir::SizeCheck& check);
   void add_room_for_empty_tensors();
   void describe_tensors(const std::vector<ir::ValueId>& values, format::Space space);
+  void describe_state(const ir::State& state);
 
   const ir::Graph& graph_;
   std::map<ir::ValueId, ir::ValueId> overwrites_;

@@ -7,10 +7,14 @@ namespace tare::tuner {
 
 std::vector<std::function<Kernel()>> candidate_kernels(const ir::Graph& graph, const ir::Node& node,
                                                        const targets::cuda::TargetOptions& options) {
-  const targets::cuda::Match match = options.match(graph, node);
   std::vector<std::function<Kernel()>> candidates;
-  for (const targets::cuda::Tactic& tactic : match.tactics())
-    candidates.emplace_back([match, tactic] { return match.emit(tactic); });
+  for (const targets::cuda::Family& family : options.families) {
+    const targets::cuda::Match match{family, options.workload(graph, node)};
+    if (family.matches(match.workload) == 0) continue;
+    for (const targets::cuda::Tactic& tactic : match.tactics())
+      candidates.emplace_back([match, tactic] { return match.emit(tactic); });
+    if (!family.is_specialist) break;
+  }
   return candidates;
 }
 

@@ -57,7 +57,7 @@ TEST_F(Kernels, IntegerOperations) {
     add_operations(net, {Neg, Abs, Not, Add, Sub, Mul, Div, Rem, Pow, Min, Max, And, Or, Xor, ShiftLeft,
                          ShiftRight, Equal, Less, LessEqual});
     net.output(net.binary(Mul, net.input({64}), net.input({64})));
-    check(net, {.kernel = "map vector=1"});
+    check(net, {.kernel = "map"});
   }
   Net flags(Bool);
   add_operations(flags, {Not, And, Or, Xor, Equal, Min, Max});

@@ -45,7 +45,7 @@ TEST_F(Kernels, HopperGemmOfTwoActivations) {
 
 TEST_F(Kernels, HopperGemmOnAwkwardSizes) {
   for (const auto& [rows, depth, columns] :
-       {std::array{1, 8, 1}, {3, 16, 10}, {65, 24, 12}, {130, 33, 1000}, {7, 100, 33}, {1, 2048, 1000}}) {
+       {std::array{1, 8, 1}, {3, 16, 10}, {65, 24, 12}, {130, 33, 1000}, {7, 100, 33}, {17, 2048, 1000}}) {
     Net net(Float16);
     const ValueId sums = net.linear(net.input({rows, depth}), columns);
     check(net.output(sums).output(net.build.transpose(net.relu(sums), {1, 0})), {.kernel = "hopper_gemm"});

@@ -35,9 +35,10 @@ TEST_F(ContextTest, InspectGivesTheDescriptionWithoutTheDriver) {
   EXPECT_EQ(info.target, "sm_90");
   EXPECT_THAT(info.outputs, ElementsAre(FieldsAre("y", DataType::Float32, Shape{-1, 4},
                                                   FieldsAre(Shape{1, 4}, Shape{8, 4}, Shape{64, 4}), 1024,
-                                                  false, IsEmpty(), _)));
+                                                  false, IsEmpty(), _, "", -1)));
   EXPECT_THAT(info.steps[1].nodes, ElementsAre("node2"));
-  EXPECT_THAT(info.memory, FieldsAre(256, 1024, 1024, 3072, Gt(0), 256 + 1024 + 3072 + info.memory.code, 0));
+  EXPECT_THAT(info.memory,
+              FieldsAre(256, 1024, 1024, 3072, Gt(0), 256 + 1024 + 3072 + info.memory.code, 0, 0));
 }
 
 TEST_F(ContextTest, RunTakesItsShapesFromItsInputs) {

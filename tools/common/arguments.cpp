@@ -205,6 +205,19 @@ std::map<std::string, std::int64_t> parse_bounds(const std::vector<std::string>&
   return bounds;
 }
 
+std::map<std::string, std::string> parse_states(const std::vector<std::string>& arguments) {
+  std::map<std::string, std::string> states;
+  for (const std::string& argument : arguments) {
+    const auto [input, output] = split_at(argument, argument.find('='));
+    if (input.empty() || output.empty() || std::ranges::count(argument, '=') != 1)
+      throw UsageError(
+          fmt::format("--state: cannot read '{}'; write IN=OUT, as 'past_key_values.*=present.*'", argument));
+    if (!states.emplace(input, output).second)
+      throw UsageError(fmt::format("--state: '{}' is given twice; keep one", input));
+  }
+  return states;
+}
+
 NamedFile parse_input(const std::string& argument) {
   // Both names and paths may hold '=', so the file that exists decides.
   if (exists(argument)) return {"", argument};

@@ -37,6 +37,9 @@ std::uint64_t parse_size(const std::string& text);
 // From the values of --bound. Throws UsageError.
 std::map<std::string, std::int64_t> parse_bounds(const std::vector<std::string>& arguments);
 
+// From the values of --state. Throws UsageError.
+std::map<std::string, std::string> parse_states(const std::vector<std::string>& arguments);
+
 NamedFile parse_input(const std::string& argument);
 NamedFile parse_output(const std::string& argument, const std::vector<TensorInfo>& outputs);
 

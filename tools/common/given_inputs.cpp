@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/input_files.h"
+#include "common/inputs.h"
 #include "common/model.h"
 #include "common/names.h"
 
@@ -12,7 +13,7 @@ namespace {
 std::vector<ModelTensor> declared_inputs(const Options& options) {
   if (is_onnx_path(options.model) || !options.engine.empty())
     return inspect_model(options.model, plugins_of(options)).inputs;
-  return as_model_tensors(inspect(options.model).inputs);
+  return as_model_tensors(inputs_and_states(inspect(options.model)));
 }
 
 // Leaves a name that matches none, for the builder to refuse.

@@ -4,6 +4,7 @@
 
 #include "base/data_type.h"
 #include "base/error.h"
+#include "base/tensor_views.h"
 #include "common/arguments.h"
 #include "tensor_io/elements.h"
 
@@ -43,6 +44,16 @@ std::vector<Tensor> match_inputs(std::vector<Tensor> given, const std::vector<Te
     matched[index] = in_type(std::move(tensor), wanted[index].type, console);
   }
   return matched;
+}
+
+std::vector<Tensor> set_states_and_run(Context& context, const EngineInfo& engine,
+                                       const std::vector<Tensor>& tensors) {
+  std::vector<TensorView> views = views_of(tensors);
+  for (const TensorView& state : std::span(views).subspan(engine.inputs.size())) {
+    if (!state.name.empty()) context.set_state(state);
+  }
+  views.resize(engine.inputs.size());
+  return context.run(views);
 }
 
 Tensor random_tensor(const TensorInfo& info, const Shape& shape) {

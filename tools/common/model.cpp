@@ -69,6 +69,7 @@ BuildOptions build_options_of(const Options& options, const std::vector<Tensor>&
   build_options.portable = options.portable;
   build_options.keep_fp32 = options.keep_fp32;
   build_options.bounds = parse_bounds(options.bounds);
+  build_options.states = parse_states(options.states);
   if (!options.memory_limit.empty()) build_options.memory_limit = parse_size(options.memory_limit);
   std::vector<ShapeProfile> profiles = profiles_for_model(options);
   // With --dim, fixing an input at its file's shape would contradict the ranges.
@@ -121,6 +122,7 @@ Engine open_model(const Options& options, const std::vector<Tensor>& inputs, Con
                                        {"--timing-cache", !options.timing_cache.empty()},
                                        {"--keep-fp32", !options.keep_fp32.empty()},
                                        {"--bound", !options.bounds.empty()},
+                                       {"--state", !options.states.empty()},
                                        {"--constant", !options.constants.empty()},
                                        {"--memory-limit", !options.memory_limit.empty()}}) {
     if (is_given)
@@ -146,20 +148,22 @@ InputShapes with_shapes_of(const std::vector<Tensor>& inputs, InputShapes shapes
 }
 
 void add_random_inputs(std::vector<Tensor>& inputs, const Engine& engine, const Options& options) {
-  add_random_inputs(inputs, engine,
-                    is_onnx_path(options.model) ? InputShapes() : pick_shapes(options, engine.info().inputs));
+  add_random_inputs(
+      inputs, engine,
+      is_onnx_path(options.model) ? InputShapes() : pick_shapes(options, inputs_and_states(engine.info())));
 }
 
 void add_random_inputs(std::vector<Tensor>& inputs, const Engine& engine, const InputShapes& asked) {
-  const std::vector<TensorInfo>& wanted = engine.info().inputs;
+  const std::vector<TensorInfo> wanted = inputs_and_states(engine.info());
   const InputShapes shapes = with_shapes_of(inputs, asked);
   // The sizes that were left open come from the first profile that takes the others.
   const std::vector<ProfileInfo>& profiles = engine.info().profiles;
   for (std::size_t number = 0;; ++number) {
     try {
-      const EngineInfo sized = engine.info(with_usual_sizes(shapes, profiles[number].inputs));
+      const auto sized =
+          inputs_and_states(engine.info(with_usual_sizes(shapes, inputs_and_states(profiles[number]))));
       for (std::size_t i = 0; i < wanted.size(); ++i) {
-        if (inputs[i].name.empty()) inputs[i] = random_tensor(wanted[i], sized.inputs[i].shape);
+        if (inputs[i].name.empty()) inputs[i] = random_tensor(wanted[i], sized[i].shape);
       }
       return;
     } catch (const Error&) {
@@ -170,7 +174,9 @@ void add_random_inputs(std::vector<Tensor>& inputs, const Engine& engine, const 
 
 InputShapes shapes_of(const std::vector<Tensor>& inputs) {
   InputShapes shapes;
-  for (const Tensor& input : inputs) shapes[input.name] = input.shape;
+  for (const Tensor& input : inputs) {
+    if (!input.name.empty()) shapes[input.name] = input.shape;
+  }
   return shapes;
 }
 

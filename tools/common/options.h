@@ -21,7 +21,7 @@ struct Options {
   std::string memory_limit;
   std::string timing_cache;
   bool tune = false;
-  std::vector<std::string> shapes, dims, constants, keep_fp32, bounds, inputs, outputs;
+  std::vector<std::string> shapes, dims, constants, keep_fp32, bounds, states, inputs, outputs;
   std::vector<std::string> plugins;
   std::optional<std::uint64_t> random_seed;
   std::vector<std::string> engines;  // what `doctor` loads

@@ -44,8 +44,9 @@ double per_second(double amount, double ms) { return ms > 0 ? amount / ms * 1000
 
 // A step's flops and bytes are counted at these shapes.
 bool has_opt_shapes(const EngineInfo& engine, const std::vector<Tensor>& inputs, Console& console) {
+  const std::vector<TensorInfo> usual = inputs_and_states(engine.profiles[engine.profile]);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const TensorInfo& input = engine.profiles[engine.profile].inputs[i];
+    const TensorInfo& input = usual[i];
     if (inputs[i].shape == input.range.opt) continue;
     console.log(LogLevel::Warning,
                 fmt::format("GFLOP/s and GB/s count the work at the OPT shape of '{}', not at "
@@ -80,7 +81,7 @@ BenchReport measure(const Engine& engine, const std::vector<Tensor>& inputs,
   }
 
   console.show_progress("warming up");
-  context.run(views_of(inputs));
+  set_states_and_run(context, engine.info(), inputs);
   const double estimate_ms = warm_up(context);
   const int runs = options.runs > 0
                        ? options.runs
@@ -103,7 +104,7 @@ BenchReport measure(const Engine& engine, const std::vector<Tensor>& inputs,
 void bench_command(const Options& options, Console& console) {
   std::vector<Tensor> inputs = read_inputs(options, console);
   const Engine engine = open_model(options, inputs, console);
-  inputs = match_inputs(std::move(inputs), engine.info().inputs, console);
+  inputs = match_inputs(std::move(inputs), inputs_and_states(engine.info()), console);
   add_random_inputs(inputs, engine, options);
   const BenchReport report = measure(engine, inputs, std::nullopt, options, console);
   console.print(options.json ? to_json(report) : describe(report));

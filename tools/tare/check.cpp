@@ -15,6 +15,7 @@ namespace {
 // A CPU engine says what the inputs are.
 std::vector<Tensor> complete_inputs(std::vector<Tensor> inputs, Options options, Console& console) {
   options.target = "cpu";
+  options.states.clear();
   options.precision = options.memory_limit = options.weights = options.calibrate = options.calibration_cache =
       "";
   const Engine engine = open_model(options, inputs, console);

@@ -13,14 +13,19 @@ namespace {
 
 std::string tensor_fields(std::string_view label, const std::vector<TensorInfo>& tensors) {
   std::string text;
-  for (const TensorInfo& tensor : tensors) text += field(label, tensor.name + ": " + type_and_shape(tensor));
+  for (const TensorInfo& tensor : tensors) {
+    const std::string alias =
+        tensor.aliased_input.empty() ? "" : ", which may be bound to " + tensor.aliased_input;
+    text += field(label, fmt::format("{}: {}{}", tensor.name, type_and_shape(tensor), alias));
+  }
   return text;
 }
 
 std::string memory_field(const MemoryInfo& memory) {
   return field("Memory",
-               fmt::format("{} = weights {} + activations {} + inputs and outputs {} + code {}",
+               fmt::format("{} = weights {} + activations {}{} + inputs and outputs {} + code {}",
                            size_text(memory.total), size_text(memory.weights), size_text(memory.activations),
+                           memory.state > 0 ? " + state " + size_text(memory.state) : "",
                            size_text(memory.io), size_text(memory.code)));
 }
 
@@ -150,7 +155,8 @@ std::string describe(const EngineInfo& engine, bool each_profile) {
   std::string text =
       field("Engine", fmt::format("for {}, precision {}, built by {}, format version {}", engine.target,
                                   engine.precision, engine.producer, engine.format_version));
-  text += tensor_fields("Input", engine.inputs) + tensor_fields("Output", engine.outputs);
+  text += tensor_fields("Input", engine.inputs) + tensor_fields("Output", engine.outputs) +
+          tensor_fields("State", engine.states);
   for (const PluginInfo& plugin : engine.plugins) text += field("Plugin", describe(plugin));
   text += memory_field(engine.memory);
   text += field(
@@ -160,8 +166,8 @@ std::string describe(const EngineInfo& engine, bool each_profile) {
   for (std::size_t number = 0; number < engine.profiles.size(); ++number) {
     const ProfileInfo& profile = engine.profiles[number];
     text += "\n" + field("Profile", std::to_string(number)) + tensor_fields("Input", profile.inputs) +
-            tensor_fields("Output", profile.outputs) + memory_field(profile.memory) +
-            step_table(profile.steps);
+            tensor_fields("Output", profile.outputs) + tensor_fields("State", profile.states) +
+            memory_field(profile.memory) + step_table(profile.steps);
   }
   return text;
 }
@@ -169,7 +175,7 @@ std::string describe(const EngineInfo& engine, bool each_profile) {
 std::string describe(const BenchReport& report) {
   const Latency& ms = report.latency_ms;
   std::string text = field("Device", report.device) + tensor_fields("Input", report.engine.inputs) +
-                     profile_field(report.engine);
+                     tensor_fields("State", report.engine.states) + profile_field(report.engine);
   text += field("Latency",
                 fmt::format("{:.4g} ms, the median of {} runs without transfers", ms.median, report.runs));
   text += field("", fmt::format("min {:.4g}, p90 {:.4g}, p95 {:.4g}, p99 {:.4g}, max {:.4g}", ms.min, ms.p90,

@@ -7,9 +7,11 @@ namespace {
 double flops_for(const StepInfo& step, const GpuPeakRates& rates) {
   const std::string_view kernel = step.kernel,
                          first_type = std::string_view(step.types).substr(0, step.types.find(' '));
-  if (kernel.starts_with("unpacking_"))
+  if (kernel.find("unpacking_gemm") != std::string_view::npos ||
+      kernel.find("gemv") != std::string_view::npos)
     return first_type == "float32" ? rates.tf32_flops / 2 : rates.half_flops;
-  if (!kernel.starts_with("hopper_") && !kernel.starts_with("ampere_") && !kernel.starts_with("turing_"))
+  if (!kernel.starts_with("hopper_") && !kernel.starts_with("ampere_") && !kernel.starts_with("turing_") &&
+      !kernel.starts_with("split_"))
     return rates.fp32_flops;
   if (first_type.ends_with("int8") || first_type.starts_with("float8")) return 2 * rates.half_flops;
   if (kernel.find("3xtf32") != std::string_view::npos) return rates.tf32_flops / 3;

@@ -20,6 +20,8 @@ Json json_of(const std::vector<TensorInfo>& tensors) {
     if (range.min != range.max) entry["range"] = {{"min", range.min}, {"opt", range.opt}, {"max", range.max}};
     if (tensor.depends_on_data) entry["depends_on_data"] = true;
     if (!tensor.dim_names.empty()) entry["dim_names"] = tensor.dim_names;
+    if (!tensor.aliased_input.empty()) entry["aliased_input"] = tensor.aliased_input;
+    if (tensor.growing_axis >= 0) entry["growing_axis"] = tensor.growing_axis;
     list.push_back(entry);
   }
   return list;
@@ -49,6 +51,7 @@ Json json_of(const MemoryInfo& memory) {
           {"activations", memory.activations},
           {"lower_bound", memory.lower_bound},
           {"io", memory.io},
+          {"state", memory.state},
           {"code", memory.code},
           {"total", memory.total},
           {"fault_record", memory.fault_record}};
@@ -59,6 +62,7 @@ Json json_of(const std::vector<ProfileInfo>& profiles) {
   for (const ProfileInfo& profile : profiles) {
     list.push_back({{"inputs", json_of(profile.inputs)},
                     {"outputs", json_of(profile.outputs)},
+                    {"states", json_of(profile.states)},
                     {"memory", json_of(profile.memory)},
                     {"steps", json_of(profile.steps)}});
   }
@@ -107,6 +111,7 @@ Json json_of(const BenchReport& report) {
             {"target", report.engine.target},
             {"precision", report.engine.precision},
             {"inputs", json_of(report.engine.inputs)},
+            {"states", json_of(report.engine.states)},
             {"profile", report.engine.profile},
             {"runs", report.runs},
             {"latency_ms", json_of(report.latency_ms)},
@@ -139,6 +144,7 @@ std::string to_json(const EngineInfo& engine) {
                   {"precision", engine.precision},
                   {"inputs", json_of(engine.inputs)},
                   {"outputs", json_of(engine.outputs)},
+                  {"states", json_of(engine.states)},
                   {"plugins", json_of(engine.plugins)},
                   {"memory", json_of(engine.memory)},
                   {"has_independent_rows", engine.has_independent_rows},

@@ -88,6 +88,9 @@ void add_build_flags(CLI::App& app, Options& options) {
   add_repeatable(app, "--bound", options.bounds, "PATTERN=N",
                  "The most that a size from data may be, or a loop's rounds, in\n"
                  "the nodes that match, or in the input of that name. Repeatable");
+  add_repeatable(app, "--state", options.states, "IN=OUT",
+                 "An input that the context keeps, and the output that takes its\n"
+                 "place after each run, as 'past_key_values.*=present.*'. Repeatable");
   add_repeatable(app, "--constant", options.constants, "[NAME=]FILE",
                  "Fixes an input to the contents of a file, in any form that\n"
                  "--input takes. Repeatable");

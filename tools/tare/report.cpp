@@ -15,15 +15,17 @@ namespace {
 std::vector<BenchReport> time_profiles(const Options& options, Console& console) {
   const Engine engine = open_model(options, {}, console);
   if (!options.inputs.empty() || !options.shapes.empty() || !options.dims.empty()) {
-    std::vector<Tensor> inputs = match_inputs(read_inputs(options, console), engine.info().inputs, console);
+    std::vector<Tensor> inputs =
+        match_inputs(read_inputs(options, console), inputs_and_states(engine.info()), console);
     add_random_inputs(inputs, engine, options);
     return {measure(engine, inputs, std::nullopt, options, console)};
   }
   std::vector<BenchReport> timings;
   for (const ProfileInfo& profile : engine.info().profiles) {
     std::vector<Tensor> inputs;
-    inputs.reserve(profile.inputs.size());
-    for (const TensorInfo& input : profile.inputs) inputs.push_back(random_tensor(input, input.range.opt));
+    inputs.reserve(profile.inputs.size() + profile.states.size());
+    for (const TensorInfo& input : inputs_and_states(profile))
+      inputs.push_back(random_tensor(input, input.range.opt));
     timings.push_back(measure(engine, inputs, timings.size(), options, console));
   }
   return timings;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <list>
 #include <set>
 
@@ -53,16 +54,29 @@ std::list<OutputFile> open_outputs(const Options& options, const std::vector<Ten
 void run_command(const Options& options, Console& console) {
   std::vector<Tensor> inputs = read_inputs(options, console);
   const Engine engine = open_model(options, inputs, console);
-  inputs = match_inputs(std::move(inputs), engine.info().inputs, console);
+  inputs = match_inputs(std::move(inputs), inputs_and_states(engine.info()), console);
   require_every_input(inputs, engine.info().inputs);
-  if (!is_onnx_path(options.model)) with_shapes_of(inputs, pick_shapes(options, engine.info().inputs));
+  if (!is_onnx_path(options.model))
+    with_shapes_of(inputs, pick_shapes(options, inputs_and_states(engine.info())));
 
   console.show_progress("running");
   Context context = engine.create_context_for(shapes_of(inputs));
   if (options.random_seed) context.set_seed(*options.random_seed);
-  std::vector<Tensor> outputs = context.run(views_of(inputs));
+  std::vector<Tensor> outputs = set_states_and_run(context, engine.info(), inputs);
 
-  std::list<OutputFile> files = open_outputs(options, engine.info().outputs);
+  std::vector<TensorInfo> results = engine.info().outputs;
+  const auto names_a_state = [&](const std::string& argument) {
+    return std::ranges::any_of(engine.info().states, [&](const TensorInfo& state) {
+      return argument.starts_with(state.name + "=");
+    });
+  };
+  if (std::ranges::any_of(options.outputs, names_a_state)) {
+    for (const TensorInfo& state : engine.info().states) {
+      results.push_back(state);
+      outputs.push_back(context.get_state(state.name));
+    }
+  }
+  std::list<OutputFile> files = open_outputs(options, results);
   for (OutputFile& output : files) {
     Tensor& tensor = outputs[output.index];
     if (is_saved_as_float32(tensor.type)) {

@@ -69,8 +69,10 @@ void soak_command(const Options& options, Console& console) {
   {
     const Engine engine = open_model(options, given, console);
     info = engine.info();
-    inputs = match_inputs(given, info.inputs, console);
+    inputs = match_inputs(given, inputs_and_states(info), console);
     add_random_inputs(inputs, engine, options);
+    if (options.vary_shapes && !info.states.empty())
+      throw UsageError("--vary-shapes draws shapes that an engine's states would not suit; leave it out");
     if (options.vary_shapes) changes.emplace(engine);
   }
   take_figures(info);  // measuring has first-time costs of its own
@@ -87,7 +89,7 @@ void soak_command(const Options& options, Console& console) {
     } else {
       Context context = open_model(options, given, quiet).create_context();
       tolerate_if_random(context, options, quiet);
-      context.run(views_of(inputs));
+      set_states_and_run(context, info, inputs);
     }
   }
   const std::vector<Figure> after = take_figures(info);

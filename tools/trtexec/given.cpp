@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "common/input_files.h"
 #include "common/inputs.h"
 #include "common/model.h"
@@ -54,6 +55,9 @@ Given read_given(CommandLine& line, const std::vector<ModelTensor>& inputs, cons
 }
 
 std::vector<Tensor> all_inputs(Given given, const Engine& engine, Console& console) {
+  if (!engine.info().states.empty())
+    fail(ErrorCode::Unsupported,
+         "the engine has states, which trtexec does not know; time it with `tare bench`");
   const std::vector<TensorInfo>& wanted = engine.info().inputs;
   std::vector<Tensor> inputs = cli::match_inputs(std::move(given.tensors), wanted, console);
   for (std::size_t index = 0; index < wanted.size(); ++index)

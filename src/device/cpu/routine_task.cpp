@@ -18,12 +18,13 @@ class RoutineTask final : public Task {
       case format::CpuRoutineKind::Sort: return run_sort(call);
       case format::CpuRoutineKind::Scatter: return run_scatter(call);
       case format::CpuRoutineKind::Suppress: return run_suppress(call);
+      case format::CpuRoutineKind::WriteRows: return run_write_rows(call);
     }
   }
 
  private:
   const format::CpuRoutine& record_;
-  std::array<std::int64_t, 4> sizes_{};
+  std::array<std::int64_t, 5> sizes_{};
 };
 
 }  // namespace

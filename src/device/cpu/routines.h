@@ -17,7 +17,7 @@ namespace tare::device::cpu {
 
 struct RoutineArguments {
   const format::CpuRoutine& record;
-  std::array<std::int64_t, 4> sizes;
+  std::array<std::int64_t, 5> sizes;
   std::span<std::byte* const> buffers;
 
   template <class T>
@@ -34,6 +34,7 @@ void run_scan(const RoutineArguments& call);
 void run_sort(const RoutineArguments& call);
 void run_scatter(const RoutineArguments& call);
 void run_suppress(const RoutineArguments& call);
+void run_write_rows(const RoutineArguments& call);
 
 // Calls work(thread, threads) on the whole team, or on this thread alone if waking the others would cost more
 // than they save on so few elements.

@@ -59,6 +59,11 @@ class CudaDevice final : public Device {
 
   void require_access() const override { require_own_process(); }
 
+  bool is_capturing(Stream stream) const override {
+    const UsingGpu scope(gpu_);
+    return cuda::is_capturing(stream);
+  }
+
   bool can_reach(const void* address) const override {
     const UsingGpu scope(gpu_);
     // Unlike its singular form, this call succeeds with zeros for an address that the driver does not know.

@@ -115,7 +115,7 @@ class CudaExecutor final : public StreamExecutor {
     is_prepared_ = false;
     if (can_update) {
       for (std::uint32_t step = 0; step < steps_.size(); ++step) {
-        if (nodes_[step] == nullptr || (same_sizes && !has_moved(launch_of(step), frame))) continue;
+        if (nodes_[step] == nullptr || !has_changed(launch_of(step), frame)) continue;
         with_call(step, frame, [&] { graph_->update(nodes_[step], call_); });
       }
     } else {
@@ -145,11 +145,21 @@ class CudaExecutor final : public StreamExecutor {
     return true;
   }
 
-  bool has_moved(const format::Launch& launch, const Frame& frame) const {
+  bool has_changed(const format::Launch& launch, const Frame& frame) const {
+    const auto any_differs = [&](const flatbuffers::Vector<std::uint32_t>* list) {
+      return std::any_of(items(list).begin(), items(list).end(),
+                         [&](std::uint32_t expr) { return frame.exprs[expr] != exprs_[expr]; });
+    };
     const auto& arguments = items(launch.arguments());
-    return std::any_of(arguments.begin(), arguments.end(), [&](const format::Argument* argument) {
-      return has_buffer(*argument) && frame.buffers[argument->buffer()] != buffers_[argument->buffer()];
-    });
+    return any_differs(launch.grid()) ||
+           std::any_of(arguments.begin(), arguments.end(), [&](const format::Argument* argument) {
+             const format::TensorMap* map =
+                 argument->kind() == format::ArgumentKind::TensorMap ? argument->map() : nullptr;
+             return frame.exprs[argument->value()] != exprs_[argument->value()] ||
+                    (has_buffer(*argument) &&
+                     frame.buffers[argument->buffer()] != buffers_[argument->buffer()]) ||
+                    (map != nullptr && (any_differs(map->extents()) || any_differs(map->strides())));
+           });
   }
 
   std::vector<double> time_graph(const Graph& graph, int runs) const {

@@ -27,7 +27,7 @@ struct Instr {
   DataType type{};                        // of the result
   std::array<Ref, 3> args{-1, -1, -1};    // earlier instructions
   ValueId source = kNoValue;              // Load
-  Dim index;                              // Index; Load: the flat offset; AsIndex: the extent
+  Dim index;                              // Index; Load: the flat offset; AsIndex: the extent; Result: which
   Scalar constant;                        // Constant
   DataType narrow{};                      // Narrow
   std::shared_ptr<const CheckSite> site;  // Check

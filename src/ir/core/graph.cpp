@@ -106,6 +106,11 @@ bool Graph::is_output(ValueId id) const {
   return std::find(outputs.begin(), outputs.end(), id) != outputs.end();
 }
 
+bool Graph::is_state(ValueId id) const {
+  return std::ranges::any_of(states,
+                             [&](const State& state) { return id == state.before || id == state.after; });
+}
+
 View Graph::view_of(ValueId id) const { return {id, (*this)[id].shape, dense_strides((*this)[id].shape), 0}; }
 
 bool uses_internal_symbol(const Graph& graph, const Dim& size) {
@@ -121,7 +126,8 @@ bool may_be_empty(const Dims& shape) {
 
 std::int64_t count_flops(const Node& node) {
   const std::int64_t positions = product(node.axes).typical();
-  if (const auto* matmul = node.as<Matmul>()) return 2 * positions * matmul->a.shape.back().typical();
+  if (const auto* matmul = node.as<Matmul>())
+    return 2 * positions * matmul->sums_per_element * matmul->a.shape.back().typical();
   if (const auto* conv = node.as<Conv>()) {
     return 2 * positions * product(std::span(conv->weights.shape).subspan(1)).typical();
   }

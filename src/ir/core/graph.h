@@ -23,6 +23,17 @@ struct BlockScales {
   DataType exact_type() const;
 };
 
+// Says of a value that it is `cache` with `rows` written along one axis.
+struct RowWrite {
+  ValueId cache = kNoValue, rows = kNoValue;
+  int axis = 0;
+  // Int64: for each place along the first axis, where its rows start. Without it, they follow the cache's
+  // own.
+  ValueId starts = kNoValue;
+  bool wraps = false;
+  bool is_exact = true;  // or else the two differ beyond the rows, where nothing heeds them
+};
+
 // A dense, row-major tensor. Nodes address it by flat offset, so a reshape moves no data.
 struct Value {
   std::string name;  // for people; need not be unique
@@ -39,6 +50,10 @@ struct Value {
   std::shared_ptr<const BlockScales> blocks;
   // It is computed from narrow weights in each run, so that the engine stores only those.
   bool is_never_folded = false;
+  std::shared_ptr<const RowWrite> row_write;  // true only of the graph as it was imported
+  // A table that bodies load and a product multiplies by. The product takes it as it lies, so it is stored
+  // once.
+  bool is_tied = false;
 
   Dim count() const { return product(shape); }
   Dim bytes() const { return count() * static_cast<std::int64_t>(size_of(type)); }
@@ -75,6 +90,9 @@ struct Reduce {
 // Axes (batch..., M, N); a is (batch..., M, K) and b is (batch..., K, N).
 struct Matmul {
   View a, b;
+  // With 2, b has 2N columns, and each position takes two adjacent sums: the Results whose index is 0 and 1.
+  // Only a target's own rewrites make such a product.
+  int sums_per_element = 1;
 
   bool operator==(const Matmul&) const = default;
 };
@@ -191,6 +209,18 @@ struct SizeCheck {
   std::string node, reason;  // as for enforce()
 };
 
+// A tensor that a context keeps from run to run. `before` and `after` are among the graph's inputs and
+// outputs, and are one piece of memory. Its shape is the most that the tensor may be along each axis, so
+// growing moves no element. The stores to `after` need not cover it.
+struct State {
+  ValueId before = kNoValue, after = kNoValue;
+  DataType type{};  // the model's
+  Dims shape, next_shape;
+  int growing_axis = -1;
+  // A Whole state's `after` is a tensor of its own, in `next_shape`, until store_states().
+  enum class Update { Whole, Rows, Append } update{};
+};
+
 struct Graph {
   std::vector<Symbol> symbols;
   std::vector<Value> values;
@@ -201,11 +231,13 @@ struct Graph {
   std::vector<ValueId> inputs, outputs;
   // Those that the input shapes settle, and that hold for every node. The others are CheckSize nodes.
   std::vector<SizeCheck> size_checks;
+  std::vector<State> states;
 
   // Invalidates references into `values`.
   ValueId add_value(Value value);
   const Value& operator[](ValueId id) const { return values.at(id); }
   bool is_output(ValueId id) const;
+  bool is_state(ValueId id) const;
   // The whole value, in its own shape.
   View view_of(ValueId id) const;
 };

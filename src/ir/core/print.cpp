@@ -22,6 +22,7 @@ std::string instr_text(const Graph& graph, const Instr& instr) {
       return is_float(instr.type) ? fmt::format("{:#}", instr.constant.real)
                                   : std::to_string(instr.constant.integer);
     case Op::Load: return fmt::format("{}[{}]", value_text(graph, instr.source), instr.index.text());
+    case Op::Result: return instr.index == 0 ? text : text + " " + instr.index.text();
     case Op::Index:
     case Op::AsIndex: return text + " " + instr.index.text();
     case Op::Check: return fmt::format("{}  # {}", text, instr.site->subject);

@@ -98,7 +98,7 @@ void verify(const Graph& graph) {
     }
   }
   for (ValueId id = 0; id < written.size(); ++id) {
-    ensure(outlasts_round[id] || written[id] == 0 || written[id] == graph[id].count(),
+    ensure(outlasts_round[id] || written[id] == 0 || written[id] == graph[id].count() || graph.is_state(id),
            "a value's stores cover it");
   }
   for (const ValueId output : graph.outputs) {

@@ -63,7 +63,8 @@ void BodyEvaluator::run_instr(const Instr& instr, std::vector<Scalar>& out, std:
   };
   const auto index = instr.op <= Op::Load ? indices(instr.index) : std::vector<std::int64_t>();
   if (instr.op == Op::Constant) return out.assign(count_, instr.constant);
-  if (instr.op == Op::Result) return each([&](std::size_t i) { return results[i]; });
+  if (instr.op == Op::Result)
+    return each([&](std::size_t i) { return results[results.size() / count_ * i + instr.index.constant()]; });
   if (instr.op == Op::Index) return each([&](std::size_t i) { return Scalar{.integer = index[i]}; });
   if (instr.op == Op::Load) {
     const DataType stored = graph_[instr.source].type;

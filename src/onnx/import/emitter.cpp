@@ -93,7 +93,7 @@ ValueId Emitter::concat(const std::vector<ValueId>& parts, int axis) {
     }
     return concat(groups, axis);
   }
-  return compute(type(parts.front()), whole, [&](const At& at) {
+  const ValueId result = compute(type(parts.front()), whole, [&](const At& at) {
     const auto load = [&](std::size_t k) {
       const Dim size = max(starts[k + 1] - starts[k], 1);
       return at.load(filled[k], at.with(axis, floor_mod(at[axis] - starts[k], size)));
@@ -105,6 +105,12 @@ ValueId Emitter::concat(const std::vector<ValueId>& parts, int axis) {
     }
     return element;
   });
+  return filled.size() == 2 ? noting(result, {filled[0], filled[1], axis}) : result;
+}
+
+ValueId Emitter::noting(ValueId value, const ir::RowWrite& write) {
+  graph().values[value].row_write = std::make_shared<ir::RowWrite>(write);
+  return value;
 }
 
 ValueId Emitter::stack(std::vector<ValueId> parts) {
@@ -204,6 +210,17 @@ ValueId Emitter::log_softmax(ValueId value, const std::vector<int>& axes) {
   return compute(type(value), shape(value), [&](const At& at) {
     const Expr element = shifted(at);
     return element - at(log_sum);
+  });
+}
+
+ValueId Emitter::matmul(ValueId a, ValueId b) {
+  const Dims left = shape(a), right = shape(b);
+  if (left.size() < 2 || right.size() < 2 || left.back() != 1 || right[right.size() - 2] != 1 ||
+      type(a) != type(b) || !is_float(type(a)))
+    return GraphBuilder::matmul(a, b);
+  return compute(type(a), broadcast(left, right), [&](const At& at) {
+    const Expr factor = at(a);
+    return factor * at(b);
   });
 }
 

@@ -43,6 +43,8 @@ class Emitter : public ir::GraphBuilder {
   ValueId move_axis(ValueId value, int from, int to);
   ValueId slice(ValueId value, int axis, const Dim& start, const Dim& size);
   ValueId concat(const std::vector<ValueId>& parts, int axis);
+  // Records what else the value is, so that a state can be updated in place. Returns the value.
+  ValueId noting(ValueId value, const ir::RowWrite& write);
   // Along a new first axis.
   ValueId stack(std::vector<ValueId> parts);
   // Places `value` at `before`, which may be negative, in a tensor of `shape` that is filled with a scalar.
@@ -62,6 +64,9 @@ class Emitter : public ir::GraphBuilder {
   ValueId arg_extreme(Op reduction, ValueId value, int axis, bool takes_last);
   ValueId log_softmax(ValueId value, const std::vector<int>& axes);
 
+  // As GraphBuilder's, but an outer product is a Map. Its factors are often positions, which 16 bits would
+  // spoil.
+  ValueId matmul(ValueId a, ValueId b);
   // As matmul(), but an operand may be a vector.
   ValueId numpy_matmul(ValueId a, ValueId b);
 

@@ -136,11 +136,10 @@ Outputs tensor_scatter(Emitter& g, Call& c) {
   const std::optional<ValueId> starts = c.optional_input(2);
   if (starts) c.require_shape(c.input_of(2, DataType::Int64), {shape[0]});
   if (length == 0) return cache;
-  if (!is_circular) {
-    const ValueId firsts = starts ? *starts : g.from_dims(DataType::Int64, {}, {0});
-    check_elements(g, c, "the write index", firsts, 0, shape[axis] - length);
-  }
-  return g.compute(g.type(cache), shape, [&](const At& at) {
+  const ValueId firsts =
+      starts ? *starts : g.compute(DataType::Int64, {shape[0]}, [](const At& at) { return at.index(0); });
+  if (!is_circular) check_elements(g, c, "the write index", firsts, 0, shape[axis] - length);
+  const ValueId result = g.compute(g.type(cache), shape, [&](const At& at) {
     Expr step = at.index(at[axis]);
     if (starts) step = step - at.load(*starts, {at[0]});
     if (is_circular) {
@@ -151,6 +150,7 @@ Outputs tensor_scatter(Emitter& g, Call& c) {
     const Expr fresh = at.load(update, at.with(axis, step.as_index(length)));
     return select(is_after & is_before, fresh, old);
   });
+  return g.noting(result, {cache, update, axis, firsts, is_circular});
 }
 
 }  // namespace

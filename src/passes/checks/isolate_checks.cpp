@@ -64,7 +64,8 @@ void isolate_checks(Graph& graph, Foresight foresight, const Logger& logger) {
   if (std::ranges::none_of(graph.nodes, has_checks, &Node::body)) return;
   BoundsFinder finder(graph);
   // Earlier nodes are evaluated without their checks, each of which has had its own turn.
-  Graph isolated{graph.symbols, graph.values, {}, graph.inputs, graph.outputs, graph.size_checks};
+  Graph isolated{graph.symbols, graph.values,      {},          graph.inputs,
+                 graph.outputs, graph.size_checks, graph.states};
   for (Node node : graph.nodes) {
     if (has_checks(node.body)) {
       const std::vector<IntegerBounds> bounds = finder.of_body(node.body);

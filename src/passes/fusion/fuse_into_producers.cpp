@@ -67,11 +67,16 @@ class ProducerFusion {
   }
 
  private:
+  bool is_stored_in_part(ValueId id) const {
+    return graph_.is_state(id) && uses_.writer(id) >= 0 && takes_epilogue(graph_.nodes[uses_.writer(id)]);
+  }
+
   // The latest producer first: the others' results are ready when it runs.
   std::vector<Instr> candidate_loads(int place) const {
     std::vector<Instr> loads;
     for (const Instr& instr : graph_.nodes[place].body.code) {
-      if (instr.op == Op::Load && spans_[instr.source].stores > 1) return {};
+      if (instr.op == Op::Load && (spans_[instr.source].stores > 1 || is_stored_in_part(instr.source)))
+        return {};
       const int writer = instr.op == Op::Load ? uses_.writer(instr.source) : -1;
       if (writer >= 0 && takes_epilogue(graph_.nodes[writer])) loads.push_back(instr);
     }

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 
 #include "ir/eval/repack.h"
+#include "ir/routines/write_rows.h"
 #include "passes/editing.h"
 #include "passes/fusion/columns.h"
 #include "passes/passes.h"
@@ -71,6 +73,7 @@ class TypeAssignment {
       if (const View* weights = weights_left_as_they_are(node)) keeps_type_[weights->value] = true;
     }
     for (ValueId id = 0; id < keeps_type_.size(); ++id) retype(id);
+    retype_caches();
     std::size_t place = 0;
     for (Node& node : std::exchange(graph_.nodes, {})) {
       for (View* view : node.views()) {
@@ -108,6 +111,23 @@ class TypeAssignment {
       graph_.values[id].data = repack(graph_, graph_.view_of(id), type);
     }
     graph_.values[id].type = type;
+  }
+
+  // A state that is updated in rows is stored as its readers want it, so that no run converts it whole.
+  void retype_caches() {
+    for (const Node& node : graph_.nodes) {
+      if (node.routine<Append>() == nullptr && node.routine<WriteRows>() == nullptr) continue;
+      const Invoke& write = *node.as<Invoke>();
+      if (!graph_.is_state(write.results[0])) continue;
+      const std::array values{write.operands[0], write.operands[1], write.results[0]};
+      const bool is_pinned = std::ranges::any_of(values, [&](ValueId id) { return graph_[id].is_pinned; });
+      const DataType type =
+          is_pinned ? widened(graph_[values[0]].type) : stored_type(graph_[values[0]].type, storage_);
+      for (const ValueId id : values) {
+        if (graph_[id].data) graph_.values[id].data = repack(graph_, graph_.view_of(id), type);
+        graph_.values[id].type = type;
+      }
+    }
   }
 
   ValueId as_type(ValueId id, DataType type) {

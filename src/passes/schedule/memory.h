@@ -35,7 +35,7 @@ std::vector<std::int64_t> live_bytes(const ir::Graph& graph, const CanWorkInPlac
 void order_steps(ir::Graph& graph, const CanWorkInPlace& in_place);
 
 // Puts the nodes of each Loop and Branch in its place, once `optimize` has run on their graphs. Only
-// slice_batch() may follow this.
+// store_states() and slice_batch() may follow this.
 void inline_regions(ir::Graph& graph, const std::function<void(ir::Graph&)>& optimize,
                     const CanWorkInPlace& in_place);
 

@@ -40,6 +40,8 @@ class SliceableRun {
     for (const Node& node : graph.nodes) {
       if (node.as<Invoke>() != nullptr) break;
       const auto inputs = node.inputs(), outputs = node.outputs();
+      // A later slice may yet read what this would replace.
+      if (std::ranges::any_of(outputs, [&](ValueId id) { return graph.is_state(id); })) break;
       const Write write = can_slice(node) ? Write::Sliced : Write::Whole;
       if (write == Write::Whole && std::ranges::any_of(inputs, [&](ValueId id) { return is_sliced(id); }))
         break;
@@ -187,7 +189,7 @@ Graph slice_batch(const Graph& graph, const Slicing& slicing) {
     const std::vector<ValueId> values = node.as<Check>() != nullptr ? node.inputs() : node.outputs();
     return std::ranges::any_of(values, [&](ValueId id) { return run.is_sliced(id); });
   };
-  Graph sliced{graph.symbols, graph.values, {}, graph.inputs, graph.outputs, graph.size_checks};
+  Graph sliced{graph.symbols, graph.values, {}, graph.inputs, graph.outputs, graph.size_checks, graph.states};
   std::remove_copy_if(head.begin(), head.end(), std::back_inserter(sliced.nodes), is_sliced);
   for (std::int64_t slice = 0; slice < slicing.slices; ++slice) {
     SliceWriter writer(sliced, is_private, slicing.slices, slice);

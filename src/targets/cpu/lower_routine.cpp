@@ -5,6 +5,7 @@
 #include "ir/routines/scatter.h"
 #include "ir/routines/sort.h"
 #include "ir/routines/suppress.h"
+#include "ir/routines/write_rows.h"
 
 namespace tare::targets::cpu {
 namespace {
@@ -43,6 +44,10 @@ void lower_routine(const ir::Node& node, Lowering& lowering) {
   } else if (const auto* scatter = node.routine<ir::Scatter>()) {
     record.kind = format::CpuRoutineKind::Scatter;
     record.combiner = file_combiner(scatter->combiner);
+  } else if (const auto* write = node.routine<ir::WriteRows>()) {
+    record.kind = format::CpuRoutineKind::WriteRows;
+    record.sizes.push_back(lowering.program().expr(write->length));
+    record.wraps = write->wraps;
   } else {
     ensure(node.routine<ir::Suppress>() != nullptr, "the CPU target knows every routine");
     record.kind = format::CpuRoutineKind::Suppress;

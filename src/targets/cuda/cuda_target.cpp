@@ -78,13 +78,20 @@ std::vector<Group> form_groups(const ir::Graph& graph, const TargetOptions& opti
     return ir::sets_symbols(node) || node.routine<ir::PluginCall>() != nullptr;
   };
   std::vector<Group> groups;
-  auto run_end = graph.nodes.begin();  // no group reaches across a control step
+  // No group reaches across a control step, or replaces a state that its own earlier nodes may be reading.
+  const auto starts_run = [&](const ir::Node& node) {
+    return is_control(node) || std::ranges::any_of(graph.states, [&](const ir::State& state) {
+             return state.update == ir::State::Update::Whole &&
+                    std::ranges::count(node.body.stores, state.after, &ir::Store::target) > 0;
+           });
+  };
+  auto run_end = graph.nodes.begin();
   for (auto node = graph.nodes.begin(); node != graph.nodes.end(); node += std::ssize(groups.back().nodes)) {
     if (is_control(*node)) {
       groups.push_back({{node, 1}});
       continue;
     }
-    if (run_end <= node) run_end = std::find_if(node, graph.nodes.end(), is_control);
+    if (run_end <= node) run_end = std::find_if(node + 1, graph.nodes.end(), starts_run);
     const Match match = first_match(options.families, {graph, {node, run_end}, options.gpu, options.tf32});
     groups.push_back({match.workload.nodes, match});
   }
@@ -154,6 +161,9 @@ class CudaTarget final : public Target {
       progress("laying out weights", &group - groups.data(), groups.size());
       if (program.add_control_step(group.nodes.front())) continue;
       program.forbid_overwrites(group.nodes.subspan(1));
+      const auto product =
+          std::ranges::find_if(group.nodes, [](const ir::Node& node) { return !node.views().empty(); });
+      const auto main = product != group.nodes.end() ? product : group.nodes.begin();
       ScratchBuffers scratch;
       for (const Kernel* kernel : launches_of(group.kernel)) {
         if (!numbers.contains(kernel->source)) {
@@ -163,7 +173,7 @@ class CudaTarget final : public Target {
         }
         program.add_step(group.nodes, kernel->tactic,
                          write_launch(graph, program, *kernel, numbers[kernel->source], scratch));
-        program.set_types(ir::types_text(graph, group.nodes.front(), group.nodes.back()));
+        program.set_types(ir::types_text(graph, *main, group.nodes.back()));
       }
     }
   }

@@ -39,6 +39,7 @@ function drawSummary(report, profile) {
     !timing && report.timings.length > 0 && tile("Latency", "Not timed", "another profile ran the given shapes"));
 
   const parts = [["Weights", memory.weights, "weights"], ["Arena", memory.activations, "arena"],
+                 ...(memory.state > 0 ? [["State", memory.state, "state"]] : []),
                  ["Inputs and outputs", memory.io, "io"], ["Code", memory.code, "code"]];
   show("memory",
     html("div", {class: "stack"}, parts.map(([, bytes, colour]) =>
@@ -53,5 +54,6 @@ function drawSummary(report, profile) {
          quiet(`${tensor.type} ${rangeText(tensor)}`, timed && tensor.range && `; timed at ${shapeText(timed.shape)}`)),
   ];
   show("tensors", profile.inputs.map((tensor, index) => entry("Input", tensor, timing?.inputs[index])),
-       profile.outputs.map((tensor) => entry("Output", tensor)));
+       profile.outputs.map((tensor) => entry("Output", tensor)),
+       profile.states.map((tensor, index) => entry("State", tensor, timing?.states[index])));
 }

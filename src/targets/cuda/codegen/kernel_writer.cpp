@@ -36,15 +36,21 @@ std::string_view compute_name(DataType type) {
   return type == DataType::Bool ? "bool" : stored_name(compute_type(type));
 }
 
-KernelWriter::KernelWriter(const ir::Graph& graph, const ir::Node& node)
-    : graph_(graph), written_(node.outputs()) {
-  note_size(product(node.axes));
-  for (const ir::ValueId input : node.inputs()) note_size(graph[input].count());
-  for (const auto& values : {node.inputs(), written_})
-    is_quantized_ |= std::ranges::any_of(values, [&](ir::ValueId id) { return is_narrow(graph[id].type); });
-  is_quantized_ |= node.results() != written_;
-  for (const ir::Body* body : node.bodies())
-    is_quantized_ |= std::ranges::any_of(body->code, &ir::Instr::quantizes);
+KernelWriter::KernelWriter(const ir::Graph& graph, std::span<const ir::Node> nodes) : graph_(graph) {
+  for (const ir::Node& node : nodes) {
+    const std::vector<ir::ValueId> outputs = node.outputs();
+    written_.insert(written_.end(), outputs.begin(), outputs.end());
+    note_size(product(node.axes));
+    for (const auto& values : {node.inputs(), outputs}) {
+      for (const ir::ValueId id : values) {
+        note_size(graph[id].count());
+        is_quantized_ |= is_narrow(graph[id].type);
+      }
+    }
+    is_quantized_ |= node.results() != outputs;
+    for (const ir::Body* body : node.bodies())
+      is_quantized_ |= std::ranges::any_of(body->code, &ir::Instr::quantizes);
+  }
 }
 
 void KernelWriter::note_size(const Dim& dim) {
@@ -54,6 +60,8 @@ void KernelWriter::note_size(const Dim& dim) {
 }
 
 std::string KernelWriter::pointer(ir::ValueId value) {
+  if (const auto offset = shared_offsets_.find(value); offset != shared_offsets_.end())
+    return fmt::format("shared_array<{}>({})", stored_name(graph_[value].type), offset->second);
   const std::size_t slot = std::find(pointers_.begin(), pointers_.end(), value) - pointers_.begin();
   if (slot == pointers_.size()) pointers_.push_back(value);
   return fmt::format("p{}", slot);

@@ -17,7 +17,8 @@ class KernelWriter {
  public:
   using VariableNamer = std::function<std::string(int id)>;
 
-  KernelWriter(const ir::Graph& graph, const ir::Node& node);
+  KernelWriter(const ir::Graph& graph, std::span<const ir::Node> nodes);
+  KernelWriter(const ir::Graph& graph, const ir::Node& node) : KernelWriter(graph, {&node, 1}) {}
 
   const ir::Graph& graph() const { return graph_; }
 
@@ -31,6 +32,8 @@ class KernelWriter {
   std::string integer(std::int64_t value);
   // The thread's own part of a store's peak. It reaches memory when the body is destroyed.
   std::string peak(const ir::Store& store);
+  // The value is no argument: it lies in the block's dynamic shared memory, from this byte on.
+  void keep_in_shared_memory(ir::ValueId value, int offset) { shared_offsets_[value] = offset; }
   // The kernel gets this value's address so many elements further on.
   void advance_pointer(ir::ValueId value, std::int64_t elements) { advances_[value] = elements; }
   // Widens the Index type if it must hold this.
@@ -62,6 +65,7 @@ class KernelWriter {
   std::vector<std::shared_ptr<const CheckSite>> faults_;
   std::map<int, Dim> symbols_;
   std::map<ir::ValueId, std::int64_t> advances_;
+  std::map<ir::ValueId, int> shared_offsets_;
   Dims divisors_;
   std::vector<std::int64_t> numbers_;
   std::string peaks_;  // members of the body that is being written

@@ -53,12 +53,14 @@ struct ColumnCode {
 
 }  // namespace
 
-Matrices Matrices::of(const Dims& axes) {
-  const Dims outer(axes.begin(), axes.end() - 2);
-  return {product(outer), axes[outer.size()], axes.back(),
-          [outer](const Dim& batch, const Dim& row, const Dim& column) {
+Matrices Matrices::of(const Dims& axes, std::size_t row_axes) {
+  const Dims outer(axes.begin(), axes.end() - 1 - row_axes),
+      rows(axes.begin() + outer.size(), axes.end() - 1);
+  return {product(outer), product(rows), axes.back(),
+          [outer, rows](const Dim& batch, const Dim& row, const Dim& column) {
             Dims at = unflatten(batch, outer);
-            at.insert(at.end(), {row, column});
+            for (const Dim& index : rows.size() == 1 ? Dims{row} : unflatten(row, rows)) at.push_back(index);
+            at.push_back(column);
             return at;
           }};
 }
@@ -76,24 +78,36 @@ Matrices Matrices::of_pixels(const Dims& axes, std::int64_t groups) {
 
 Matrices Matrices::of_product(const Node& node) {
   const auto* conv = node.as<Conv>();
-  return conv != nullptr ? of_pixels(node.axes, conv->groups) : of(node.axes);
+  if (conv != nullptr) return of_pixels(node.axes, conv->groups);
+  Matrices result = of(node.axes);
+  if (const auto* matmul = node.as<Matmul>()) result.sums_per_element = matmul->sums_per_element;
+  result.columns *= result.sums_per_element;
+  return result;
 }
 
 void add_tile_body(KernelWriter& writer, std::string_view name, const Body& body, const Matrices& matrices,
                    int vector_size, bool has_tf32_result) {
+  const int elements = vector_size / matrices.sums_per_element;
   const Dims at = axis_variables(
-      Dims{matrices.batches, matrices.rows, floor_div(matrices.columns, vector_size), vector_size});
+      Dims{matrices.batches, matrices.rows, floor_div(matrices.columns, vector_size), elements});
   VectorCode code(writer, body,
                   {.names = {"batch", "row", "vector"},
                    .component = 3,
-                   .vector_size = vector_size,
-                   .position = matrices.position(at[0], at[1], at[2] * vector_size + at[3])},
+                   .vector_size = elements,
+                   .position = matrices.position(at[0], at[1], at[2] * elements + at[3]),
+                   .sums_per_element = matrices.sums_per_element},
                   has_tf32_result);
   struct Loads {
     std::string name, members, statements;
   } by_column{"columns"}, by_row{"loaded"};
   bool columns_are_constant = true;
   std::string finish, prefetches;
+  if (elements != vector_size) {
+    // The template counts sums, and the statements elements.
+    finish = prefetches = by_column.statements = by_row.statements =
+        fmt::format("    constexpr int kVectorSize = {};\n", elements);
+    by_column.members = by_row.members = "    static" + finish;
+  }
   const ColumnCode columns(writer.graph(), code.body(), varies_along(code.body(), 1, 2));
   for (Ref ref = 0; ref < code.body().code.size(); ++ref) {
     const Instr& instr = code.body().code[ref];
@@ -164,8 +178,8 @@ void add_function_of_rows(KernelWriter& writer, std::string_view declaration, co
                             array.empty() ? offset : fmt::format("{}[{}]", array, offset)));
 }
 
-void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view) {
-  add_function_of_rows(writer, fmt::format("Index row_of_{}", name), Matrices::of(view.shape),
+void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view, std::size_t row_axes) {
+  add_function_of_rows(writer, fmt::format("Index row_of_{}", name), Matrices::of(view.shape, row_axes),
                        [&](const Dims& at) { return view.offset_at(at); });
   writer.add_argument(fmt::format("const {}*", stored_name(writer.graph()[view.value].type)), {view.value});
 }
@@ -182,6 +196,9 @@ EpilogueCost epilogue_cost_of(const Graph& graph, const Node& node) {
   }
   for (const ValueId output : node.results())
     cost.store_bytes += static_cast<int>(size_of(graph[output].type));
+  const int sums = Matrices::of_product(node).sums_per_element;
+  for (int* figure : {&cost.operations, &cost.load_bytes, &cost.store_bytes})
+    *figure = ceil_div(*figure, sums);
   return cost;
 }
 

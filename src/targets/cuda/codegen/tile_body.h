@@ -21,9 +21,10 @@ struct EpilogueCost {
 struct Matrices {
   Dim batches = 1, rows = 1, columns = 1;
   std::function<Dims(const Dim& batch, const Dim& row, const Dim& column)> position;
+  int sums_per_element = 1;  // `columns` counts sums, and position() takes the column of an element
 
-  // The last two axes are the rows and the columns.
-  static Matrices of(const Dims& axes);
+  // The last axis is the columns, and so many before it are the rows.
+  static Matrices of(const Dims& axes, std::size_t row_axes = 1);
   // Each pixel is a row, and each group a matrix.
   static Matrices of_pixels(const Dims& axes, std::int64_t groups);
   // The result of a Matmul or a Conv.
@@ -47,7 +48,7 @@ void add_window(KernelWriter& writer, const PlanarConv& conv);
 void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,
                           const std::function<Dim(const Dims&)>& offset_at, std::string_view array = "");
 // Adds the operand's pointer as an argument, and row_of_NAME(batch, row), which gives an offset from it.
-void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view);
+void add_rows(KernelWriter& writer, std::string_view name, const ir::View& view, std::size_t row_axes = 1);
 
 EpilogueCost epilogue_cost_of(const ir::Graph& graph, const ir::Node& node);
 

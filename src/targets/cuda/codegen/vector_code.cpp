@@ -225,7 +225,11 @@ std::string VectorCode::expression(const Instr& instr) {
       return instr.type == DataType::Float32 ? writer_.number(static_cast<float>(instr.constant.real))
                                              : literal(instr.type, instr.constant);
     case Op::Index: return index(instr.index);
-    case Op::Result: return "result[component]";
+    case Op::Result:
+      return coordinates_.sums_per_element == 1
+                 ? "result[component]"
+                 : fmt::format("result[{} * component + {}]", coordinates_.sums_per_element,
+                               instr.index.constant());
     case Op::Load: {
       const std::string pointer = writer_.pointer(instr.source);
       return fmt::format(

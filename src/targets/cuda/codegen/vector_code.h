@@ -14,6 +14,7 @@ struct Coordinates {
   int component = 0, vector_size = 1;
   int first_reduced = ir::kFirstComputed;  // see ir::varies_along()
   Dims position;                           // of the node, over these variables
+  int sums_per_element = 1;                // see ir::Matmul
 };
 
 // The most components, up to `most`, that divide `extent` and keep the body's vectors a sensible size.

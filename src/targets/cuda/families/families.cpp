@@ -20,14 +20,17 @@ Match find_match(const auto& families, Workload workload) {
 
 const std::vector<Family>& all_families() {
   static const std::vector<Family> kFamilies{
+      maps_family(),
       map_family(),
+      gemv_family(),
+      unpacking_gemm_family(),
       reduce_family(),
       routine_family(),
+      split_attention_family(),
       hopper_attention_family(),
       ampere_attention_family(TensorCores::Ampere),
       ampere_attention_family(TensorCores::Turing),
       depthwise_family(),
-      unpacking_gemm_family(),
       hopper_direct_conv_family(),
       hopper_gemm_family(),
       ampere_gemm_family(TensorCores::Ampere),
@@ -37,7 +40,7 @@ const std::vector<Family>& all_families() {
   return kFamilies;
 }
 
-Family family_by_backoff(std::string name, std::function<bool(const Workload&)> matches,
+Family family_by_backoff(std::string name, std::function<std::size_t(const Workload&)> matches,
                          Kernel (*emit)(const Workload&, int backoff)) {
   const auto tactics = [](const Workload&) {
     std::vector<Tactic> levels;

@@ -7,11 +7,14 @@ namespace tare::targets::cuda {
 // Every family, in order of preference. A node goes to the first that takes it.
 const std::vector<Family>& all_families();
 
+Family maps_family();
 Family map_family();
 Family reduce_family();
 Family routine_family();
 Family depthwise_family();
+Family gemv_family();
 Family unpacking_gemm_family();
+Family split_attention_family();
 Family hopper_attention_family();
 Family hopper_direct_conv_family();
 Family hopper_gemm_family();

@@ -38,6 +38,8 @@ struct Family {
   // Those worth considering, cheapest first. Never empty.
   std::function<std::vector<Tactic>(const Workload&)> tactics;
   std::function<Kernel(const Workload&, const Tactic&)> emit;
+  // It takes some of a later family's nodes by a rule of thumb, so the tuner tries that one's tactics too.
+  bool is_specialist = false;
 };
 
 // A kernel that the compiler leaves short of registers is chosen again, with a backoff that rises from 0 to
@@ -45,7 +47,7 @@ struct Family {
 constexpr int kMostBackoff = 3, kBackoffRegisters = 24;
 
 // For a template that needs no cost model: `emit` takes less of everything as its backoff rises.
-Family family_by_backoff(std::string name, std::function<bool(const Workload&)> matches,
+Family family_by_backoff(std::string name, std::function<std::size_t(const Workload&)> matches,
                          Kernel (*emit)(const Workload&, int backoff));
 
 // Takes configurations that have spare_registers().

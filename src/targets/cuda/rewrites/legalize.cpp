@@ -9,9 +9,11 @@
 #include "targets/cuda/codegen/tensor_maps.h"
 #include "targets/cuda/families/products.h"
 #include "targets/cuda/rewrites/constant_tables.h"
+#include "targets/cuda/rewrites/gated_products.h"
 #include "targets/cuda/rewrites/long_rows.h"
 #include "targets/cuda/rewrites/masked_keys.h"
 #include "targets/cuda/rewrites/pixel_blocks.h"
+#include "targets/cuda/rewrites/tied_weights.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -147,6 +149,8 @@ void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOp
 }  // namespace
 
 void legalize(Graph& graph, const TargetOptions& options) {
+  tie_weights(graph);
+  pair_gated_products(graph, options);
   GraphBuilder builder(graph);
   MaskedKeys masked_keys(graph);
   ConstantTables tables(graph);

@@ -1,104 +1,19 @@
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
-#include "ir/core/indexing.h"
 #include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/codegen/tensor_maps.h"
 #include "targets/cuda/codegen/tile_body.h"
 #include "targets/cuda/families/attention/attention_tactics.h"
+#include "targets/cuda/families/attention/softmax.h"
 #include "targets/cuda/families/families.h"
 #include "targets/cuda/families/mma_policy.h"
 #include "targets/cuda/families/products.h"
-#include "targets/cuda/rewrites/masked_keys.h"
 
 namespace tare::targets::cuda {
 namespace {
 
-struct Sizes {
-  explicit Sizes(const ir::Node& node)
-      : result(Matrices::of(node.axes)),
-        scores(Matrices::of(node.axes_of(node.as<ir::Attention>()->score))),
-        depth(node.as<ir::Attention>()->q.shape.back().constant()),
-        value_depth(node.axes.back().constant()),
-        keys(max(scores.columns, 1).typical()) {}
-
-  Matrices result, scores;
-  std::int64_t depth, value_depth, keys;
-};
-
-struct Scaled {
-  ir::Ref term = -1;
-  double factor = 1;
-};
-
-// Finds the value as the product, or a code, times a constant. A code may be shifted too, since that changes
-// no softmax.
-std::optional<Scaled> as_scaled(const ir::Body& body, ir::Ref ref) {
-  const ir::Instr& instr = body.code[ref];
-  if (instr.op == ir::Op::Result || instr.quantizes()) return Scaled{ref};
-  if (instr.op < ir::Op::Add || instr.op > ir::Op::Div) return std::nullopt;
-  ir::Ref scaled = instr.args[0], constant = instr.args[1];
-  if (instr.op == ir::Op::Mul && body.code[scaled].op == ir::Op::Constant) std::swap(scaled, constant);
-  const auto inner = body.code[constant].op == ir::Op::Constant ? as_scaled(body, scaled) : std::nullopt;
-  if (!inner) return std::nullopt;
-  const double value = body.code[constant].constant.real;
-  if (instr.op == ir::Op::Add || instr.op == ir::Op::Sub)
-    return body.code[inner->term].quantizes() && std::fabs(value) <= 0x1p12 * std::fabs(inner->factor)
-               ? inner
-               : std::nullopt;
-  return Scaled{inner->term, instr.op == ir::Op::Mul ? inner->factor * value : inner->factor / value};
-}
-
-// A score's body, less what the softmax does more cheaply itself.
-struct Score {
-  explicit Score(const ir::Node& node)
-      : body(node.as<ir::Attention>()->score), skipped(find_skipped_keys(node)) {
-    ir::Ref& value = body.stores[0].value;
-    if (skipped) value = body.code[value].args[1];
-    if (const auto scaled = as_scaled(body, value);
-        scaled && scaled->factor >= 0x1p-16 && scaled->factor <= 0x1p16)
-      value = scaled->term, scale = scaled->factor;
-    ir::remove_dead_code(body);
-  }
-
-  ir::Body body;
-  std::optional<ir::Instr> skipped;
-  double scale = 1;
-};
-
-// What kernels/attention/running_softmax.cuh needs.
-void add_softmax(KernelWriter& writer, const ir::Node& node, const Sizes& sizes, int key_block,
-                 bool loads_early) {
-  const Score score(node);
-  const auto& attention = *node.as<ir::Attention>();
-  writer.member(fmt::format("using Stored = {};", stored_name(writer.graph()[attention.q.value].type)));
-  writer.add_direction();
-  writer.constant("kKeyBlock", key_block);
-  writer.constant("kDepth", sizes.depth);
-  writer.constant("kValueDepth", sizes.value_depth);
-  writer.flag("kZeroesNanRows", attention.zeroes_nan_rows);
-  writer.flag("kZeroesMaskedRows", attention.zeroes_masked_rows);
-  writer.size("queries", sizes.scores.rows);
-  writer.size("keys", sizes.scores.columns);
-  writer.member(fmt::format("TARE_INLINE float to_power() const {{ return {}; }}",
-                            writer.number(static_cast<float>(score.scale) * std::numbers::log2e_v<float>)));
-  writer.flag("kLoadsEarly", loads_early);
-  writer.flag("kSkipsKeys", score.skipped.has_value());
-  if (const auto& load = score.skipped) {
-    add_function_of_rows(
-        writer, "Int64 skipped_keys", sizes.scores,
-        [&](const Dims& at) { return ir::at_position(load->index, at); }, writer.pointer(load->source));
-  }
-  add_tile_body(writer, "Score", score.body, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1);
-  writer.flag("kQuantizes", !attention.weight.code.empty());
-  add_tile_body(writer, "Weight", attention.weight, Matrices::of({1, 1}), 1);
-  add_tile_body(writer, "Epilogue", node.body, sizes.result,
-                epilogue_vector_size(writer.graph(), node, sizes.value_depth));
-}
-
 AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& node) {
-  const Sizes sizes(node);
+  const AttentionSizes sizes(node);
   const Score score(node);
   AttentionProblem problem{.batches = max(sizes.result.batches, 1).typical(),
                            .queries = max(sizes.result.rows, 1).typical(),
@@ -122,7 +37,7 @@ AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& nod
 
 Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, const AttentionTactic& tactic) {
   const auto& attention = *node.as<ir::Attention>();
-  const Sizes sizes(node);
+  const AttentionSizes sizes(node);
   const Dim tiles = sizes.result.batches * ceil_div(sizes.result.rows, tactic.queries());
 
   KernelWriter writer(graph, node);
@@ -149,7 +64,7 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
   const Architecture& gpu = workload.gpu;
   const MmaPolicy& policy = mma_policy(gpu.tensor_cores);
   const auto& attention = *node.as<ir::Attention>();
-  const Sizes sizes(node);
+  const AttentionSizes sizes(node);
   const DataType type = graph[attention.q.value].type;
   const auto size = static_cast<std::int64_t>(size_of(type));
   const auto blocks = [&](int warps) {

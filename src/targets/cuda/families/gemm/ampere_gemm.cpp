@@ -8,6 +8,7 @@
 #include "targets/cuda/families/gemm/ampere_tactics.h"
 #include "targets/cuda/families/mma_policy.h"
 #include "targets/cuda/families/products.h"
+#include "targets/cuda/rewrites/tied_weights.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -64,7 +65,7 @@ std::optional<Operands> find_operands(const Graph& graph, const Node& node) {
   const auto* conv = node.as<Conv>();
   const View &a = *node.views()[0], b = conv != nullptr ? conv->weights : transposed(*node.views()[1]);
   Operands operands{.a = a.value, .b = b.value, .groups = conv != nullptr ? conv->groups : 1};
-  if (conv == nullptr) operands.weights = weight_matrix(graph, *node.as<Matmul>());
+  if (conv == nullptr) operands.weights = weights_to_pack(graph, *node.as<Matmul>());
   if (conv != nullptr && graph[b.value].data && is_static(b)) operands.weights = b;
   const std::int64_t elements = vector_elements(graph[a.value].type);
   const Dim& channels = b.shape.back();

@@ -140,7 +140,8 @@ Family hopper_direct_conv_family() {
           },
           [](const Workload& workload, const Tactic& tactic) {
             return direct_conv_kernel(workload, std::any_cast<DirectTactic>(tactic.config));
-          }};
+          },
+          true};
 }
 
 }  // namespace tare::targets::cuda

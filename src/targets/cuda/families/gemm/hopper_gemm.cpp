@@ -7,6 +7,7 @@
 #include "targets/cuda/families/families.h"
 #include "targets/cuda/families/gemm/hopper_tactics.h"
 #include "targets/cuda/families/products.h"
+#include "targets/cuda/rewrites/tied_weights.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -73,7 +74,8 @@ std::optional<TmaOperands> find_tma_operands(const Graph& graph, const Node& nod
                        .b = transposed(matmul->b),
                        .depth = matmul->a.shape.back().constant(),
                        .element_bytes = static_cast<int>(size_of(graph[matmul->a.value].type))};
-  if (const auto weights = weight_matrix(graph, *matmul)) operands.b = *weights, operands.b_is_weights = true;
+  if (const auto weights = weights_to_pack(graph, *matmul))
+    operands.b = *weights, operands.b_is_weights = true;
   return operands.b_is_weights || tma_can_read(graph, operands.b) ? std::optional(operands) : std::nullopt;
 }
 

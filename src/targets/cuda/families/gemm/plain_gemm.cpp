@@ -64,7 +64,8 @@ Kernel plain_gemm_kernel(const Workload& workload, int backoff) {
     return result.batches * ceil_div(result.rows, 16 * patch) * ceil_div(result.columns, 16 * patch);
   };
   int patch = std::max(1, 4 >> backoff);
-  while (patch > 1 &&
+  patch = std::max(patch, result.sums_per_element);
+  while (patch > result.sums_per_element &&
          (tiles(patch).typical() < workload.gpu.multiprocessors / 2 || result.columns.typical() <= 8 * patch))
     patch /= 2;
 
@@ -80,8 +81,9 @@ Kernel plain_gemm_kernel(const Workload& workload, int backoff) {
               conv != nullptr ? window_element(node, *conv) : matrix_element(a, false));
   add_operand(writer, "B", {result.batches, result.columns, depth},
               conv != nullptr ? weight_element(*conv, result.columns) : matrix_element(b, true));
-  add_tile_body(writer, "Epilogue", node.body, result,
-                choose_vector_size(graph, node.body, result.columns, patch));
+  add_tile_body(
+      writer, "Epilogue", node.body, result,
+      std::max(result.sums_per_element, choose_vector_size(graph, node.body, result.columns, patch)));
   return writer.finish(
       "gemm/plain_gemm",
       {.tactic = fmt::format("plain_gemm {0}x{0}", 16 * patch), .blocks = tiles(patch), .threads = 256});

@@ -9,6 +9,7 @@
 #include "targets/cuda/codegen/tile_body.h"
 #include "targets/cuda/families/estimates.h"
 #include "targets/cuda/families/families.h"
+#include "targets/cuda/families/gemm/staged_rows.h"
 #include "targets/cuda/families/mma_policy.h"
 #include "targets/cuda/families/products.h"
 
@@ -31,9 +32,10 @@ struct UnpackingTactic {
 
 struct UnpackingProblem {
   explicit UnpackingProblem(const Workload& workload)
-      : matmul(*workload.node().as<ir::Matmul>()),
+      : node(workload.nodes.back()),
+        matmul(*node.as<ir::Matmul>()),
         weights(workload.graph[matmul.b.value]),
-        result(Matrices::of_product(workload.node())),
+        result(Matrices::of_product(node)),
         depth(matmul.a.shape.back().constant()),
         row_type(workload.graph[matmul.a.value].type),
         scale_type(weights.blocks != nullptr ? weights.blocks->exact_type() : DataType::Float16),
@@ -41,6 +43,7 @@ struct UnpackingProblem {
                : weights.blocks->zeros.empty() ? 1
                                                : 2) {}
 
+  const ir::Node& node;
   const ir::Matmul& matmul;
   const ir::Value& weights;
   Matrices result;
@@ -92,7 +95,8 @@ std::vector<Tactic> unpacking_tactics(const Workload& workload) {
                            12 * static_cast<int>(size_of(problem.row_type));
         const auto fits = [&] {
           return tactic.spare_registers() >= 0 &&
-                 tactic.shared_bytes() <= gpu.shared_budget(tactic.occupancy) &&
+                 tactic.shared_bytes() + staged_bytes(workload.graph, problem.node) <=
+                     gpu.shared_budget(tactic.occupancy) &&
                  32 * slices * tactic.occupancy <= gpu.threads;
         };
         for (tactic.occupancy = 4; tactic.occupancy > 1 && !fits();) --tactic.occupancy;
@@ -109,7 +113,7 @@ Kernel unpacking_kernel(const Workload& workload, const UnpackingTactic& tactic)
   const UnpackingProblem problem(workload);
   const ir::Value& weights = problem.weights;
   const std::int64_t steps = ceil_div(problem.depth, 32 * tactic.chunks);
-  KernelWriter writer(graph, workload.node());
+  KernelWriter writer(graph, workload.nodes);
   writer.member(fmt::format("using Tier = {};", mma_policy(workload.gpu.tensor_cores).in_kernels));
   writer.member(fmt::format("using Stored = {};", stored_name(problem.row_type)));
   writer.member(fmt::format("using Code = {};", stored_name(weights.type)));
@@ -125,8 +129,8 @@ Kernel unpacking_kernel(const Workload& workload, const UnpackingTactic& tactic)
   writer.constant("kBlocks", problem.tables > 0 ? weights.shape[1].constant() / weights.blocks->block : 1);
   writer.flag("kHasScales", problem.tables > 0);
   writer.flag("kHasZeros", problem.tables > 1);
-  const int vector_size = add_product(writer, workload.node(), OperandForm::AsStored);
-  add_rows(writer, "a", problem.matmul.a);
+  add_staged_rows(writer, workload, 32 * tactic.slices, tactic.shared_bytes());
+  const int vector_size = add_product(writer, problem.node, OperandForm::AsStored);
   writer.add_argument("const uint4*", {.value = problem.matmul.b.value,
                                        .pack = [&graph, matrix = *weight_matrix(graph, problem.matmul),
                                                 chunks = steps * tactic.chunks, vector_size] {
@@ -141,11 +145,12 @@ Kernel unpacking_kernel(const Workload& workload, const UnpackingTactic& tactic)
   }
   return writer.finish(
       "gemm/unpacking_gemm",
-      {.tactic = fmt::format("unpacking_gemm {}x{} slices={} ahead={} occupancy={}", 16 * tactic.row_blocks,
-                             32 * tactic.column_groups, tactic.slices, tactic.ahead, tactic.occupancy),
+      {.tactic = fmt::format("{}unpacking_gemm {}x{} slices={} ahead={} occupancy={}",
+                             prologue_text(workload), 16 * tactic.row_blocks, 32 * tactic.column_groups,
+                             tactic.slices, tactic.ahead, tactic.occupancy),
        .blocks = tactic.blocks(problem.result),
        .threads = 32 * tactic.slices,
-       .shared_bytes = tactic.shared_bytes()},
+       .shared_bytes = tactic.shared_bytes() + staged_bytes(graph, problem.node)},
       tactic.occupancy);
 }
 
@@ -153,7 +158,10 @@ Kernel unpacking_kernel(const Workload& workload, const UnpackingTactic& tactic)
 
 Family unpacking_gemm_family() {
   return {"unpacking_gemm",
-          [](const Workload& workload) { return has_packed_weights(workload.graph, workload.node()); },
+          [](const Workload& workload) {
+            return count_with_prologue(
+                workload, [&](const ir::Node& node) { return has_packed_weights(workload.graph, node); });
+          },
           unpacking_tactics,
           [](const Workload& workload, const Tactic& tactic) {
             return unpacking_kernel(workload, std::any_cast<UnpackingTactic>(tactic.config));

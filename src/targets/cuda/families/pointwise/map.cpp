@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/text.h"
 #include "ir/core/indexing.h"
 #include "ir/core/print.h"
 #include "targets/cuda/codegen/tile_body.h"
@@ -8,6 +9,8 @@
 namespace tare::targets::cuda {
 
 namespace {
+
+constexpr int kFewThreads = 128;
 
 // A transposing Map reads along one axis and writes along those after it. Its threads then take a short run
 // of the latter, for one place after another along the former, so that both sides use whole sectors.
@@ -59,45 +62,108 @@ ir::Body with_starts_in_pointers(const ir::Graph& graph, ir::Body body, KernelWr
   return body;
 }
 
+// How a Map's positions are shared among threads.
+struct MapPlan {
+  MapPlan(const ir::Graph& graph, const ir::Node& node, int backoff) {
+    // A thread that writes a whole pixel of a folded image knows each channel's place in advance.
+    const bool writes_pixels = !node.body.stores.empty() &&
+                               is_narrow(graph[node.body.stores[0].target].type) && node.axes.size() == 4 &&
+                               node.axes.back() == 16;
+    vector_size = choose_vector_size(graph, node.body, product(node.axes),
+                                     std::max(1, (writes_pixels ? 16 : 8) >> backoff));
+    vectors = floor_div(product(node.axes), vector_size);
+    transpose = find_transpose(graph, node, vector_size);
+  }
+
+  void add_body(KernelWriter& writer, std::string_view name, const ir::Body& body, const Dims& axes) const {
+    const auto position = [&](const Dim&, const Dim& vector, const Dim& component) {
+      const Dim place = vector * vector_size + component;
+      return transpose ? transposed_position(place, axes, *transpose) : ir::unflatten(place, axes);
+    };
+    add_tile_body(writer, name, body, {1, vectors, vector_size, position}, vector_size);
+  }
+
+  int vector_size = 1;
+  Dim vectors;
+  std::optional<Transpose> transpose;
+};
+
 Kernel map_kernel(const Workload& workload, int backoff) {
   const ir::Graph& graph = workload.graph;
   const ir::Node& node = workload.node();
-  const Dim count = product(node.axes);
-  // A thread that writes a whole pixel of a folded image knows each channel's place in advance.
-  const bool writes_pixels = !node.body.stores.empty() && is_narrow(graph[node.body.stores[0].target].type) &&
-                             node.axes.size() == 4 && node.axes.back() == 16;
-  const int vector_size =
-      choose_vector_size(graph, node.body, count, std::max(1, (writes_pixels ? 16 : 8) >> backoff));
-  const Dim vectors = floor_div(count, vector_size);
-  const bool fills_the_gpu = vectors.typical() >= workload.gpu.multiprocessors * 4096;
-  const int threads = fills_the_gpu ? 256 : 128;
+  const MapPlan plan(graph, node, backoff);
+  const bool fills_the_gpu = plan.vectors.typical() >= workload.gpu.multiprocessors * 4096;
+  const int threads = fills_the_gpu ? 256 : kFewThreads;
   const int repeats = fills_the_gpu && node.body.code.size() <= 24 && backoff == 0 ? 2 : 1;
 
   KernelWriter writer(graph, node);
   writer.add_direction();
   writer.constant("kThreads", threads);
   writer.constant("kRepeats", repeats);
-  writer.size("vectors", vectors);
-  const std::optional<Transpose> transpose = find_transpose(graph, node, vector_size);
-  const auto position = [&](const Dim&, const Dim& vector, const Dim& component) {
-    const Dim place = vector * vector_size + component;
-    return transpose ? transposed_position(place, node.axes, *transpose) : ir::unflatten(place, node.axes);
+  writer.size("vectors", plan.vectors);
+  plan.add_body(writer, "Body", with_starts_in_pointers(graph, node.body, writer), node.axes);
+  return writer.finish("pointwise/map",
+                       {.tactic = fmt::format("{} vector={}{}", ir::kind_name(node), plan.vector_size,
+                                              plan.transpose ? " transposed" : ""),
+                        .blocks = ceil_div(plan.vectors, threads * repeats),
+                        .threads = threads});
+}
+
+bool is_map(const ir::Node& node) { return node.as<ir::Map>() != nullptr || node.as<ir::Check>() != nullptr; }
+
+// Whether two Maps can run side by side, and gain by it. The parts of one Split or Concat share their code
+// instead.
+bool can_run_beside(const ir::Node& earlier, const ir::Node& later) {
+  const auto has = [](const std::vector<ir::ValueId>& values) {
+    return [&values](ir::ValueId id) { return std::ranges::count(values, id) > 0; };
   };
-  add_tile_body(writer, "Body", with_starts_in_pointers(graph, node.body, writer),
-                {1, vectors, vector_size, position}, vector_size);
-  return writer.finish("pointwise/map", {.tactic = fmt::format("{} vector={}{}", ir::kind_name(node),
-                                                               vector_size, transpose ? " transposed" : ""),
-                                         .blocks = ceil_div(vectors, threads * repeats),
-                                         .threads = threads});
+  const std::vector<ir::ValueId> written = earlier.outputs();
+  return std::ranges::none_of(later.inputs(), has(written)) &&
+         std::ranges::none_of(later.outputs(), has(written)) &&
+         (earlier.axes != later.axes || earlier.body.code.size() > 1 || earlier.inputs() != later.inputs());
+}
+
+// Maps so small that their launch is most of their time.
+std::size_t count_small_maps(const Workload& workload) {
+  constexpr std::size_t kMostMaps = 4;
+  const std::int64_t most_elements = std::int64_t{8} * kFewThreads * workload.gpu.multiprocessors;
+  std::size_t count = 0;
+  for (const ir::Node& node : workload.nodes.first(std::min(kMostMaps, workload.nodes.size()))) {
+    if (!is_map(node) || product(node.axes).typical() > most_elements || node.results() != node.outputs() ||
+        ir::uses_internal_symbol(workload.graph, product(node.axes)) ||
+        !std::ranges::all_of(workload.nodes.first(count),
+                             [&](const ir::Node& earlier) { return can_run_beside(earlier, node); }))
+      break;
+    ++count;
+  }
+  return count > 1 ? count : 0;
+}
+
+Kernel maps_kernel(const Workload& workload, int backoff) {
+  KernelWriter writer(workload.graph, workload.nodes);
+  writer.constant("kThreads", kFewThreads);
+  std::vector<std::string> vectors, kinds;
+  Dim blocks = 0;
+  for (const ir::Node& node : workload.nodes) {
+    const MapPlan plan(workload.graph, node, backoff);
+    plan.add_body(writer, fmt::format("Body{}", vectors.size()), node.body, node.axes);
+    vectors.push_back(fmt::format("number == {} ? Index({}) : ", vectors.size(), writer.index(plan.vectors)));
+    kinds.emplace_back(ir::kind_name(node));
+    blocks += ceil_div(plan.vectors, kFewThreads);
+  }
+  writer.member(
+      fmt::format("TARE_INLINE Index vectors(int number) const {{ return {}0; }}", join(vectors, "")));
+  return writer.finish("pointwise/maps",
+                       {.tactic = join(kinds, ", "), .blocks = blocks, .threads = kFewThreads});
 }
 
 }  // namespace
 
+Family maps_family() { return family_by_backoff("maps", count_small_maps, maps_kernel); }
+
 Family map_family() {
-  const auto matches = [](const Workload& workload) {
-    return workload.node().as<ir::Map>() != nullptr || workload.node().as<ir::Check>() != nullptr;
-  };
-  return family_by_backoff("map", matches, map_kernel);
+  return family_by_backoff(
+      "map", [](const Workload& workload) { return is_map(workload.node()); }, map_kernel);
 }
 
 }  // namespace tare::targets::cuda

@@ -5,6 +5,7 @@
 #include "ir/routines/scatter.h"
 #include "ir/routines/sort.h"
 #include "ir/routines/suppress.h"
+#include "ir/routines/write_rows.h"
 #include "targets/cuda/codegen/kernel_writer.h"
 #include "targets/cuda/families/families.h"
 
@@ -176,7 +177,31 @@ Kernel suppress_kernel(const ir::Graph& graph, const ir::Node& node) {
                        {.tactic = "suppress", .blocks = node.axes[0] * node.axes[1], .threads = kThreads});
 }
 
-Kernel routine_kernel(const ir::Graph& graph, const ir::Node& node) {
+Kernel write_rows_kernel(const Workload& workload, const ir::WriteRows& write) {
+  const ir::Node& node = workload.node();
+  const ir::ValueId result = node.outputs().front();
+  KernelWriter writer = plain_writer(workload.graph, node);
+  const DataType type = workload.graph[result].type;
+  auto vector_size = static_cast<std::int64_t>(16 / size_of(type));
+  while (!exact_div(node.axes[3], vector_size)) vector_size /= 2;
+  writer.member(fmt::format("using Vector = Pack<{}, {}>;", stored_name(type), vector_size));
+  writer.flag("kWraps", write.wraps);
+  writer.size("batch", node.axes[0]);
+  writer.size("runs", node.axes[1]);
+  writer.size("rows", node.axes[2]);
+  writer.size("width", floor_div(node.axes[3], vector_size));
+  writer.size("length", write.length);
+  // Only a state is known to be written in place.
+  const Dim elements = workload.graph.is_state(result) ? product(node.axes) : workload.graph[result].count();
+  const Dim blocks = min(ceil_div(elements, vector_size * kThreads), 4 * workload.gpu.multiprocessors);
+  return writer.finish("routines/write_rows",
+                       {.tactic = "write_rows", .blocks = blocks, .threads = kThreads});
+}
+
+Kernel routine_kernel(const Workload& workload) {
+  const ir::Graph& graph = workload.graph;
+  const ir::Node& node = workload.node();
+  if (const auto* write = node.routine<ir::WriteRows>()) return write_rows_kernel(workload, *write);
   if (const auto* scan = node.routine<ir::Scan>()) return scan_kernel(graph, node, *scan);
   if (const auto* sort = node.routine<ir::Sort>()) return sort_kernel(graph, node, *sort);
   if (const auto* scatter = node.routine<ir::Scatter>()) return scatter_kernel(graph, node, *scatter);
@@ -189,9 +214,7 @@ Kernel routine_kernel(const ir::Graph& graph, const ir::Node& node) {
 Family routine_family() {
   return {"routine", [](const Workload& workload) { return workload.node().routine() != nullptr; },
           [](const Workload&) { return std::vector<Tactic>(1); },
-          [](const Workload& workload, const Tactic&) {
-            return routine_kernel(workload.graph, workload.node());
-          }};
+          [](const Workload& workload, const Tactic&) { return routine_kernel(workload); }};
 }
 
 }  // namespace tare::targets::cuda
