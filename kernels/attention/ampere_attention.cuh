@@ -55,11 +55,11 @@ class AmpereAttention {
     Warp::template load_rows<kQueries, kRowBytes, C::kDepth>(
         query_tile, config.queries(), [&](int row) { return first_query + row; },
         [&](Index row) { return q + config.row_of_q(batch, row); });
-    load_keys(0);
-    load_values(0);
     RunningSoftmax<C, Score, Weight> softmax(config, score, weight, batch,
                                              first_query + threadIdx.x / 32 * 16);
-    const int blocks = softmax.template count_blocks<kQueries>(first_query);
+    const auto [first, blocks] = softmax.template find_blocks<kQueries>(first_query);
+    load_keys(first);
+    load_values(first);
     typename Warp::Sums sums = {};
     _Pragma("unroll 1") for (int block = 0; block < softmax.count_surveyed(blocks); ++block) {
       float scores[kScores] = {};
@@ -67,7 +67,7 @@ class AmpereAttention {
       Tier::template wait_for_copies<0>();
       multiply_keys(scores);
       __syncthreads();
-      load_keys(block + 1 < blocks ? block + 1 : 0);
+      load_keys(first + (block + 1 < blocks ? block + 1 : 0));
       Tier::end_group_of_copies();  // in place of the values', which are there already
       softmax.survey(block, scores, sums);
     }
@@ -78,12 +78,12 @@ class AmpereAttention {
       Tier::template wait_for_copies<1>();
       multiply_keys(scores);
       Tier::template wait_for_copies<0>();
-      if (!is_last) load_keys(block + 1);
+      if (!is_last) load_keys(first + block + 1);
       softmax.weigh(block, scores, sums);
       Warp::add_values(value_tile, scores, sums);
       if (is_last) break;
       __syncthreads();
-      load_values(block + 1);
+      load_values(first + block + 1);
     }
     softmax.finish(epilogue, sums);
   }

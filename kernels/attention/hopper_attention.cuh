@@ -70,7 +70,7 @@ class HopperAttention {
     __syncwarp();
   }
 
-  TARE_INLINE void start_loads(const QueryTile& tile) const {
+  TARE_INLINE void start_loads(const QueryTile& tile, bool starts_at_first_key = true) const {
     if (threadIdx.x == 0) {
       prefetch_map(q), prefetch_map(k), prefetch_map(v);
       TARE_UNROLL for (int i = 0; i < 1 + 2 * C::kStages; ++i) queries_ready[i].init(1);
@@ -81,7 +81,7 @@ class HopperAttention {
     wait_for_inputs();
     if (threadIdx.x == 0) {
       load_queries(tile);
-      if (config.keys() > 0) load_keys(tile.batch, 0), load_values(tile.batch, 0);
+      if (starts_at_first_key && config.keys() > 0) load_keys(tile.batch, 0), load_values(tile.batch, 0);
     }
     __syncwarp();
   }
@@ -125,12 +125,13 @@ class HopperAttention {
 
   TARE_INLINE void stream_keys(const Score& score, const Weight& weight, const Epilogue& epilogue) const {
     const QueryTile tile = locate(blockIdx.x);
-    start_loads(tile);
+    start_loads(tile, !C::kSkipsKeys);
     RunningSoftmax<C, Score, Weight> softmax(config, score, weight, tile.batch, tile.query + warp * 16);
-    const int blocks = softmax.template count_blocks<kQueries>(tile.query);
+    const BlockRange range = softmax.template find_blocks<kQueries>(tile.query);
+    const int blocks = range.count;
     const int surveyed = softmax.count_surveyed(blocks), loads = surveyed + blocks;
     const auto start_load = [&](int load) {
-      const int block = load < surveyed ? load : load - surveyed;
+      const int block = range.first + (load < surveyed ? load : load - surveyed);
       load_keys(tile.batch, block, load), load_values(tile.batch, block, load);
     };
     // No warp waits for another, so that one warpgroup's softmax overlaps another's products.
@@ -142,7 +143,7 @@ class HopperAttention {
       __syncwarp();
     };
     if (threadIdx.x == 0) {
-      for (int load = 1; load < least(C::kStages, loads); ++load) start_load(load);
+      for (int load = C::kSkipsKeys ? 0 : 1; load < least(C::kStages, loads); ++load) start_load(load);
     }
     __syncwarp();
     if (blocks > 0) softmax.prepare(0);

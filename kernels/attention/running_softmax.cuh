@@ -4,7 +4,8 @@
 // Config: kKeyBlock, a multiple of 16; kValueDepth; kZeroesNanRows; kZeroesMaskedRows; queries(), keys().
 //   to_power()   log2(e) times a positive factor of every score, which Score leaves out
 //   kLoadsEarly  there are registers to hold all of a block's loads while its products run
-//   kSkipsKeys   the last skipped_keys(batch, query) scores of a row are minus infinity
+//   kSkipsKeys   key_spans(batch, query) gives the row's KeySpans
+//   kHasClearKeys  a clear key's score is its product times clear_factor()
 //   kQuantizes   Weight quantises the softmax's results. It needs their total, so keys that fill several
 //                blocks take two passes, of which the first only finds that
 // Score: a body over (batch, query, key) whose finish() replaces each product by its score.
@@ -37,6 +38,37 @@ TARE_INLINE QueryTile locate_queries(const Config& config, unsigned number, unsi
   }
 }
 
+// Keys outside [first, end) weigh nothing. Those in [first_clear, end_clear) are clear: the mask adds 0 to
+// them.
+struct KeySpans {
+  int end, first, first_clear, end_clear;
+
+  static TARE_INLINE KeySpans of(Int64 packed) {
+    const auto field = [&](int k) { return static_cast<int>(packed >> 15 * k & 0x7FFF) * 16; };
+    return {field(0), field(1), field(2), field(3)};
+  }
+
+  TARE_INLINE void join(const KeySpans& other) {
+    end = most(end, other.end), first = least(first, other.first);
+    first_clear = most(first_clear, other.first_clear), end_clear = least(end_clear, other.end_clear);
+  }
+
+  // The last shuffle tells the compiler that the lanes agree.
+  TARE_INLINE void join_lanes() {
+    TARE_UNROLL for (int i = 1; i < 32; i *= 2) {
+      join({__shfl_xor_sync(~0u, end, i), __shfl_xor_sync(~0u, first, i),
+            __shfl_xor_sync(~0u, first_clear, i), __shfl_xor_sync(~0u, end_clear, i)});
+    }
+    *this = {__shfl_sync(~0u, end, 0), __shfl_sync(~0u, first, 0), __shfl_sync(~0u, first_clear, 0),
+             __shfl_sync(~0u, end_clear, 0)};
+  }
+};
+
+// Blocks of keys.
+struct BlockRange {
+  int first, count;
+};
+
 template <class Config, class Score, class Weight>
 class RunningSoftmax {
   using C = Config;
@@ -49,15 +81,16 @@ class RunningSoftmax {
   const Weight& weight;
   const int batch, own_query;
   float peaks[2] = {minus_infinity(), minus_infinity()}, totals[2] = {}, inverses[2] = {};
-  const Index ends[2] = {end_of(own_query), end_of(own_query + 8)};
+  int first_block = 0;      // the calls below count from it
+  KeySpans own_spans = {};  // of the warp's queries
   typename Score::Columns by_key[kPacks];
   typename Score::Loaded by_query[kPacks][2];
 
   static TARE_INLINE float minus_infinity() { return __uint_as_float(0xFF800000); }
   static TARE_INLINE float base_of(float peak) { return peak == minus_infinity() ? 0 : peak; }
 
-  static TARE_INLINE Index key_of(int block, int column) {
-    return Index(block) * C::kKeyBlock + column / 2 * 8 + threadIdx.x % 4 * 2 + column % 2;
+  TARE_INLINE Index key_of(int block, int column) const {
+    return Index(first_block + block) * C::kKeyBlock + column / 2 * 8 + threadIdx.x % 4 * 2 + column % 2;
   }
   TARE_INLINE Index vector_of(int block, int pack) const {
     const Index vector = key_of(block, pack * kVectorSize) / unsigned{kVectorSize};
@@ -65,16 +98,26 @@ class RunningSoftmax {
   }
   TARE_INLINE Index row_of(int query) const { return least<Index>(query, config.queries() - 1); }
 
-  TARE_INLINE Index end_of(int query) const {
-    if constexpr (C::kSkipsKeys) {
-      return config.keys() -
-             least<Int64>(most<Int64>(config.skipped_keys(batch, row_of(query)), 0), config.keys());
-    } else {
-      return config.keys();
-    }
+  template <int kQueries>
+  TARE_INLINE KeySpans spans_of(int first_query) const {
+    KeySpans spans =
+        KeySpans::of(config.key_spans(batch, row_of(first_query + threadIdx.x % least(kQueries, 32))));
+    TARE_UNROLL for (int i = 32; i < kQueries; i += 32)
+        spans.join(KeySpans::of(config.key_spans(batch, row_of(first_query + i + threadIdx.x % 32))));
+    spans.join_lanes();
+    return spans;
+  }
+
+  TARE_INLINE bool is_clear(int block) const {
+    const int start = (first_block + block) * C::kKeyBlock;
+    return C::kHasClearKeys && start >= own_spans.first_clear && start + C::kKeyBlock <= own_spans.end_clear;
   }
 
   TARE_INLINE void turn_into_scores(int block, float (&scores)[kScores]) const {
+    if (is_clear(block)) {
+      TARE_UNROLL for (float& value : scores) value *= config.clear_factor();
+      return;
+    }
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
       const Index vector = vector_of(block, pack);
       TARE_UNROLL for (int half = 0; half < 2; ++half) {
@@ -90,10 +133,10 @@ class RunningSoftmax {
   }
 
   TARE_INLINE void drop_keys_past_the_end(int block, float (&scores)[kScores]) const {
-    if (!C::kSkipsKeys && config.keys() % C::kKeyBlock == 0) return;
-    if (Index(block + 1) * C::kKeyBlock <= least(ends[0], ends[1])) return;
+    if (config.keys() % C::kKeyBlock == 0 || Index(first_block + block + 1) * C::kKeyBlock <= config.keys())
+      return;
     TARE_UNROLL for (int i = 0; i < kScores; ++i) {
-      if (key_of(block, i / 4 * 2 + i % 2) >= ends[i / 2 % 2]) scores[i] = minus_infinity();
+      if (key_of(block, i / 4 * 2 + i % 2) >= config.keys()) scores[i] = minus_infinity();
     }
   }
 
@@ -137,7 +180,6 @@ class RunningSoftmax {
   }
 
  public:
-  // With kSkipsKeys it reads an input.
   TARE_INLINE RunningSoftmax(const C& sizes, const Score& scorer, const Weight& quantizer, int matrix,
                              int first_query_of_warp)
       : config(sizes),
@@ -146,20 +188,26 @@ class RunningSoftmax {
         batch(matrix),
         own_query(first_query_of_warp + threadIdx.x % 32 / 4) {}
 
-  // The blocks of keys that some of these queries need. At least one, if there are any keys.
+  // The blocks that some of these queries need: at least one, if there are any keys. It comes before the
+  // other calls.
   template <int kQueries>
-  TARE_INLINE int count_blocks(int first_query) const {
-    if constexpr (!C::kSkipsKeys) return ceil_div(config.keys(), C::kKeyBlock);
-    int count = config.keys() > 0;
-    TARE_UNROLL for (int i = 0; i < kQueries; i += 32) {
-      count = most<int>(count, ceil_div(end_of(first_query + i + threadIdx.x % 32), C::kKeyBlock));
+  TARE_INLINE BlockRange find_blocks(int first_query) {
+    if constexpr (C::kSkipsKeys) {
+      const KeySpans all = spans_of<kQueries>(first_query);
+      if constexpr (C::kHasClearKeys)
+        own_spans = kQueries == 16 ? all : spans_of<16>(own_query - threadIdx.x % 32 / 4);
+      // The spans are checked, since a tuner makes them up.
+      const int end = ceil_div(most(1, least<int>(all.end, config.keys())), C::kKeyBlock);
+      first_block = least(all.first / C::kKeyBlock, end - 1);
+      return {first_block, end - first_block};
+    } else {
+      return {0, static_cast<int>(ceil_div(config.keys(), C::kKeyBlock))};
     }
-    TARE_UNROLL for (int i = 1; i < 32; i *= 2) count = most(count, __shfl_xor_sync(~0u, count, i));
-    return __shfl_sync(~0u, count, 0);  // which tells the compiler that the lanes agree
   }
 
   // Starts the loads that the block's scores need, so that they overlap the products.
   TARE_INLINE void prepare(int block) {
+    if (is_clear(block)) return;
     TARE_UNROLL for (int pack = 0; pack < kPacks; ++pack) {
       by_key[pack] = score.load_columns(batch, vector_of(block, pack));
       TARE_UNROLL for (int half = 0; half < (C::kLoadsEarly ? 2 : 0); ++half) {

@@ -46,16 +46,16 @@ class SplitAttention {
     }
   }
 
-  TARE_INLINE void load_keys(int round, Index end) const {
+  TARE_INLINE void load_keys(int round, Index start, Index end) const {
     Warp::template load_rows<kKeys, Warp::kRowBytes, C::kDepth>(
-        key_tile, end, [&](int row) { return key_of(round, row); },
+        key_tile, end, [&](int row) { return start + key_of(round, row); },
         [&](Index row) { return k + config.row_of_k(batch, row); });
     Tier::end_group_of_copies();
   }
 
-  TARE_INLINE void load_values(int round, Index end) const {
+  TARE_INLINE void load_values(int round, Index start, Index end) const {
     Warp::template load_rows<kKeys, Warp::kValueRowBytes, C::kValueDepth>(
-        value_tile, end, [&](int row) { return key_of(round, row); },
+        value_tile, end, [&](int row) { return start + key_of(round, row); },
         [&](Index row) { return v + config.row_of_v(batch, row); });
     Tier::end_group_of_copies();
   }
@@ -96,10 +96,11 @@ class SplitAttention {
         query_tile, config.queries(), [&](int row) { return first_query + row; },
         [&](Index row) { return q + config.row_of_q(batch, row); });
     RunningSoftmax<C, Score, Weight> softmax(config, score, weight, batch, first_query);
-    const int blocks = softmax.template count_blocks<16>(first_query);
-    const Index end = least<Index>(config.keys(), Index(blocks) * C::kKeyBlock);
-    load_keys(0, end);
-    load_values(0, end);
+    const auto [first, blocks] = softmax.template find_blocks<16>(first_query);
+    const Index start = Index(first) * C::kKeyBlock,
+                end = least<Index>(config.keys(), start + Index(blocks) * C::kKeyBlock);
+    load_keys(0, start, end);
+    load_values(0, start, end);
     typename Warp::Sums sums = {};
     _Pragma("unroll 1") for (int round = 0;; ++round) {
       const int block = block_of(round, warp);
@@ -110,11 +111,11 @@ class SplitAttention {
       if (has_keys) Warp::multiply_keys(query_tile, key_tile + warp * C::kKeyBlock * Warp::kRowBytes, scores);
       if (has_keys) softmax.weigh(block, scores, sums);
       Tier::template wait_for_copies<0>();
-      if (!is_last) load_keys(round + 1, end);
+      if (!is_last) load_keys(round + 1, start, end);
       if (has_keys) Warp::add_values(value_tile + warp * C::kKeyBlock * Warp::kValueRowBytes, scores, sums);
       __syncthreads();
       if (is_last) break;
-      load_values(round + 1, end);
+      load_values(round + 1, start, end);
     }
     Partial* const of_warps = shared_array<Partial>();
     softmax.store(of_warps + warp * kRows, sums);

@@ -296,9 +296,12 @@ void ProgramWriter::add_step(std::span<const ir::Node> nodes, std::string kernel
   auto& step = *profile_.steps.emplace_back(std::make_unique<format::StepT>());
   step.kernel = std::move(kernel);
   const bool is_first = std::exchange(last_node_, nodes.data()) != nodes.data();
+  const auto* loop = nodes.size() > 1 ? nodes.front().routine<ir::RegionStart>() : nullptr;
   for (const ir::Node& node : nodes) {
-    step.nodes.insert(step.nodes.end(), node.origins.begin(), node.origins.end());
-    step.flops += is_first ? ir::count_flops(node) : 0;
+    for (const std::string& origin : node.origins) {
+      if (std::ranges::count(step.nodes, origin) == 0) step.nodes.push_back(origin);
+    }
+    step.flops += is_first ? ir::count_flops(node) * (loop != nullptr ? loop->count.typical() : 1) : 0;
   }
   std::uint64_t scratch = 0;
   for (const auto& [number, bytes] : std::exchange(step_traffic_, {})) {

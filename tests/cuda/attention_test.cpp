@@ -24,19 +24,22 @@ Graph legalized(const Net& net) {
 }
 
 bool skips_keys(const Net& net) {
-  return targets::cuda::find_skipped_keys(legalized(net).nodes.back()).has_value();
+  return targets::cuda::find_key_spans(legalized(net).nodes.back()).has_value();
 }
 
-enum class Mask { Causal, Padding, Both };
+enum class Mask { Causal, Padding, Both, Window };
 
 // Four heads, with enough work at the usual batch for skipping to pay. Padding leaves from no keys to all.
 void add_masked_attention(Net& net, const Dim& tokens, Mask kind, double masked, bool zeroes_nan = false) {
   const Dim batch = net.build.add_symbol({"batch", 1, 8, 8});
   const ValueId lengths = net.input({batch}, Int64);
-  const Dims shape{kind == Mask::Causal ? 1 : batch, 1, kind == Mask::Padding ? 1 : tokens, tokens};
+  const Dims shape{kind == Mask::Causal || kind == Mask::Window ? 1 : batch, 1,
+                   kind == Mask::Padding ? 1 : tokens, tokens};
   const ValueId mask = net.build.map(Float32, shape, [&](BodyBuilder& body, const Dims& at) {
     Ref is_seen = body.index_less(at[3], kind == Mask::Padding ? tokens : at[2] + 1);
-    if (kind != Mask::Causal) {
+    if (kind == Mask::Window) {
+      is_seen = body.apply(Op::And, is_seen, body.index_less(at[2], at[3] + 250));
+    } else if (kind != Mask::Causal) {
       const Ref length = body.apply(Op::Mul, body.load_flat(lengths, at[0]), body.integer(25));
       is_seen = body.apply(Op::And, is_seen, body.apply(Op::Less, body.index(at[3]), length));
     }
@@ -61,6 +64,66 @@ TEST_F(Kernels, AttentionOnAwkwardShapes) {
     check(net, {.kernel = "ampere_attention", .tolerance = 6e-3, .tier = 80});
     check(net, {.kernel = "turing_attention", .tolerance = 6e-3, .tier = 75});
   }
+}
+
+TEST_F(Kernels, AttentionWithWideHeads) {
+  for (const auto& [depth, value_depth] : {std::pair(256, 256), {192, 136}, {512, 512}}) {
+    for (const DataType type : {Float16, Float32}) {
+      Net net(type);
+      // The reference rounds its scores to the type, so they must not grow with the depth.
+      const ValueId q = net.binary(Op::Mul, net.input({2, 70, 2 * depth}), net.scalar(0.25)),
+                    k = net.input({2, 100, 2 * depth});
+      net.output(net.attention(q, k, net.input({2, 100, 2 * value_depth}), 2, net.mask({2, 1, 1, 100}, -4)));
+      const double tolerance = type == Float16 ? 6e-3 : 1e-4;
+      check(net, {.kernel = "_attention", .tolerance = tolerance, .may_use_stack = type == Float32});
+      if (type == Float16) check(net, {.kernel = "ampere_attention", .tolerance = tolerance, .tier = 86});
+    }
+  }
+}
+
+// Three heads share each head of keys.
+void add_grouped_attention(Net& net, const Dim& queries, const Dim& keys, std::int64_t depth, ValueId mask) {
+  const ValueId q = net.input({2, 2, 3, queries, depth}), k = net.input({2, 2, 1, keys, depth});
+  const ValueId products =
+      net.binary(Op::Mul, net.build.matmul(q, net.build.transpose(k, {0, 1, 2, 4, 3})), net.scalar(0.2));
+  const ValueId weights = net.build.softmax(net.binary(Op::Add, products, mask), 4, 5);
+  net.output(net.build.matmul(weights, net.input({2, 2, 1, keys, depth})));
+}
+
+TEST_F(Kernels, FewQueriesSplitTheirKeys) {
+  for (const auto& [type, depth] : {std::pair(Float16, 64), {BFloat16, 40}, {Float32, 32}, {Float16, 256}}) {
+    Net net(type);
+    const Dim queries = net.build.add_symbol({"queries", 1, 1, 9}),
+              keys = net.build.add_symbol({"keys", 1, 900, 1100});
+    add_grouped_attention(net, queries, keys, depth, net.mask({2, 1, 1, queries, keys}, kLowest / 1e34));
+    Check options{.kernel = "split_attention",
+                  .tolerance = type == BFloat16  ? 4.8e-2
+                               : type == Float16 ? 6e-3
+                                                 : 1e-4,
+                  .sizes = {{1, 1}, {1, 1100}, {7, 333}}};
+    check(net, options);
+    if (depth != 64) continue;
+    for (const int tier : {86, 75}) options.tier = tier, check(net, options);
+    options.tier = 90;
+    const auto all = tactics_of(net);
+    for (std::size_t k = 0; k < all.size(); k += 7) options.tactics.push_back(all[k]);
+    check(net, options);
+  }
+}
+
+TEST_F(Kernels, FewQueriesSkipTheUnusedPartOfAFixedCache) {
+  Net net(Float16);
+  const ValueId ends = net.input({2}, Int64);
+  add_grouped_attention(
+      net, 1, 1000, 32, net.build.map(Float16, {2, 1, 1, 1, 1000}, [&](BodyBuilder& body, const Dims& at) {
+        const Ref end =
+            body.apply(Op::Add, body.apply(Op::Abs, body.load_flat(ends, at[0])), body.integer(600));
+        const Ref is_seen =
+            body.apply(Op::And, body.apply(Op::Less, body.index(at[4]), end), body.index_less(200, at[4]));
+        return body.select(is_seen, body.number(Float32, 0), body.number(Float32, -kInfinity));
+      }));
+  ASSERT_TRUE(skips_keys(net));
+  check(net, {.kernel = "split_attention", .tolerance = 6e-3});
 }
 
 // The keys are one block, so each block of threads takes a run of tiles.
@@ -141,13 +204,21 @@ TEST_F(Kernels, AttentionWithHugeScores) {
 TEST(MaskedKeys, AreSkippedOnlyWhereNoProductCouldMakeThemCount) {
   for (const double masked : {-kInfinity, kLowest, -1e4, 0.5}) {
     Net net(Float16);
-    add_masked_attention(net, 400, Mask::Causal, masked);
-    EXPECT_EQ(skips_keys(net), masked <= kLowest) << masked;
+    add_masked_attention(net, 400, Mask::Window, masked);
+    const Graph graph = legalized(net);
+    const Bytes& spans = *graph[targets::cuda::find_key_spans(graph.nodes.back()).value().source].data;
+    const std::int64_t of_row = read_scalar(spans.data() + 300 * sizeof(std::int64_t), Int64).integer;
+    const auto field = [&](int k) { return (of_row >> 15 * k & 0x7FFF) * 16; };
+    // Keys 51 to 300 are seen.
+    EXPECT_EQ(std::pair(field(1), field(0)), masked <= kLowest ? std::pair(48L, 304L) : std::pair(0L, 400L))
+        << masked;
+    EXPECT_EQ(std::pair(field(2), field(3)), std::pair(64L, 288L)) << masked;
   }
 }
 
 TEST_F(Kernels, AttentionSkipsMaskedKeys) {
   for (const auto& [kind, masked, zeroes_nan] : {std::tuple{Mask::Causal, -kInfinity, false},
+                                                 {Mask::Window, kLowest, false},
                                                  {Mask::Padding, kLowest, false},
                                                  {Mask::Padding, -2.0, false},
                                                  {Mask::Both, -kInfinity, true}}) {

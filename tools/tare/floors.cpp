@@ -11,7 +11,7 @@ double flops_for(const StepInfo& step, const GpuPeakRates& rates) {
       kernel.find("gemv") != std::string_view::npos)
     return first_type == "float32" ? rates.tf32_flops / 2 : rates.half_flops;
   if (!kernel.starts_with("hopper_") && !kernel.starts_with("ampere_") && !kernel.starts_with("turing_") &&
-      !kernel.starts_with("split_"))
+      !kernel.starts_with("split_") && !kernel.starts_with("recurrence"))
     return rates.fp32_flops;
   if (first_type.ends_with("int8") || first_type.starts_with("float8")) return 2 * rates.half_flops;
   if (kernel.find("3xtf32") != std::string_view::npos) return rates.tf32_flops / 3;

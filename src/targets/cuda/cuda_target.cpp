@@ -88,7 +88,12 @@ std::vector<Group> form_groups(const ir::Graph& graph, const TargetOptions& opti
   auto run_end = graph.nodes.begin();
   for (auto node = graph.nodes.begin(); node != graph.nodes.end(); node += std::ssize(groups.back().nodes)) {
     if (is_control(*node)) {
-      groups.push_back({{node, 1}});
+      const Workload rest{graph, {node, graph.nodes.end()}, options.gpu, options.tf32};
+      const auto loop = std::ranges::find(options.families, "recurrence", &Family::name);
+      const std::size_t taken = loop != options.families.end() ? loop->matches(rest) : 0;
+      groups.push_back({{node, std::max<std::size_t>(taken, 1)}});
+      if (taken > 0)
+        groups.back().match.emplace(*loop, Workload{graph, groups.back().nodes, options.gpu, options.tf32});
       continue;
     }
     if (run_end <= node) run_end = std::find_if(node + 1, graph.nodes.end(), starts_run);
@@ -159,7 +164,7 @@ class CudaTarget final : public Target {
     std::map<std::string_view, std::uint32_t> numbers;
     for (const Group& group : groups) {
       progress("laying out weights", &group - groups.data(), groups.size());
-      if (program.add_control_step(group.nodes.front())) continue;
+      if (!group.match && program.add_control_step(group.nodes.front())) continue;
       program.forbid_overwrites(group.nodes.subspan(1));
       const auto product =
           std::ranges::find_if(group.nodes, [](const ir::Node& node) { return !node.views().empty(); });
@@ -173,7 +178,8 @@ class CudaTarget final : public Target {
         }
         program.add_step(group.nodes, kernel->tactic,
                          write_launch(graph, program, *kernel, numbers[kernel->source], scratch));
-        program.set_types(ir::types_text(graph, *main, group.nodes.back()));
+        program.set_types(
+            ir::types_text(graph, *main, product != group.nodes.end() ? *main : group.nodes.back()));
       }
     }
   }

@@ -50,3 +50,24 @@ def test_two_bidirectional_layers_take_any_length_and_batch(target, precision, t
     runs = [{x: model.normal(steps, batch, 16)} for steps, batch in [(1, 1), (50, 3), (9, 5)]]
     flags = ["--shape", "x0=1x1x16:20x2x16:50x5x16", "--precision", precision]
     target.check_runs(model.proto(), runs, *flags, tolerance=tolerance)
+
+
+@pytest.mark.parametrize(("precision", "units"), [("fp32", 21), ("fp32", 200), ("fp16", 40), ("fp16", 512)])
+@pytest.mark.parametrize("kind", GATES)
+def test_a_gpu_runs_every_round_in_one_kernel(target, kind, precision, units):
+    model = Model()
+    x = model.input(model.normal(1, 1, 8), ["time", "batch", 8])
+    lengths = model.input(np.ones(1, np.int32), ["batch"]) if units < 100 else ""
+    width, state = GATES[kind] * units, model.input(model.normal(2, 1, units), [2, "batch", units])
+    weights = [model.normal(2, width, 8), model.normal(2, width, units) / np.float32(units**0.5), model.normal(2, 2 * width)]
+    how = {"linear_before_reset": 1} if kind == "GRU" else {}
+    model.add(kind, x, *weights, lengths, state, results=3 if kind == "LSTM" else 2, hidden_size=units, direction="bidirectional", **how)
+    runs = [
+        {x: model.normal(steps, batch, 8), state: model.normal(2, batch, units)}
+        | ({lengths: model.random.integers(1, steps + 1, batch, np.int32)} if lengths else {})
+        for steps, batch in [(1, 1), (5, 11)]
+    ]
+    flags = ["--dim=time=1:4:9", "--dim=batch=1:4:11", "--precision", precision]
+    engine = target.check_runs(model.proto(), runs, *flags, tolerance=1e-4 if precision == "fp32" else 1e-2)
+    kernels = [step["kernel"].split()[0] for step in engine["steps"]]
+    assert ("loop" if target.name == "cpu" else "recurrence") in kernels

@@ -16,6 +16,31 @@ Dim stride_bytes(const ir::View& view, std::size_t axis, std::int64_t element_by
   return moves(view, axis) ? view.strides[axis] * element_bytes : 16;
 }
 
+// A dimension of a tensor map that counts matrices, and its coordinate.
+struct BatchAxis {
+  Dim extent, stride, coordinate;
+};
+
+constexpr std::size_t kMostBatchAxes = 3;
+
+// Innermost first. Neighbours that lie evenly in memory are joined, while there are too many.
+std::vector<BatchAxis> batch_axes_of(const ir::View& view) {
+  const auto shape = std::span(view.shape).first(view.shape.size() - 2);
+  const Dims position = ir::unflatten(Dim::variable(0, product(shape)), shape);
+  std::vector<BatchAxis> axes;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    if (moves(view, axis)) axes.push_back({shape[axis], view.strides[axis], position[axis]});
+  }
+  for (std::size_t k = axes.size(); k-- > 1 && axes.size() > kMostBatchAxes;) {
+    BatchAxis& inner = axes[k - 1];
+    if (axes[k].stride != inner.stride * inner.extent) continue;
+    inner = {inner.extent * axes[k].extent, inner.stride,
+             axes[k].coordinate * inner.extent + inner.coordinate};
+    axes.erase(axes.begin() + k);
+  }
+  return axes;
+}
+
 // How far the last window's start lies beyond the last pixel, if that is the same at every size.
 std::optional<std::int64_t> upper_corner(const Dim& input, const Dim& output, std::int64_t stride,
                                          std::int64_t pad) {
@@ -30,29 +55,24 @@ std::optional<std::int64_t> upper_corner(const Dim& input, const Dim& output, st
 
 bool tma_can_read(const ir::Graph& graph, const ir::View& view) {
   const std::size_t last = view.shape.size() - 1;
-  int batch_axes = 0;
   for (std::size_t axis = 0; axis < last; ++axis) {
     if (view.shape[axis].highest() > INT32_MAX / 2) return false;
     if (!moves(view, axis)) continue;
     if (view.strides[axis].lowest() <= 0) return false;
-    batch_axes += axis + 1 < last ? 1 : 0;
   }
-  return batch_axes <= 3 && (view.shape[last - 1] == 1 || moves(view, last - 1)) &&
-         has_aligned_rows(graph, view);
+  return batch_axes_of(view).size() <= kMostBatchAxes &&
+         (view.shape[last - 1] == 1 || moves(view, last - 1)) && has_aligned_rows(graph, view);
 }
 
 Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& view, int rows, int columns) {
   const std::size_t row_axis = view.shape.size() - 2;
   const std::int64_t element_bytes = size_of(writer.graph()[view.value].type);
   TensorMap map{{view.shape.back(), view.shape[row_axis]}, {stride_bytes(view, row_axis, element_bytes)}};
-  const auto batch_shape = std::span(view.shape).first(row_axis);
-  const Dims position = ir::unflatten(Dim::variable(0, product(batch_shape)), batch_shape);
   std::vector<std::string> coordinates;
-  for (std::size_t axis = row_axis; axis-- > 0;) {
-    if (!moves(view, axis)) continue;
-    map.extents.push_back(view.shape[axis]);
-    map.strides.push_back(stride_bytes(view, axis, element_bytes));
-    coordinates.push_back(fmt::format("int({})", writer.index(position[axis], [](int) { return "batch"; })));
+  for (const BatchAxis& axis : batch_axes_of(view)) {
+    map.extents.push_back(axis.extent);
+    map.strides.push_back(axis.stride * element_bytes);
+    coordinates.push_back(fmt::format("int({})", writer.index(axis.coordinate, [](int) { return "batch"; })));
   }
   writer.member(fmt::format("TARE_INLINE Matrix<{}> matrix_{}(Index batch) const {{ return {{{{{}}}}}; }}",
                             coordinates.size(), name, join(coordinates, ", ")));

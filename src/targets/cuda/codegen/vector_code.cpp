@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "base/text.h"
 #include "ir/core/body_builder.h"
@@ -18,6 +19,33 @@ Body over_coordinates(const Graph& graph, const Body& body, const Dims& position
   BodyBuilder builder(graph);
   builder.append_with_stores(body, position);
   return builder.finish();
+}
+
+// At most. One column of a large tensor is a small load.
+double elements_read(const Graph& graph, const Instr& load) {
+  std::map<int, double> extents;
+  load.index.any_atom([&](const Atom& atom) {
+    if (atom.kind == Atom::Kind::Variable) extents[atom.id] = static_cast<double>(atom.left.typical());
+    return false;
+  });
+  double positions = 1;
+  for (const auto& [id, extent] : extents) positions *= extent;
+  return std::min(positions, static_cast<double>(graph[load.source].count().typical()));
+}
+
+// A padded copy repeats its last element.
+Dim without_clamps(const Dim& index) {
+  Dim plain = index.constant_term();
+  for (const Term& term : index.terms()) {
+    Dim part = term.coefficient;
+    for (const AtomPtr& atom : term.factors) {
+      const bool is_clamp =
+          atom->kind == Atom::Kind::Min && atom->left.has_variables() != atom->right.has_variables();
+      part *= !is_clamp ? Dim::of(Term{1, {atom}}) : atom->left.has_variables() ? atom->left : atom->right;
+    }
+    plain += part;
+  }
+  return plain;
 }
 
 bool has_quick_form(const Instr& instr) { return instr.type == DataType::Float32 && has(instr.op, kQuick); }
@@ -101,9 +129,8 @@ int choose_vector_size(const Graph& graph, const Body& body, const Dim& extent, 
 const Instr* largest_load(const Graph& graph, const Body& body) {
   const Instr* largest = nullptr;
   for (const Instr& instr : body.code) {
-    if (instr.op != Op::Load) continue;
-    if (largest == nullptr ||
-        graph[instr.source].count().typical() > graph[largest->source].count().typical())
+    if (instr.op == Op::Load &&
+        (largest == nullptr || elements_read(graph, instr) > elements_read(graph, *largest)))
       largest = &instr;
   }
   return largest;
@@ -111,7 +138,8 @@ const Instr* largest_load(const Graph& graph, const Body& body) {
 
 Dims largest_input_strides(const Graph& graph, const Node& node) {
   const Instr* load = largest_load(graph, node.body);
-  const auto affine = load != nullptr ? as_affine(load->index, node.axes.size()) : std::nullopt;
+  const auto affine =
+      load != nullptr ? as_affine(without_clamps(load->index), node.axes.size()) : std::nullopt;
   return affine ? affine->strides : Dims(node.axes.size());
 }
 
@@ -288,6 +316,8 @@ std::string VectorCode::define(Ref ref) {
 
 std::string VectorCode::store(const Store& store) {
   const std::string value = element(store.value);
+  if (store.target == kNoValue && coordinates_.sums_per_element > 1)
+    return fmt::format("    TARE_EACH_COMPONENT result[{}] = {};\n", store.offset.constant(), value);
   if (store.target == kNoValue)
     return fmt::format("    TARE_EACH_COMPONENT result[component] = {};\n", value);
   if (store.peak) return fmt::format("    TARE_EACH_COMPONENT {}.take({});\n", writer_.peak(store), value);

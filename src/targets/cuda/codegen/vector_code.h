@@ -20,7 +20,7 @@ struct Coordinates {
 // The most components, up to `most`, that divide `extent` and keep the body's vectors a sensible size.
 int choose_vector_size(const ir::Graph& graph, const ir::Body& body, const Dim& extent, int most = 8);
 
-// The load of the largest value, or null. A kernel's threads follow it through memory.
+// The load that reads most, or null. A kernel's threads follow it through memory.
 const ir::Instr* largest_load(const ir::Graph& graph, const ir::Body& body);
 // Its stride along each axis. All are 0 if it has no plain ones.
 Dims largest_input_strides(const ir::Graph& graph, const ir::Node& node);
@@ -52,7 +52,7 @@ class VectorCode {
   std::string prefetch(ir::Ref ref);
   // Declares the value under its first name, and assigns it.
   std::string define(ir::Ref ref);
-  // A store without a target goes to `result`.
+  // A store without a target goes to `result`: where an element has several sums, to the one at its offset.
   std::string store(const ir::Store& store);
 
   std::string literal(DataType type, ir::Scalar value) const;

@@ -20,6 +20,7 @@ Match find_match(const auto& families, Workload workload) {
 
 const std::vector<Family>& all_families() {
   static const std::vector<Family> kFamilies{
+      recurrence_family(),
       maps_family(),
       map_family(),
       gemv_family(),

@@ -13,6 +13,8 @@ Family reduce_family();
 Family routine_family();
 Family depthwise_family();
 Family gemv_family();
+// It takes a whole loop, with the nodes that mark its ends.
+Family recurrence_family();
 Family unpacking_gemm_family();
 Family split_attention_family();
 Family hopper_attention_family();

@@ -73,10 +73,17 @@ OperandForm operand_form(const Workload& workload) {
 }
 
 bool has_attention_kernel(const ir::Node& node, DataType type, const Architecture& gpu, bool tf32) {
-  const auto fits = [](const Dim& depth) { return depth.is_constant() && depth.constant() <= 128; };
+  const Dim &depth = node.as<ir::Attention>()->q.shape.back(), &values = node.axes.back();
+  if (!depth.is_constant() || !values.is_constant() ||
+      (values.constant() > kWidestValues && !exact_div(values, 16)))
+    return false;
+  // A Turing thread holds its copies in registers. The smallest tiles are 16 rows of each operand.
+  const std::int64_t widest = gpu.tensor_cores == TensorCores::Turing ? 128 : 2 * kWidestValues;
+  const std::int64_t least_bytes =
+      16 * (2 * depth.constant() + std::min(values.constant(), kWidestValues) + 64) * size_of(type);
   // The templates count blocks in 32 bits.
-  return suits_tensor_cores(type, gpu, tf32) && fits(node.axes.back()) &&
-         fits(node.as<ir::Attention>()->q.shape.back()) &&
+  return suits_tensor_cores(type, gpu, tf32) && std::max(depth.constant(), values.constant()) <= widest &&
+         least_bytes <= gpu.shared_budget(1) &&
          product(std::span(node.axes).first(node.axes.size() - 1)).highest() <= INT32_MAX / 2;
 }
 

@@ -24,6 +24,9 @@ bool uses_tensor_cores(const Workload& workload);
 // For a node that does.
 OperandForm operand_form(const Workload& workload);
 
+// That an attention kernel takes. Values of up to twice that are split.
+constexpr std::int64_t kWidestValues = 256;
+
 // Whether the node is an Attention that some template takes on operands of `type`, once they are legalised.
 bool has_attention_kernel(const ir::Node& node, DataType type, const Architecture& gpu, bool tf32);
 

@@ -116,6 +116,30 @@ bool gains_from_folding(const PlanarConv& conv) {
   return covers_its_stride && (is_thin || std::max(conv.strides[0], conv.strides[1]) > 8);
 }
 
+// A thread has no room for the sums of wider values. Their halves become a batch axis, and each computes the
+// scores.
+void split_wide_values(const Graph& graph, Node& node) {
+  if (node.axes.back().constant() <= kWidestValues) return;
+  const std::size_t axis = node.axes.size() - 2;
+  const Dim half = floor_div(node.axes.back(), 2);
+  auto& attention = *node.as<Attention>();
+  node.axes.back() = attention.v.shape.back() = half;
+  node.axes.insert(node.axes.begin() + axis, 2);
+  for (View* view : node.views()) {
+    view->shape.insert(view->shape.begin() + axis, 2);
+    view->strides.insert(view->strides.begin() + axis,
+                         view == &attention.v ? half * view->strides.back() : 0);
+  }
+  for (Body* part : node.bodies()) {
+    Dims position = axis_variables(node.axes_of(*part));
+    if (part == &node.body) position.back() += position[axis] * half;
+    position.erase(position.begin() + axis);
+    BodyBuilder body(graph);
+    body.append_with_stores(*part, position);
+    *part = body.finish();
+  }
+}
+
 // The plain tier reads weights along their channels.
 void make_weights_contiguous(GraphBuilder& builder, Conv& conv) {
   if (builder.graph()[conv.weights.value].data && conv.weights.strides.back() != 1)
@@ -163,7 +187,10 @@ void legalize(Graph& graph, const TargetOptions& options) {
       continue;
     }
     tables.straighten_loads(node);
-    if (node.as<Attention>() != nullptr) masked_keys.skip_in(node, options.gpu);
+    if (node.as<Attention>() != nullptr) {
+      split_wide_values(graph, node);
+      masked_keys.skip_in(node);
+    }
     auto* conv = node.as<Conv>();
     if (is_depthwise(graph, node)) {
       if (conv->input.strides.back() != 1) conv->input = copy_of(builder, conv->input, 1);

@@ -233,11 +233,12 @@ std::optional<RowCut> choose_cut(const Workload& workload) {
   constexpr std::int64_t kShortestChunk = 256, kMostChunks = 256, kEnoughChunks = 4096, kLongRun = 128;
   // Bytes in a microsecond: what one block reads, and for each component if its rows are interleaved; what
   // the whole GPU does. Then a launch.
-  constexpr double kBlockRate = 70e3, kComponentRate = 4.4e3, kGpuRate = 3e6, kLaunch = 2;
+  constexpr double kBlockRate = 70e3, kComponentRate = 4.4e3, kGpuRate = 3e6, kLaunch = 2,
+                   kSectorElements = 16;
   const std::size_t kept = node.kept_axes().size();
   const std::int64_t rows = product(node.kept_axes()).typical(), elements = product(node.axes).typical();
   if (uses_internal_symbol(graph, product(node.axes)) || may_be_empty(node.axes) || elements == 0 ||
-      elements < 16 * kShortestChunk * rows) {
+      elements < 8 * kShortestChunk * rows) {
     return std::nullopt;
   }
   const Dims strides = largest_input_strides(graph, node);
@@ -249,10 +250,15 @@ std::optional<RowCut> choose_cut(const Workload& workload) {
   const auto bytes = [&](int rounds) { return 2.0 * elements * (rounds + (stores_along_rows ? 2 : 0)); };
   const int rounds = Rounds(node).count();
   const double block_rate = are_interleaved ? kComponentRate * largest_vector_size(last) : kBlockRate;
-  const double whole = bytes(std::ranges::max(rounds_of(node.body))) / block_rate /
-                       first_match(all_families(), workload).usual_kernel(0).blocks.typical(),
+  // Each block takes only its own short runs from the sectors that it moves.
+  const double waste =
+      are_interleaved ? std::max(1.5, kSectorElements / static_cast<double>(last.typical())) : 0;
+  const double blocks = first_match(all_families(), workload).usual_kernel(0).blocks.typical();
+  const double whole = bytes(std::ranges::max(rounds_of(node.body))) *
+                       std::max(1 / block_rate / blocks, waste / kGpuRate),
                split = bytes(rounds) / kGpuRate + kLaunch * (2 * rounds - (stores_along_rows ? 0 : 1));
-  if (rounds == 0 || whole < 1.3 * split) return std::nullopt;
+  if (rounds == 0 || (!are_interleaved && elements < 16 * kShortestChunk * rows) || whole < 1.3 * split)
+    return std::nullopt;
 
   // Across rows, a chunk of twice the shortest still stays in its threads' registers.
   const std::int64_t strands = rows * (are_interleaved ? last.typical() : 1), length = elements / strands;

@@ -37,12 +37,52 @@ bool is_product_and_mask(const Body& score) {
   return true;
 }
 
-Dim keys_from_here(const Dims& axes) { return axes.back() - axis_variables(axes).back(); }
+// A span's ends count keys in units of kUnit, and four of them share one integer.
+constexpr std::int64_t kUnit = 16, kFieldBits = 15, kFieldMask = (1 << kFieldBits) - 1;
+
+bool uses_product(const Body& body, Ref ref) {
+  std::vector<bool> uses;
+  for (const Instr& instr : std::span(body.code).first(ref + 1))
+    uses.push_back(instr.op == Op::Result ||
+                   std::ranges::any_of(instr.operands(), [&](Ref used) { return uses[used]; }));
+  return uses.back();
+}
+
+Ref find_spans(BodyBuilder& body, Ref mask, const Dim& key, const Dim& keys) {
+  const DataType type = body.type_of(mask);
+  const Ref here = body.index(key), all = body.index(keys);
+  const Ref floor = body.apply(Op::Sub, body.apply(Op::ReduceMax, mask), body.number(type, kHopelessGap));
+  const Ref is_hopeless = body.apply(Op::Less, mask, floor),
+            is_zero = body.apply(Op::Equal, mask, body.number(type, 0));
+  const Ref end = body.apply(Op::ReduceMax, body.select(is_hopeless, body.integer(0), body.index(key + 1)));
+  const Ref first = body.apply(Op::ReduceMin, body.select(is_hopeless, all, here));
+  const Ref first_clear = body.apply(Op::ReduceMin, body.select(is_zero, here, all));
+  const Ref is_passed = body.apply(Op::Or, is_zero, body.apply(Op::Less, here, first_clear));
+  const Ref end_clear = body.apply(Op::ReduceMin, body.select(is_passed, all, here));
+  Ref packed = body.integer(0);
+  for (const auto& [place, rounds_up] :
+       {std::pair(end_clear, false), {first_clear, true}, {first, false}, {end, true}}) {
+    const Ref units = body.apply(Op::Div, body.apply(Op::Add, place, body.integer(rounds_up ? kUnit - 1 : 0)),
+                                 body.integer(kUnit));
+    packed = body.apply(Op::Add, body.apply(Op::Mul, packed, body.integer(kFieldMask + 1)), units);
+  }
+  return packed;
+}
+
+// Whether no row has a key to skip or a clear one.
+bool says_nothing(const Bytes& spans, std::int64_t keys) {
+  for (std::size_t at = 0; at < spans.size(); at += sizeof(std::int64_t)) {
+    const auto field = [&](int k) {
+      return read_scalar(spans.data() + at, DataType::Int64).integer >> k * kFieldBits & kFieldMask;
+    };
+    if (field(0) * kUnit < keys || field(1) > 0 || field(2) < field(3)) return false;
+  }
+  return true;
+}
 
 // Over the axes along which the mask changes; the others have size 1.
-std::optional<Node> count_masked_keys(const Graph& graph, const Node& attention) {
+std::optional<Node> spans_node(const Graph& graph, const Node& attention) {
   const Body& score = attention.as<Attention>()->score;
-  const DataType type = score.code[score.stores[0].value].type;
   const auto mask_at = [&](BodyBuilder& body, const Dims& position) {
     return body.append(score, position, [&](const Instr& instr, Ref) {
       return instr.op == Op::Result ? std::optional(body.number(instr.type, 0)) : std::nullopt;
@@ -60,70 +100,92 @@ std::optional<Node> count_masked_keys(const Graph& graph, const Node& attention)
   }
 
   BodyBuilder body(graph);
-  const Ref value = mask_at(body, position);
-  const Ref floor = body.apply(Op::Sub, body.apply(Op::ReduceMax, value), body.number(type, kHopelessGap));
-  const Ref later = body.select(body.apply(Op::Less, value, floor), body.index(axes.back()),
-                                body.index(keys_from_here(axes) - 1));
-  body.store(kNoValue, dense_offset(std::span(axes).first(kept)), body.apply(Op::ReduceMin, later));
+  const Ref spans = find_spans(body, mask_at(body, position), position.back(), axes.back());
+  body.store(kNoValue, dense_offset(std::span(axes).first(kept)), spans);
   return Node{Reduce{kept}, axes, body.finish(), attention.origins};
 }
 
 }  // namespace
 
-// Gives no value if the mask is a constant that rules out nothing.
-ValueId MaskedKeys::add_count(Node count) {
-  for (const auto& [known, value] : counts_) {
-    if (known.axes == count.axes && known.body == count.body) return value;
+// Gives no value if the mask is a constant of which they would say nothing.
+ValueId MaskedKeys::add_spans(Node spans) {
+  const auto is_same = [&](const Node& known) {
+    return known.axes == spans.axes && known.body == spans.body;
+  };
+  for (const auto& [known, value] : known_) {
+    if (is_same(known)) return value;
   }
-  ValueId& value = counts_.emplace_back(count, kNoValue).second;
-  value = count.body.stores[0].target =
-      graph_.add_value({"masked keys", DataType::Int64, {product(count.kept_axes())}});
-  if (is_static(count) && reads_only_constants(graph_, count)) {
-    const Bytes data = evaluate_constants(graph_, count)[0];
-    if (std::ranges::all_of(data.span(), [](std::byte byte) { return byte == std::byte{0}; }))
-      return value = kNoValue;
+  ValueId& value = known_.emplace_back(spans, kNoValue).second;
+  value = spans.body.stores[0].target =
+      graph_.add_value({"spans of keys", DataType::Int64, {product(spans.kept_axes())}});
+  if (is_static(spans) && reads_only_constants(graph_, spans)) {
+    const Bytes data = evaluate_constants(graph_, spans)[0];
+    if (says_nothing(data, spans.axes.back().constant())) return value = kNoValue;
     graph_.values[value].data = data;
   } else {
-    graph_.nodes.push_back(std::move(count));
+    graph_.nodes.push_back(std::move(spans));
   }
   return value;
 }
 
-void MaskedKeys::skip_in(Node& attention, const Architecture& gpu) {
-  constexpr std::int64_t kLeastKeys = 384, kQueriesInTile = 64, kLeastSharing = 4;
+void MaskedKeys::skip_in(Node& attention) {
+  constexpr std::int64_t kLeastKeys = 384, kLeastQueries = 64, kLeastSharing = 4;
   Body& score = attention.as<Attention>()->score;
   const Dims axes = attention.axes_of(score);
-  // While every tile has a multiprocessor to itself, the longest sets the time.
-  const std::int64_t keys = axes.back().typical(), scores = product(axes).typical();
-  if (keys < kLeastKeys || scores <= keys * kQueriesInTile * gpu.multiprocessors ||
-      !is_product_and_mask(score) || uses_internal_symbol(graph_, product(axes)) || may_be_empty(axes))
+  const Dim& keys = axes.back();
+  // A few queries need nearly all of a cache that grows, but perhaps little of one whose size is fixed.
+  const bool has_few_queries = axes[axes.size() - 2].typical() < kLeastQueries;
+  if (keys.typical() < kLeastKeys || keys.highest() > kFieldMask * kUnit ||
+      (has_few_queries && !keys.is_constant()) || !is_product_and_mask(score) ||
+      uses_internal_symbol(graph_, product(axes)) || may_be_empty(axes))
     return;
-  const auto count = count_masked_keys(graph_, attention);
-  if (!count || product(count->axes).typical() * kLeastSharing > scores) return;
-  const ValueId skipped = add_count(*count);
-  if (skipped == kNoValue) return;
+  const auto node = spans_node(graph_, attention);
+  if (!node || product(node->axes).typical() * kLeastSharing > product(axes).typical()) return;
+  const ValueId spans = add_spans(*node);
+  if (spans == kNoValue) return;
 
   BodyBuilder body(graph_);
-  const Ref usual = body.append(score, axis_variables(axes))[score.stores[0].value];
-  const Ref counts = body.apply(Op::Less, body.load_flat(skipped, count->body.stores[0].offset),
-                                body.index(keys_from_here(axes)));
+  const Dims position = axis_variables(axes);
+  const Ref usual = body.append(score, position)[score.stores[0].value];
+  const Ref end =
+      body.apply(Op::And, body.load_flat(spans, node->body.stores[0].offset), body.integer(kFieldMask));
+  const Ref counts = body.apply(Op::Less, body.index(floor_div(position.back(), kUnit)), end);
   body.store(kNoValue, 0, body.select(counts, usual, body.number(body.type_of(usual), kMinusInfinity)));
   score = body.finish();
 }
 
-std::optional<Instr> find_skipped_keys(const Node& attention) {
+std::optional<Instr> find_key_spans(const Node& attention) {
   const Body& score = attention.as<Attention>()->score;
   const Dims axes = attention.axes_of(score);
+  const auto operand = [&](const Instr& instr, int k) -> const Instr& { return score.code[instr.args[k]]; };
   const Instr& choice = score.code[score.stores[0].value];
-  if (choice.op != Op::Select) return std::nullopt;
-  const Instr &test = score.code[choice.args[0]], &otherwise = score.code[choice.args[2]];
-  if (test.op != Op::Less || otherwise.op != Op::Constant || otherwise.constant.real != kMinusInfinity)
+  if (choice.op != Op::Select || operand(choice, 0).op != Op::Less || operand(choice, 2).op != Op::Constant ||
+      operand(choice, 2).constant.real != kMinusInfinity)
     return std::nullopt;
-  const Instr &count = score.code[test.args[0]], &keys = score.code[test.args[1]];
-  const bool matches = count.op == Op::Load && count.dependencies().empty() &&
-                       !count.index.uses_variable(static_cast<int>(axes.size()) - 1) &&
-                       keys.op == Op::Index && keys.index == keys_from_here(axes);
-  return matches ? std::optional(count) : std::nullopt;
+  const Instr &unit = operand(operand(choice, 0), 0), &end = operand(operand(choice, 0), 1);
+  if (unit.op != Op::Index || unit.index != floor_div(axis_variables(axes).back(), kUnit) ||
+      end.op != Op::And)
+    return std::nullopt;
+  const bool matches = operand(end, 0).op == Op::Load && operand(end, 1).op == Op::Constant &&
+                       operand(end, 1).constant.integer == kFieldMask;
+  return matches ? std::optional(operand(end, 0)) : std::nullopt;
+}
+
+std::optional<double> clear_factor(const Body& body, Ref score) {
+  const Instr& instr = body.code[score];
+  if (instr.op == Op::Result) return 1;
+  const auto operands = instr.operands().last(std::min(2, arity(instr.op)));
+  if (operands.size() != 2 || uses_product(body, operands[0]) == uses_product(body, operands[1]))
+    return std::nullopt;
+  const bool is_first = uses_product(body, operands[0]);
+  const auto inner = clear_factor(body, operands[is_first ? 0 : 1]);
+  const Instr& other = body.code[operands[is_first ? 1 : 0]];
+  if (!inner || instr.op == Op::Add || (instr.op == Op::Sub && is_first)) return inner;
+  if (other.op != Op::Constant) return std::nullopt;
+  if (instr.op == Op::Select)
+    return other.constant.real <= -kHopelessGap && !uses_product(body, instr.args[0]) ? inner : std::nullopt;
+  if (instr.op == Op::Mul) return *inner * other.constant.real;
+  return instr.op == Op::Div && is_first ? std::optional(*inner / other.constant.real) : std::nullopt;
 }
 
 }  // namespace tare::targets::cuda

@@ -1,10 +1,10 @@
-// Lets attention skip the keys at the end of a row that a causal or padding mask rules out.
+// Lets attention skip the keys that a mask rules out at either end of a row, as a causal, sliding-window or
+// padding mask does, and leave the mask unread where it is 0.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "base/architecture.h"
 #include "ir/core/graph.h"
 
 namespace tare::targets::cuda {
@@ -13,18 +13,22 @@ class MaskedKeys {
  public:
   explicit MaskedKeys(ir::Graph& graph) : graph_(graph) {}
 
-  // Where it pays, appends a node that counts those keys in each row of the mask, and has the Attention's
-  // score be minus infinity for them. Layers with one mask share the count.
-  void skip_in(ir::Node& attention, const Architecture& gpu);
+  // Where it pays, appends a node that finds the spans of each row of the mask, as KeySpans in
+  // kernels/attention/running_softmax.cuh reads them. The Attention's score then loads those. Layers with one
+  // mask share them.
+  void skip_in(ir::Node& attention);
 
  private:
-  ir::ValueId add_count(ir::Node count);
+  ir::ValueId add_spans(ir::Node spans);
 
   ir::Graph& graph_;
-  std::vector<std::pair<ir::Node, ir::ValueId>> counts_;
+  std::vector<std::pair<ir::Node, ir::ValueId>> known_;
 };
 
-// If the Attention's score is skip_in()'s Select, the Load of its count.
-std::optional<ir::Instr> find_skipped_keys(const ir::Node& attention);
+// If the Attention's score is skip_in()'s Select, the Load of its spans.
+std::optional<ir::Instr> find_key_spans(const ir::Node& attention);
+
+// The factor by which `score` is its product wherever it would be 0 for a product of 0, if there is one.
+std::optional<double> clear_factor(const ir::Body& body, ir::Ref score);
 
 }  // namespace tare::targets::cuda

@@ -23,9 +23,10 @@ AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& nod
                            .value_depth = sizes.value_depth,
                            .may_lack_keys = sizes.scores.columns.lowest() == 0};
   const int query_axis = static_cast<int>(node.axes.size()) - 2;
-  problem.is_causal = score.skipped && score.skipped->index.uses_variable(query_axis);
+  problem.is_causal = score.spans && score.spans->index.uses_variable(query_axis);
   for (const ir::Instr& instr : node.as<ir::Attention>()->weight.code)
     problem.operations += ir::cost_of(instr.op);
+  problem.is_mostly_clear = score.clear_factor.has_value();
   for (const ir::Instr& instr : score.body.code) {
     problem.operations += ir::cost_of(instr.op);
     if (instr.op != ir::Op::Load || !instr.index.uses_variable(query_axis + 1)) continue;
@@ -71,8 +72,7 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
     return sizes.result.batches * ceil_div(sizes.result.rows, 16 * warps);
   };
   // Fewer queries in a block spread a small problem over more multiprocessors.
-  const int warps =
-      blocks(4).typical() * 2 <= gpu.multiprocessors || sizes.result.rows.highest() <= 32 ? 2 : 4;
+  int warps = blocks(4).typical() * 2 <= gpu.multiprocessors || sizes.result.rows.highest() <= 32 ? 2 : 4;
   const std::int64_t row_bytes = round_up(sizes.depth * size, 32) + 16,
                      value_row_bytes = round_up(sizes.value_depth, 16) * size + 16;
   const auto shared_bytes = [&](int key_block) {
@@ -83,6 +83,10 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
   if (splits) largest = 32;  // the low parts take the registers of more keys
   while (largest > 32 && shared_bytes(even_key_block(sizes.keys, largest)) > gpu.shared_budget(2))
     largest -= 16;
+  const bool is_wide = std::max(sizes.depth, sizes.value_depth) > 128;
+  if (is_wide) largest = std::min<std::int64_t>(largest, splits || backoff > 0 ? 16 : 32);
+  while (shared_bytes(even_key_block(sizes.keys, largest)) > gpu.shared_budget(1))
+    largest > 16 ? largest -= 16 : warps /= 2;
   const int key_block = even_key_block(sizes.keys, largest);
 
   KernelWriter writer(graph, node);
@@ -101,7 +105,7 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
        .blocks = blocks(warps),
        .threads = 32 * warps,
        .shared_bytes = shared_bytes(key_block)},
-      backoff == 0 && shared_bytes(key_block) <= gpu.shared_budget(3) ? 3 : 2);
+      backoff == 0 && !is_wide && shared_bytes(key_block) <= gpu.shared_budget(3) ? 3 : 2);
 }
 
 }  // namespace

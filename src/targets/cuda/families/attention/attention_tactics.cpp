@@ -35,7 +35,8 @@ bool complete(const AttentionProblem& problem, const Architecture& gpu, Attentio
   tactic.registers = kForLoop + (blocks == 1 ? std::max(scores, scores / 2 + sums) : scores + sums) +
                      std::min(scores, scores * problem.key_bytes / 8);
   const int for_early_loads = scores * problem.score_bytes / 4;
-  tactic.loads_early = for_early_loads > 0 && for_early_loads <= tactic.spare_registers();
+  tactic.loads_early =
+      !problem.is_mostly_clear && for_early_loads > 0 && for_early_loads <= tactic.spare_registers();
   if (tactic.loads_early) tactic.registers += for_early_loads;
   return tactic.stages >= std::min<std::int64_t>(2, blocks) && tactic.spare_registers() >= 0 &&
          (tactic.warpgroups == 1 || (blocks > 1 && tactic.queries() < problem.queries + 64));
@@ -55,14 +56,16 @@ double estimate(const AttentionProblem& problem, const AttentionTactic& tactic, 
   const double spread = std::min(tiles_each, occupancy),
                together = spread + (blocks > 1 ? kClumping * (occupancy - spread) : 0);
 
+  const int operations = problem.is_mostly_clear ? 1 : problem.operations,
+            score_bytes = problem.is_mostly_clear ? 0 : problem.score_bytes;
   const double multiply =
                    0.85 * keys * (round_up(problem.depth, 16) + round_up(problem.value_depth, 64)) / 32,
-               softmax = keys / 2 * (6.8 + 4 * problem.operations) + 266;
+               softmax = keys / 2 * (6.8 + 4 * operations) + 266;
   const double alone =
-      multiply + softmax + kWaits + (problem.score_bytes > 0 && !tactic.loads_early ? kLateLoads : 0);
+      multiply + softmax + kWaits + (score_bytes > 0 && !tactic.loads_early ? kLateLoads : 0);
   const double bytes =
       2 * (problem.depth + problem.value_depth) * (problem.depth % 16 == 0 ? 1 : kMisaligned) +
-      tactic.queries() * problem.score_bytes;
+      tactic.queries() * score_bytes;
   const double step = overlap(
       alone, together * overlap(tactic.warpgroups * overlap(multiply, softmax), keys * bytes / kLoadRate));
   const double waves = std::lerp(tiles_each / spread, std::ceil(tiles_each / spread), kPartialWave);
@@ -89,6 +92,10 @@ std::vector<Tactic> rank_tactics(const AttentionProblem& problem, const Architec
   std::set<int> key_blocks{even_key_block(problem.keys, 64), even_key_block(problem.keys, 128)};
   // A short sequence is quickest as one block, with no running softmax.
   if (problem.keys <= 256) key_blocks.insert(even_key_block(problem.keys, 256));
+  // Wide heads leave room for fewer keys.
+  if (std::max(problem.depth, problem.value_depth) > 128) {
+    for (const int largest : {32, 48, 80}) key_blocks.insert(even_key_block(problem.keys, largest));
+  }
   std::vector<AttentionTactic> tactics;
   for (const int key_block : key_blocks) {
     for (const auto& [warpgroups, occupancy] :

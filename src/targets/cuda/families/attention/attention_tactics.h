@@ -13,6 +13,7 @@ struct AttentionProblem {
   std::int64_t batches = 1, queries = 1, keys = 1, most_keys = 1, depth = 1, value_depth = 1;
   bool may_lack_keys = false;
   bool is_causal = false;              // each query skips keys of its own
+  bool is_mostly_clear = false;        // few blocks of keys need their scores computed
   int operations = 0;                  // for each score, in the units of cost_of()
   int score_bytes = 0, key_bytes = 0;  // loaded for each score, and for each key
 };

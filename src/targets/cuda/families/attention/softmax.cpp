@@ -42,12 +42,13 @@ AttentionSizes::AttentionSizes(const ir::Node& node, std::size_t shared_axes)
       value_depth(node.axes.back().constant()),
       keys(max(scores.columns, 1).typical()) {}
 
-Score::Score(const ir::Node& node) : body(node.as<ir::Attention>()->score), skipped(find_skipped_keys(node)) {
+Score::Score(const ir::Node& node) : body(node.as<ir::Attention>()->score), spans(find_key_spans(node)) {
   ir::Ref& value = body.stores[0].value;
-  if (skipped) value = body.code[value].args[1];
+  if (spans) value = body.code[value].args[1];
   if (const auto scaled = as_scaled(body, value);
       scaled && scaled->factor >= 0x1p-16 && scaled->factor <= 0x1p16)
     value = scaled->term, scale = scaled->factor;
+  if (spans) clear_factor = cuda::clear_factor(body, value);
   ir::remove_dead_code(body);
 }
 
@@ -73,10 +74,13 @@ void add_softmax(KernelWriter& writer, const ir::Node& node, const AttentionSize
   writer.size("keys", sizes.scores.columns);
   add_softmax_settings(writer, node, sizes);
   writer.flag("kLoadsEarly", loads_early);
-  writer.flag("kSkipsKeys", score.skipped.has_value());
-  if (const auto& load = score.skipped) {
+  writer.flag("kSkipsKeys", score.spans.has_value());
+  writer.flag("kHasClearKeys", score.clear_factor.has_value());
+  writer.member(fmt::format("TARE_INLINE float clear_factor() const {{ return {}; }}",
+                            writer.number(static_cast<float>(score.clear_factor.value_or(1)))));
+  if (const auto& load = score.spans) {
     add_function_of_rows(
-        writer, "Int64 skipped_keys", sizes.scores,
+        writer, "Int64 key_spans", sizes.scores,
         [&](const Dims& at) { return ir::at_position(load->index, at); }, writer.pointer(load->source));
   }
   add_tile_body(writer, "Score", score.body, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1);

@@ -18,7 +18,8 @@ struct Score {
   explicit Score(const ir::Node& node);
 
   ir::Body body;
-  std::optional<ir::Instr> skipped;
+  std::optional<ir::Instr> spans;      // see masked_keys.h
+  std::optional<double> clear_factor;  // only with spans
   double scale = 1;
 };
 

@@ -25,7 +25,7 @@ std::optional<Transpose> find_transpose(const ir::Graph& graph, const ir::Node& 
   if (axis == strides.size() || node.axes[axis].typical() < 8 || strides.back().typical() <= 1)
     return std::nullopt;
   const Dim written = product(std::span(node.axes).subspan(axis + 1));
-  for (const std::int64_t run : {4 * vector_size, 2 * vector_size}) {
+  for (const std::int64_t run : {4 * vector_size, 2 * vector_size, vector_size}) {
     if (run >= 8 && written.typical() > 4 * vector_size && exact_div(written, run))
       return Transpose{axis, run};
   }
