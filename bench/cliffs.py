@@ -111,7 +111,9 @@ def main() -> int:
             for name, outcome in list(
                 processes.in_parallel(partial(lambda calls, name: calls[name](), ready), list(peers))
             ):
-                if not isinstance(outcome, Exception):
+                if isinstance(outcome, Exception):
+                    report.say(f"{name} has no peer: {outcome}")
+                else:
                     peer_times[name] = peers[name].time()["peer_ms"]
         rows: list[report.Row] = []
         for form in forms:

@@ -2,7 +2,8 @@
 
     python generate.py model.onnx tokenizer.json "The capital of France is"
 
-The model's cache has the usual names: past_key_values.* in, and present.* out. It needs `pip install tokenizers`.
+The model's cache has the usual names: past_key_values.* in, and present.* out.
+This program needs `pip install tokenizers`.
 """
 
 import argparse

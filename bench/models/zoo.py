@@ -74,7 +74,8 @@ def main() -> None:
     with torch.autocast(device, torch.float16, enabled=device == "cuda"):
         rounded = module(x).float().cpu()
     if args.half:
-        module, x = module.half(), narrow
+        module, x = module.half().train().eval(), narrow  # a change of mode drops cached tables
+        rounded = module(x).float().cpu()  # buffers, such as rotary frequencies, are now rounded too
     np.save(args.output.with_suffix(".npy"), x.cpu())
     np.savez(args.output.with_suffix(".npz"), expected=expected, rounded=rounded)
     version: dict[str, Any] = (

@@ -85,7 +85,8 @@ def prepare(name: str, batch: int | None, precision: str) -> tuple[torch.nn.Modu
         module, inputs = speed_modules.create(name), list(speed_modules.tensors(Case(name, batch)))
     dtype = torch.float16 if precision == "fp16" else torch.float32
     inputs = [x.to("cuda", dtype if x.is_floating_point() else x.dtype) for x in inputs]
-    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    has_convolutions = any(isinstance(part, torch.nn.modules.conv._ConvNd) for part in module.modules())
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d} if has_convolutions else {}
     inputs = [x.contiguous(memory_format=layouts.get(x.dim(), torch.contiguous_format)) for x in inputs]
     layout = layouts.get(inputs[0].dim(), torch.channels_last)
     return module.to("cuda", dtype).to(memory_format=layout), inputs

@@ -97,6 +97,12 @@ void require_describable(const TensorInfo& tensor, int generation) {
 }
 
 void require_describable(const EngineInfo& engine, int generation) {
+  if (!engine.states.empty()) {
+    fail(ErrorCode::Unsupported,
+         "the engine has states, such as '{}', which TensorRT's calls cannot reset; build it without "
+         "--state, or load it with tare::Engine",
+         engine.states.front().name);
+  }
   std::set<std::string_view> names;
   for (const auto* tensors : {&engine.inputs, &engine.outputs}) {
     for (const TensorInfo& tensor : *tensors) {

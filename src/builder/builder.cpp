@@ -47,7 +47,9 @@ std::vector<ir::Graph> import_each(const Bytes& model, const onnx::ImportOptions
 
 void record_dimension_names(const Bytes& model, format::EngineT& engine) {
   const std::vector<onnx::ValueInfo> declared = onnx::read_model(model).graph.inputs;
-  const auto& inputs = engine.profiles.front()->inputs;
+  std::vector<const format::TensorT*> inputs;
+  for (const auto& input : engine.profiles.front()->inputs) inputs.push_back(input.get());
+  for (const auto& state : engine.profiles.front()->states) inputs.push_back(state->tensor.get());
   for (std::uint32_t number = 0; number < inputs.size(); ++number) {
     const auto input = std::ranges::find(declared, inputs[number]->name, &onnx::ValueInfo::name);
     if (input == declared.end() || !input->shape || inputs[number]->list_rank >= 0) continue;

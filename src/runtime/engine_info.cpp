@@ -99,7 +99,8 @@ ProfileInfo describe_profile(const format::Engine& engine, const format::Profile
   for (const format::DimensionNames* names : items(engine.dimension_names())) {
     std::vector<std::string> list;
     for (const flatbuffers::String* name : items(names->names())) list.emplace_back(text(name));
-    info.inputs[names->input()].dim_names = std::move(list);
+    const std::size_t number = names->input(), inputs = info.inputs.size();
+    (number < inputs ? info.inputs[number] : info.states[number - inputs]).dim_names = std::move(list);
   }
   for (const format::Step* step : items(profile.steps())) {
     info.steps.push_back({std::string(text(step->kernel())),

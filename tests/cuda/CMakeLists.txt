@@ -4,7 +4,7 @@ tare_test(gpu_kernels SOURCES ampere_test.cpp attention_test.cpp check.cpp famil
 
 # A slice of them runs everywhere, on the emulator.
 if(TARGET emulated_cuda)
-  add_test(NAME gpu_kernels_on_emulator COMMAND gpu_kernels --gtest_brief=1 --gtest_filter=*Awkward*:*AnyDepth*:*EveryCard:*GroupOfNodes)
+  add_test(NAME gpu_kernels_on_emulator COMMAND gpu_kernels --gtest_brief=1 --gtest_filter=*Awkward*:*AnyDepth*:*EveryCard:*FewQueriesSplit*:*GroupOfNodes)
   set_tests_properties(gpu_kernels_on_emulator PROPERTIES
     ENVIRONMENT TARE_NVRTC_DIR=$<TARGET_FILE_DIR:emulated_nvrtc>
     ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:emulated_cuda>

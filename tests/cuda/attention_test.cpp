@@ -202,7 +202,7 @@ TEST_F(Kernels, AttentionWithHugeScores) {
 }
 
 TEST(MaskedKeys, AreSkippedOnlyWhereNoProductCouldMakeThemCount) {
-  for (const double masked : {-kInfinity, kLowest, -1e4, 0.5}) {
+  for (const double masked : {-kInfinity, kLowest, -65504.0, -1e5, -1e4, 0.5}) {
     Net net(Float16);
     add_masked_attention(net, 400, Mask::Window, masked);
     const Graph graph = legalized(net);
@@ -210,7 +210,8 @@ TEST(MaskedKeys, AreSkippedOnlyWhereNoProductCouldMakeThemCount) {
     const std::int64_t of_row = read_scalar(spans.data() + 300 * sizeof(std::int64_t), Int64).integer;
     const auto field = [&](int k) { return (of_row >> 15 * k & 0x7FFF) * 16; };
     // Keys 51 to 300 are seen.
-    EXPECT_EQ(std::pair(field(1), field(0)), masked <= kLowest ? std::pair(48L, 304L) : std::pair(0L, 400L))
+    EXPECT_EQ(std::pair(field(1), field(0)),
+              masked <= kLowest || masked == -65504 ? std::pair(48L, 304L) : std::pair(0L, 400L))
         << masked;
     EXPECT_EQ(std::pair(field(2), field(3)), std::pair(64L, 288L)) << masked;
   }
@@ -220,6 +221,7 @@ TEST_F(Kernels, AttentionSkipsMaskedKeys) {
   for (const auto& [kind, masked, zeroes_nan] : {std::tuple{Mask::Causal, -kInfinity, false},
                                                  {Mask::Window, kLowest, false},
                                                  {Mask::Padding, kLowest, false},
+                                                 {Mask::Padding, -65504.0, false},
                                                  {Mask::Padding, -2.0, false},
                                                  {Mask::Both, -kInfinity, true}}) {
     Net net(Float16);

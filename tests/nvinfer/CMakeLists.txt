@@ -28,6 +28,7 @@ set(generations nvinfer_7 nvinfer_8 nvinfer_10)
 # It runs on the GPU if there is one, and else on the CPU.
 tare_test(gpu_nvinfer_test SOURCES builder_test.cpp calibration_test.cpp named_tensors_test.cpp DEPENDS ${generations} nvinfer_support)
 add_dependencies(gpu_nvinfer_test negate_plugin)
+target_compile_definitions(gpu_nvinfer_test PRIVATE TARE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
 # The double runs only the sample engine.
 tare_test(nvinfer_double_test SOURCES double_test.cpp DEPENDS ${generations} nvinfer_support fake_cuda)

@@ -1,4 +1,6 @@
 // Loading and running, in generation 10.
+#include <fstream>
+
 #include "fixture.h"
 
 namespace nvinfer_test {
@@ -46,6 +48,24 @@ TEST_F(NamedTensors, TheEngineDescribesThem) {
   EXPECT_REFUSED(engine->getTensorShape(nullptr).nbDims != -1, "is null");
   EXPECT_REFUSED(engine->getProfileShape("x", 2, OptProfileSelector::kOPT).nbDims != -1, "no profile 2");
   EXPECT_REFUSED(engine->getIOTensorName(-1), "no tensor -1");
+}
+
+using States = Fixture;
+
+TEST_F(States, AScatterWorksInItsInputsMemory) {
+  ASSERT_TRUE(parse(samples::scatter()));
+  ASSERT_TRUE(build());
+  ASSERT_TRUE(load(std::string(static_cast<const char*>(plan->data()), plan->size())));
+  EXPECT_STREQ(engine->getAliasedInputTensor("y"), "cache");
+  void* cache = device.zeros(32);
+  void* bindings[] = {cache, device.put(std::vector<float>{1, 2}), cache};
+  ASSERT_TRUE(context->executeV2(bindings));
+  EXPECT_EQ(device.get(cache, 8), (std::vector<float>{1, 2, 0, 0, 0, 0, 0, 0}));
+}
+
+TEST_F(States, AnEngineThatKeepsThemIsRefused) {
+  std::ifstream file(TARE_FIXTURES "/format2/state-cpu.tare", std::ios::binary);
+  EXPECT_REFUSED(load(std::string(std::istreambuf_iterator<char>(file), {})), "without --state");
 }
 
 TEST_F(NamedTensors, ShapesStartUnsetAndFollowTheProfile) {

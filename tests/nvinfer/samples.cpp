@@ -46,6 +46,12 @@ std::string tile() {
                output("y"));
 }
 
+std::string scatter() {
+  return model(input("cache", {1, 4, 2}) + input("rows", {1, 1, 2}) +
+                   node("TensorScatter", {"cache", "rows"}, "y") + output("y"),
+               24);
+}
+
 std::string one_node(const std::string& op_type, int type, bool is_fixed) {
   return model((is_fixed ? input("x", {4}, type) : input("x", {"length"}, type)) + node(op_type, {"x"}, "y") +
                output("y"));

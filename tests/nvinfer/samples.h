@@ -15,6 +15,8 @@ std::string tokens();
 std::string non_zero();
 // ONNX: y = Tile(x, repeats), for an x of four floats and one int64.
 std::string tile();
+// ONNX: y = TensorScatter(cache, rows), for a cache of 1 x 4 x 2 floats and one row.
+std::string scatter();
 // ONNX: y = `op_type`(x), for a vector of that ONNX type, whose length is open unless `is_fixed`.
 std::string one_node(const std::string& op_type, int type = 1, bool is_fixed = true);
 

@@ -30,10 +30,10 @@ Context run_once(const Engine& engine) {
   context.tolerate(Tolerated::All, [](LogLevel, std::string_view) {});  // the inputs are random
   for (std::size_t number = 0; number < engine.info().profiles.size(); ++number) {
     std::vector<Tensor> inputs;
-    for (const TensorInfo& input : engine.info().profiles[number].inputs)
+    for (const TensorInfo& input : inputs_and_states(engine.info().profiles[number]))
       inputs.push_back(random_tensor(input, input.range.opt));
     context.set_profile(number);
-    context.run(views_of(inputs));
+    set_states_and_run(context, engine.info(), inputs);
   }
   return context;
 }

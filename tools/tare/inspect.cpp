@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "commands.h"
 #include "common/arguments.h"
+#include "common/inputs.h"
 #include "common/model.h"
 #include "describe.h"
 #include "json.h"
@@ -14,7 +15,7 @@ void inspect_command(const Options& options, Console& console) {
   }
   EngineInfo info = inspect(options.model);
   const bool is_at_one_shape = !options.shapes.empty() || !options.dims.empty();
-  if (is_at_one_shape) info = inspect(options.model, pick_shapes(options, info.inputs));
+  if (is_at_one_shape) info = inspect(options.model, pick_shapes(options, inputs_and_states(info)));
   console.print(options.json ? to_json(info) : describe(info, !is_at_one_shape));
 }
 

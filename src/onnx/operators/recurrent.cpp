@@ -109,6 +109,14 @@ class Recurrence {
     return g_.compute(wide_, {directions_, batch_, units_}, formula);
   }
 
+  // A sample that has ended keeps its state.
+  ValueId next_state(ValueId state, const Formula& formula) const {
+    return each_unit([&](const At& at) {
+      const Expr next = formula(at);
+      return c_.has_input(4) ? unless_ended(at, at[1], round_, next, at(state)) : next;
+    });
+  }
+
   // The state that input k gives, or zeros.
   ValueId first_state(std::size_t k) const {
     if (!c_.has_input(k)) return each_unit([&](const At& at) { return at.number(wide_, 0); });
@@ -149,11 +157,7 @@ class Recurrence {
   Outputs run(const Values& first_states, const std::function<Values(const Values&)>& step) {
     ir::LoopBuilder loop(g_, steps_, first_states);
     round_ = loop.round();
-    Values next = step(loop.states());
-    for (std::size_t k = 0; k < next.size() && c_.has_input(4); ++k) {
-      next[k] = each_unit(
-          [&](const At& at) { return unless_ended(at, at[1], round_, at(next[k]), at(loop.states()[k])); });
-    }
+    const Values next = step(loop.states());
     const Values results = loop.finish({next, c_.wants_output(0) ? Values{next[0]} : Values{}});
 
     Outputs outputs{c_.wants_output(0) ? in_time_order(results.back()) : ir::kNoValue};
@@ -212,7 +216,7 @@ Outputs rnn(Emitter& g, Call& c) {
   Recurrence r(g, c, 1, {"Tanh"});
   return r.run({r.first_state(5)}, [&](const Values& states) {
     const ValueId products = r.multiply(states[0], 0, 1);
-    return Values{r.each_unit([&](const At& at) {
+    return Values{r.next_state(states[0], [&](const At& at) {
       const Expr input = r.from_input(at, 0);
       return r.activate(at, 0, r.clipped(input + r.from_state(at, products, 0)));
     })};
@@ -234,7 +238,7 @@ Outputs gru(Emitter& g, Call& c) {
         resets_late
             ? ir::kNoValue
             : r.multiply(r.each_unit([&](const At& at) { return reset(at, at(states[0])); }), Hidden, 1);
-    return Values{r.each_unit([&](const At& at) {
+    return Values{r.next_state(states[0], [&](const At& at) {
       const Expr recurrent = resets_late ? reset(at, r.from_state(at, products, Hidden))
                                          : r.from_state(at, after_reset, Hidden, Hidden);
       const Expr candidate = r.activate(at, 1, r.clipped(r.from_input(at, Hidden) + recurrent));
@@ -261,12 +265,12 @@ Outputs lstm(Emitter& g, Call& c) {
       }
       return r.activate(at, which == Cell ? 1 : 0, r.clipped(sum));
     };
-    const ValueId cell = r.each_unit([&](const At& at) {
+    const ValueId cell = r.next_state(states[1], [&](const At& at) {
       const Expr input = gate(at, Input, states[1]), added = input * gate(at, Cell, states[1]);
       const Expr forget = couples_gates ? 1 - input : gate(at, Forget, states[1]);
       return forget * at(states[1]) + added;
     });
-    const ValueId hidden = r.each_unit([&](const At& at) {
+    const ValueId hidden = r.next_state(states[0], [&](const At& at) {
       const Expr output = gate(at, Output, cell);
       return output * r.activate(at, 2, at(cell));
     });

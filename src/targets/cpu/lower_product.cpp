@@ -13,7 +13,7 @@
 namespace tare::targets::cpu {
 namespace {
 
-constexpr std::int64_t kFloatBytes = 4;
+constexpr std::int64_t kFloatBytes = 4, kMostDirectPadding = 3;
 
 bool is_dense(const ir::View& view) {
   return view.offset_at(ir::axis_variables(view.shape)) == view.offset + ir::dense_offset(view.shape);
@@ -101,10 +101,24 @@ ir::Conv without_skipped_positions(ir::Conv conv, const Dims& axes) {
   return conv;
 }
 
+// oneDNN's kernels work along the width, which is 1 where TensorFlow wrote a convolution over time. The same
+// memory is also one long row.
+void turn_column_into_row(ir::Conv& conv, Dims& axes) {
+  if (conv.strides.size() != 2 || axes[2] != 1 || conv.input.shape[2] != 1 || conv.weights.shape[2] != 1 ||
+      conv.pads[1] != 0 || conv.pads[0].highest() > kMostDirectPadding)
+    return;
+  for (Dims* sizes :
+       {&axes, &conv.input.shape, &conv.input.strides, &conv.weights.shape, &conv.weights.strides})
+    std::swap((*sizes)[1], (*sizes)[2]);
+  std::ranges::reverse(conv.strides);
+  std::ranges::reverse(conv.dilations);
+  std::ranges::reverse(conv.pads);
+}
+
 // oneDNN's direct kernels need groups of whole vectors, and little padding. Otherwise each thread copies one
 // group of an image, and unfolds it into patches.
 Dim patch_bytes(const ir::Conv& conv, const Dims& axes) {
-  constexpr std::int64_t kVector = 8, kMostDirectPadding = 3;
+  constexpr std::int64_t kVector = 8;
   const Dims& weights = conv.weights.shape;
   const std::int64_t inputs = weights.back().highest(), outputs = weights.front().highest() / conv.groups;
   const bool is_depthwise = inputs == 1 && outputs == 1 && conv.strides.size() == 2;
@@ -129,11 +143,13 @@ Dim scratch_bytes(const ir::Node& node, const Problem& problem, const Dim& for_c
 }
 
 Problem conv_problem(const ir::Node& node, Lowering& lowering) {
-  const ir::Conv conv = without_skipped_positions(*node.as<ir::Conv>(), node.axes);
+  Dims axes = node.axes;
+  ir::Conv conv = without_skipped_positions(*node.as<ir::Conv>(), axes);
+  turn_column_into_row(conv, axes);
   Problem problem{.input = conv.input,
                   .weights = conv.weights,
                   .groups = conv.groups,
-                  .patch_bytes = patch_bytes(conv, node.axes)};
+                  .patch_bytes = patch_bytes(conv, axes)};
   const Dims& shape = conv.weights.shape;
   if (std::ranges::all_of(shape, &Dim::is_constant)) {
     const Dim window = product(std::span(shape).subspan(1, conv.strides.size()));
@@ -148,7 +164,7 @@ Problem conv_problem(const ir::Node& node, Lowering& lowering) {
   format::CpuConvT sizes;
   sizes.input_shape = program.exprs(conv.input.shape);
   sizes.weights_shape = program.exprs(shape);
-  sizes.output_shape = program.exprs(node.axes);
+  sizes.output_shape = program.exprs(axes);
   sizes.strides = program.exprs(Dims(conv.strides.begin(), conv.strides.end()));
   sizes.dilations = program.exprs(Dims(conv.dilations.begin(), conv.dilations.end()));
   sizes.pads = program.exprs(conv.pads);

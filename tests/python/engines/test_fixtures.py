@@ -81,5 +81,15 @@ def test_format_2_with_narrow_types(target):
     assert outputs["rounded"].tolist() == [[1, 0, 0, 0], [0, 1.125, 0, 448]]
 
 
+def test_format_2_with_states(target):
+    engine = FOLDER.with_name("format2") / f"state-{ENGINES[target.name][0]}.tare"
+    target.skip_unless_runnable()
+    if target.name == "cuda":
+        skip_unless_gpu_matches()
+    row = np.array([[1, 2]], np.float32)
+    after = target.run(engine, {"x": row, "h": 10 * row, "count": 100 * row}, ["h", "count"])
+    assert (after["h"].tolist(), after["count"].tolist()) == ([[10, 20], [1, 2]], [[111, 222]])
+
+
 def test_the_gpu_engine_launches_on_the_drivers_double():
     assert "loads and runs on Fake GPU" in tare("doctor", FOLDER / "sm_90.tare", env=FAKE_GPU).stdout

@@ -14,7 +14,7 @@ from onnx import TensorProto
 
 import small_models
 from harness import Target, onnxruntime_outputs, tare
-from operator_model import Model
+from operator_model import Model, normal, parse
 from small_models import Net
 
 LOWEST = np.finfo(np.float32).min
@@ -356,3 +356,24 @@ def test_a_gelu_of_an_early_opset_is_one_operation(tmp_path, last, divisor, is_g
     m.add("Mul", m.add("Mul", *factors, keep=False), third)
     info = Target("cpu", tmp_path).check_runs(m.proto(), [m.inputs], tolerance=1e-6)
     assert any("gelu" in step["kernel"] for step in info["steps"]) == is_gelu
+
+
+def test_an_outer_product_keeps_positions_that_fp16_cannot_hold(target):
+    model = parse("""g (int64[1, 1, 64] places, float[1, 32, 1] rates) => (float[1, 32, 64] y) {
+        wide = Cast<to = 1>(places)  angles = MatMul(rates, wide)  y = Cos(angles) }""")
+    inputs = {"places": 4097 + np.arange(64)[None, None], "rates": np.full((1, 32, 1), 0.9, np.float32)}
+    target.check(model, inputs, precision="fp16")
+
+
+def test_attention_of_mixed_types_stores_no_scores(target):
+    """As the older exporter writes it after .half()."""
+    model = parse("""g (float16[2, 4, 256, 32] q, float16[2, 4, 32, 256] k, float16[2, 4, 256, 32] v,
+                        float[2, 1, 1, 256] mask) => (float16[2, 4, 256, 32] y) {
+        products = MatMul(q, k)  wide = Cast<to = 1>(products)  scores = Add(wide, mask)
+        weights = Softmax(scores)  values = Cast<to = 1>(v)  sums = MatMul(weights, values)
+        y = Cast<to = 10>(sums) }""")
+    shapes = {"q": (2, 4, 256, 32), "k": (2, 4, 32, 256), "v": (2, 4, 256, 32)}
+    inputs = {name: (normal(*shape) / 2).astype(np.float16) for name, shape in shapes.items()}
+    runs = [inputs | {"mask": normal(2, 1, 1, 256)}]
+    engine = target.check_runs(model, runs, "--precision=fp16", tolerance=1e-2)
+    assert target.name == "cpu" or engine["memory"]["activations"] < 2 * 4 * 256 * 256 * 2

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import runpy
+from itertools import islice
 
 import numpy as np
 import onnx
@@ -14,7 +16,8 @@ from harness import assert_matches, onnxruntime_outputs
 from operator_model import normal, parse, refusal
 
 FORMS = ["concat", "cast", "attention", "grouped", "scatter"]
-RECURRENT = """g (float[batch, 3] x, float[2, batch, 3] h, int64[1] i) => (float[batch, 3] y, float[2, batch, 3] next) {
+RECURRENT = """g (float[batch, 3] x, float[2, batch, 3] h, int64[1] i)
+    => (float[batch, 3] y, float[2, batch, 3] next) {
     order = Constant<value_ints = [1, 0]>()
     swapped = Gather(h, order)  next = Add(swapped, x)
     part = Gather(h, i)  axes = Constant<value_ints = [0]>()  first = Squeeze(part, axes)  y = Mul(first, x)
@@ -138,7 +141,8 @@ def test_a_state_that_is_replaced_is_read_before_it_is_written(target, batch):
 
 
 def test_an_lstm_goes_on_where_it_stopped(target):
-    model = parse("""g (float[t, 2, 8] x, float[1, 2, 16] h, float[1, 2, 16] c) => (float[t, 1, 2, 16] y, float[1, 2, 16] hn, float[1, 2, 16] cn) {
+    model = parse("""g (float[t, 2, 8] x, float[1, 2, 16] h, float[1, 2, 16] c)
+        => (float[t, 1, 2, 16] y, float[1, 2, 16] hn, float[1, 2, 16] cn) {
         y, hn, cn = LSTM<hidden_size = 16>(x, w, r, "", "", h, c) }""")
     for name, shape in (("w", (1, 64, 8)), ("r", (1, 64, 16))):
         model.graph.initializer.append(onnx.numpy_helper.from_array(normal(*shape) / 3, name))
@@ -150,7 +154,8 @@ def test_an_lstm_goes_on_where_it_stopped(target):
 
 def test_a_sliding_cache_is_copied_whole(target, caplog):
     model = parse("""g (float[1, 2] x, float[past, 2] h) => (float[1, 2] y, float[m, 2] next) {
-        all = Concat<axis = 0>(h, x)  first = Constant<value_ints = [-3]>()  end = Constant<value_ints = [99]>()
+        all = Concat<axis = 0>(h, x)  first = Constant<value_ints = [-3]>()
+        end = Constant<value_ints = [99]>()
         next = Slice(all, first, end)  axes = Constant<value_ints = [0]>()  y = ReduceSum(all, axes) }""")
     with caplog.at_level(logging.INFO, "tare"):
         _, context = open_context(target, model, states={"h": "next"}, dims={"past": (0, 3, 3)})
@@ -225,7 +230,8 @@ def test_a_scatter_may_work_in_its_inputs_memory(target, mode):
 
 def test_a_scatter_whose_input_is_read_again_keeps_apart():
     model = parse(
-        """g (float[1, 9, 4] cache, float[1, 2, 4] rows, int64[1] at) => (float[1, 9, 4] next, float[1, 9, 4] change) {
+        """g (float[1, 9, 4] cache, float[1, 2, 4] rows, int64[1] at)
+        => (float[1, 9, 4] next, float[1, 9, 4] change) {
         next = TensorScatter(cache, rows, at)  change = Sub(next, cache) }""",
         opset=24,
     )
@@ -246,6 +252,43 @@ def test_the_command_sets_saves_and_times_states(target):
         2,
     ]
     harness.tare("soak", engine, "--cycles=20")
+
+
+def test_the_command_sizes_states_by_the_names_of_their_dimensions(target):
+    model = parse("""g (float[n, 2] x, float[past, 2] h, float[total, 2] mask)
+        => (float[m, 2] y, float[m, 2] next) { next = Concat<axis = 0>(h, x)  y = Mul(next, mask) }""")
+    engine = target.build(model, "--state=h=next", "--dim=n=1", "--dim=past=0:4:8", "--dim=total=1:5:9")
+    sizes = ["--dim=past=6", "--dim=total=7", "--json"]
+    assert json.loads(harness.tare("inspect", engine, *sizes).stdout)["states"][0]["shape"] == [6, 2]
+    target.skip_unless_runnable()
+    assert json.loads(harness.tare("bench", engine, "--runs=3", *sizes).stdout)["states"][0]["shape"] == [
+        6,
+        2,
+    ]
+    assert "loads and runs" in harness.tare("doctor", engine).stdout
+
+
+def test_the_example_generates_onnxruntimes_tokens(tmp_path):
+    example = runpy.run_path(harness.ROOT / "examples/generate.py")
+    decoder = Decoder("concat")
+    proto = decoder.proto()
+    renamed = onnx.ModelProto()
+    renamed.CopyFrom(proto)
+    for value in renamed.graph.input:
+        old = value.name
+        value.name = "input_ids" if old == "tokens" else old.replace("past.", "past_key_values.")
+        for node in renamed.graph.node:
+            node.input[:] = [value.name if name == old else name for name in node.input]
+    onnx.save(renamed, tmp_path / "model.onnx")
+    if reason := harness.why_unavailable("cpu"):
+        pytest.skip(reason)
+    with tare.load(example["build"](tmp_path / "model.onnx", half=False)) as engine:
+        ours = list(islice(example["greedy_tokens"](engine, [5, 9, 200]), 6))
+    tokens = [5, 9, 200]
+    for _ in ours:
+        logits = onnxruntime_outputs(proto, {"tokens": np.array([tokens])} | decoder.empty_cache(1))["logits"]
+        tokens.append(logits[0, -1].argmax())
+    assert ours == tokens[3:]
 
 
 def test_a_model_set_refuses_to_evict_a_state(tmp_path):

@@ -277,6 +277,30 @@ def test_the_example_in_c(target):
     assert done.stdout.endswith("y [3, 2] starts with 0.5\n")
 
 
+def test_a_state_is_kept_read_set_and_cut_back(target):
+    model = """g (float[n, 2] x, float[past, 2] h) => (float[1, 2] y, float[m, 2] next) {
+        next = Concat<axis = 0>(h, x)  axes = Constant<value_ints = [0]>()  y = ReduceSum(next, axes) }"""
+    flags = ["--state=h=next", "--dim=n=1:3:3", "--dim=past=0:4:9"]
+    path = bytes(target.build(parser.parse_model(PREAMBLE + model), *flags))
+    target.skip_unless_runnable()
+    engine = make("engine_load_file", path, None)
+    context = make("context_create", engine, None)
+    run(context, tensor(X))
+    assert run(context, tensor(X))[b"y"].tolist() == [[8, 12]]
+    call("context_truncate_states", context, 1)
+    state = make("context_get_state", context, b"h", kind=POINTER(c_api.Outputs))
+    assert ctypes.string_at(state[0].tensors[0].data, state[0].tensors[0].bytes) == X[:1].tobytes()
+    release("outputs", state)
+    call("context_set_state", context, byref(tensor(W, b"h")))
+    assert run(context, tensor(X))[b"y"].tolist() == [[8, 12]]
+    call("context_reset_states", context)
+    assert run(context, tensor(X))[b"y"].tolist() == [[4, 6]]
+    with pytest.raises(CError, match="'hh'"):
+        call("context_set_state", context, byref(tensor(W, b"hh")))
+    release("context", context)
+    release("engine", engine)
+
+
 def test_a_seed_gives_fresh_noise(any_target):
     noisy = parser.parse_model(PREAMBLE + "g (float[3, 2] x) => (float[3, 2] y) { y = RandomUniformLike(x) }")
     engine = make("engine_load_file", bytes(any_target.build(noisy)), None)

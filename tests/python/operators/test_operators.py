@@ -215,3 +215,14 @@ def test_constant_flag_fixes_an_input(any_target, tmp_path):
     np.testing.assert_array_equal(any_target.run(engine, {x: m.inputs[x]}, [y])[y], m.inputs[x].reshape(3, 2))
     misuse = tare("run", engine, "--constant", f"{shape}={tmp_path}/shape.npy", status=2)
     assert "fixed when an engine is built" in misuse.stderr
+
+
+@pytest.mark.parametrize(
+    ("pads", "stride", "dilation", "group"), [((0, 0), 1, 1, 1), ((2, 1), 2, 3, 2), ((9, 0), 3, 1, 16)]
+)
+def test_a_convolution_down_one_column(target, pads, stride, dilation, group):
+    model = Model()
+    x, weights = model.input(model.normal(2, 16, 50, 1)), model.normal(32, 16 // group, 5, 1)
+    window = {"pads": [pads[0], 0, pads[1], 0], "strides": [stride, 1], "dilations": [dilation, 1]}
+    model.add("Conv", x, weights, model.normal(32), group=group, **window)
+    model.check(target)

@@ -59,9 +59,23 @@ def test_a_gpu_runs_every_round_in_one_kernel(target, kind, precision, units):
     x = model.input(model.normal(1, 1, 8), ["time", "batch", 8])
     lengths = model.input(np.ones(1, np.int32), ["batch"]) if units < 100 else ""
     width, state = GATES[kind] * units, model.input(model.normal(2, 1, units), [2, "batch", units])
-    weights = [model.normal(2, width, 8), model.normal(2, width, units) / np.float32(units**0.5), model.normal(2, 2 * width)]
+    weights = [
+        model.normal(2, width, 8),
+        model.normal(2, width, units) / np.float32(units**0.5),
+        model.normal(2, 2 * width),
+    ]
     how = {"linear_before_reset": 1} if kind == "GRU" else {}
-    model.add(kind, x, *weights, lengths, state, results=3 if kind == "LSTM" else 2, hidden_size=units, direction="bidirectional", **how)
+    model.add(
+        kind,
+        x,
+        *weights,
+        lengths,
+        state,
+        results=3 if kind == "LSTM" else 2,
+        hidden_size=units,
+        direction="bidirectional",
+        **how,
+    )
     runs = [
         {x: model.normal(steps, batch, 8), state: model.normal(2, batch, units)}
         | ({lengths: model.random.integers(1, steps + 1, batch, np.int32)} if lengths else {})

@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tare
-from package_models import CHOOSER, DOUBLER, PASSER, ROWS, WITH_EMPTY, copier
+from package_models import CHOOSER, DOUBLER, PASSER, ROWS, WITH_EMPTY, copier, model
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -161,6 +161,21 @@ def test_a_run_neither_waits_nor_copies_nor_allocates(engine, stream):
     engine.run(x, out=out, stream=stream)
     assert list(map(calls, watched)) == before and calls("cuGraphLaunch") == launches + 1
     assert driver.fake_cuda_has_pending_work()
+
+
+def test_a_capture_would_freeze_a_growing_states_length(stream):
+    net = model(
+        "(float[4, 3] x, float[past, 3] h) => (float[4, 3] y, float[?, 3] next)",
+        "next = Concat<axis = 0>(h, x) y = Neg(x)",
+    )
+    built = tare.build(net, target="cuda", states={"h": "next"}, dims={"past": (0, 4, 8)})
+    context, x, out = tare.load(built).create_context(), Producer(), Producer()
+    call("cuStreamBeginCapture_v2", Pointer(stream), 0)
+    with pytest.raises(tare.UnsupportedError, match="its states grow"):
+        context.run(x, out=out, stream=stream)
+    call("cuStreamEndCapture", Pointer(stream), ctypes.byref(Pointer()))
+    context.run(x, out=out, stream=stream)
+    assert context.get_state("h").shape == (4, 3)
 
 
 @pytest.mark.parametrize("ending", ["synchronize", "close", "drop", "next run"])

@@ -16,6 +16,9 @@ using namespace ir;
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 // No product makes up for a mask this far below its row's highest, as it may for one of -10000.
 constexpr double kHopelessGap = 1e30;
+// What a model in FP16 writes for minus infinity. Its scores would be about to overflow if they made up for
+// it.
+constexpr double kLowestHalf = -65504;
 
 // Whether the product is only scaled moderately, added to and chosen, so that the score at a product of 0 is
 // the mask.
@@ -48,11 +51,20 @@ bool uses_product(const Body& body, Ref ref) {
   return uses.back();
 }
 
-Ref find_spans(BodyBuilder& body, Ref mask, const Dim& key, const Dim& keys) {
+Ref is_hopeless_key(BodyBuilder& body, Ref mask, bool has_half_operands) {
+  const auto number = [&](double value) { return body.number(body.type_of(mask), value); };
+  const Ref highest = body.apply(Op::ReduceMax, mask);
+  const Ref is_far = body.apply(Op::Less, mask, body.apply(Op::Sub, highest, number(kHopelessGap)));
+  if (!has_half_operands) return is_far;
+  const Ref is_lowest = body.apply(Op::Equal, mask, number(kLowestHalf));
+  return body.apply(Op::Or, is_far,
+                    body.apply(Op::And, is_lowest, body.apply(Op::Less, number(-1), highest)));
+}
+
+Ref find_spans(BodyBuilder& body, Ref mask, bool has_half_operands, const Dim& key, const Dim& keys) {
   const DataType type = body.type_of(mask);
   const Ref here = body.index(key), all = body.index(keys);
-  const Ref floor = body.apply(Op::Sub, body.apply(Op::ReduceMax, mask), body.number(type, kHopelessGap));
-  const Ref is_hopeless = body.apply(Op::Less, mask, floor),
+  const Ref is_hopeless = is_hopeless_key(body, mask, has_half_operands),
             is_zero = body.apply(Op::Equal, mask, body.number(type, 0));
   const Ref end = body.apply(Op::ReduceMax, body.select(is_hopeless, body.integer(0), body.index(key + 1)));
   const Ref first = body.apply(Op::ReduceMin, body.select(is_hopeless, all, here));
@@ -100,7 +112,9 @@ std::optional<Node> spans_node(const Graph& graph, const Node& attention) {
   }
 
   BodyBuilder body(graph);
-  const Ref spans = find_spans(body, mask_at(body, position), position.back(), axes.back());
+  const bool has_half_operands = graph[attention.as<Attention>()->q.value].type == DataType::Float16;
+  const Ref spans =
+      find_spans(body, mask_at(body, position), has_half_operands, position.back(), axes.back());
   body.store(kNoValue, dense_offset(std::span(axes).first(kept)), spans);
   return Node{Reduce{kept}, axes, body.finish(), attention.origins};
 }
@@ -183,7 +197,7 @@ std::optional<double> clear_factor(const Body& body, Ref score) {
   if (!inner || instr.op == Op::Add || (instr.op == Op::Sub && is_first)) return inner;
   if (other.op != Op::Constant) return std::nullopt;
   if (instr.op == Op::Select)
-    return other.constant.real <= -kHopelessGap && !uses_product(body, instr.args[0]) ? inner : std::nullopt;
+    return other.constant.real <= kLowestHalf && !uses_product(body, instr.args[0]) ? inner : std::nullopt;
   if (instr.op == Op::Mul) return *inner * other.constant.real;
   return instr.op == Op::Div && is_first ? std::optional(*inner / other.constant.real) : std::nullopt;
 }

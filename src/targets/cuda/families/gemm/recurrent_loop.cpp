@@ -23,7 +23,9 @@ class Composer {
         start_(nodes.front()),
         inner_(nodes.subspan(1, nodes.size() - 2)),
         at_(axis_variables(loop.axes)),
-        own_(flatten(std::span(at_).subspan(1), std::span(loop.axes).subspan(1))) {}
+        own_(flatten(std::span(at_).subspan(1), std::span(loop.axes).subspan(1))),
+        operand_(*loop.product->views()[0]),
+        operand_offset_(operand_.offset_at(Dims(at_.end() - std::ssize(operand_.shape), at_.end()))) {}
 
   // The values that a round reads before it writes them, and that one does write.
   std::vector<ValueId> find_states() const {
@@ -40,18 +42,27 @@ class Composer {
 
   std::optional<Body> compose(const std::vector<ValueId>& states, bool is_step) {
     for (std::size_t k = 0; k < states.size(); ++k) {
-      if (!is_by_position(states[k])) return std::nullopt;
+      if (!is_by_position(states[k]) || !outlasts_round(states[k])) return std::nullopt;
       held_[states[k]] =
           is_step ? result(loop_.gates + static_cast<int>(k)) : body_.load_flat(states[k], own_);
     }
     const std::size_t before = loop_.product - inner_.data();
-    for (const Node& node : inner_.first(is_step ? inner_.size() : 0)) run(node, &node >= loop_.product);
+    for (const Node& node : inner_.first(is_step ? inner_.size() : 0)) {
+      if (!pads_operand(node)) run(node, &node >= loop_.product);
+    }
     for (std::size_t k = 0; k < states.size(); ++k)
       body_.store(kNoValue, loop_.gates + static_cast<int>(k), held_[states[k]]);
-    for (const Node& node : inner_.first(before)) run(node, false);
-    const auto operand = held_.find(loop_.product->views()[0]->value);
-    if (!is_plain_ || operand == held_.end()) return std::nullopt;
-    body_.store(kNoValue, 0, operand->second);
+    std::optional<Ref> operand;
+    for (const Node& node : inner_.first(before)) {
+      if (pads_operand(node))
+        operand = read_padded_copy(node);
+      else
+        run(node, false);
+    }
+    if (held_.contains(operand_.value) && operand_offset_ == offset_in(operand_.value))
+      operand = held_[operand_.value];
+    if (!is_plain_ || !operand) return std::nullopt;
+    body_.store(kNoValue, 0, *operand);
     return body_.finish();
   }
 
@@ -65,6 +76,8 @@ class Composer {
     return graph_[id].count() == product(std::span(loop_.axes).subspan(1)) &&
            compute_type(graph_[id].type) == DataType::Float32 && !is_narrow(graph_[id].type);
   }
+
+  Dim offset_in(ValueId id) const { return layouts_.contains(id) ? layouts_.at(id) : own_; }
 
   Ref result(int k) { return body_.replay({.op = Op::Result, .type = DataType::Float32, .index = k}); }
 
@@ -90,7 +103,7 @@ class Composer {
       if (instr.op == Op::Result) return result(gate);
       instr.index = in_round(instr.index, may_know_round);
       if (instr.op != Op::Load || !is_written(instr.source)) return body_.replay(instr);
-      if (instr.index == own_ && held_.contains(instr.source)) return held_[instr.source];
+      if (held_.contains(instr.source) && instr.index == offset_in(instr.source)) return held_[instr.source];
       const Store& sums = loop_.product->body.stores[0];
       for (int other = 0; instr.source == sums.target && &node > loop_.product && other < loop_.gates;
            ++other) {
@@ -114,14 +127,27 @@ class Composer {
     const std::vector<Ref> moved = append(node, position, 0, may_store);
     for (const Store& store : node.body.stores) {
       const Dim offset = in_round(at_position(store.offset, position), may_store);
-      if (is_by_position(store.target) && offset == own_)
+      if (!outlasts_round(store.target)) layouts_.try_emplace(store.target, offset);
+      if (is_by_position(store.target) && offset == offset_in(store.target)) {
         held_[store.target] = moved[store.value];
-      else
-        held_.erase(store.target),
-            is_plain_ = is_plain_ && outlasts_round(store.target) && !is_read(store.target);
+      } else {
+        held_.erase(store.target);
+        is_plain_ = is_plain_ && outlasts_round(store.target) && !is_read(store.target);
+      }
       is_plain_ = is_plain_ && !store.peak && (may_store || !outlasts_round(store.target));
       if (is_plain_ && outlasts_round(store.target)) body_.store(store.target, offset, moved[store.value]);
     }
+  }
+
+  // Rows of units that do not fill a vector reach the product as a copy with wider rows.
+  bool pads_operand(const Node& node) const {
+    return !is_by_position(operand_.value) && &node < loop_.product && node.body.stores.size() == 1 &&
+           node.body.stores[0].target == operand_.value && !outlasts_round(operand_.value);
+  }
+  std::optional<Ref> read_padded_copy(const Node& node) {
+    const Dims position = unflatten(operand_offset_, node.axes);
+    if (at_position(node.body.stores[0].offset, position) != operand_offset_) return std::nullopt;
+    return append(node, position, 0, false)[node.body.stores[0].value];
   }
 
   std::size_t count_unwritten(const Node& node) const {
@@ -138,8 +164,12 @@ class Composer {
   std::span<const Node> inner_;
   const Dims at_;
   const Dim own_;  // the offset of the position in a value that has one element for each
+  const View& operand_;
+  const Dim operand_offset_;
   BodyBuilder body_{graph_};
   std::map<ValueId, Ref> held_;
+  std::map<ValueId, Dim>
+      layouts_;  // the position's offset in values that last one round, in any order of axes
   bool is_plain_ = true;
 };
 
@@ -151,8 +181,7 @@ bool describe_product(const Graph& graph, const Dim& rounds, RecurrentLoop& loop
     loop.weights.shape.insert(loop.weights.shape.begin(), 1),
         loop.weights.strides.insert(loop.weights.strides.begin(), 0);
   if (rank > 3 || !graph[matmul.b.value].data || !is_static(loop.weights) ||
-      graph[matmul.b.value].type != graph[matmul.a.value].type ||
-      matmul.a.offset_at(axis_variables(matmul.a.shape)) != dense_offset(matmul.a.shape))
+      graph[matmul.b.value].type != graph[matmul.a.value].type)
     return false;
   const std::optional<Dim> gates = exact_div(loop.weights.shape[1], loop.weights.shape[2]);
   loop.gates = gates ? static_cast<int>(gates->constant()) : 0;
