@@ -106,6 +106,18 @@ TARE_INLINE Stored narrow(Wide value) {
   }
 }
 
+// For a value that stays in a register. A code is rounded as its store would round it, and a float is not.
+template <class Stored, class Wide>
+TARE_INLINE float as_if_stored(Wide value) {
+  if constexpr (kSame<Stored, Half> || kSame<Stored, BFloat>) {
+    return value;
+  } else if constexpr (kIsByte<Stored> && kSame<Wide, float>) {
+    return nearest_code<Stored>(value);
+  } else {
+    return widen(narrow<Stored>(value));
+  }
+}
+
 // Two 16-bit floats in one register.
 template <class Stored>
 TARE_INLINE unsigned narrow_pair(float low, float high) {

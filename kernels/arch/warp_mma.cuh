@@ -56,10 +56,10 @@ TARE_INLINE void round_operand(unsigned (&words)[kCount]) {
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])      \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
-#define TARE_MULTIPLY_BYTES_IN_WARP(type)                                                \
-  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
-               ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+#define TARE_MULTIPLY_BYTES_IN_WARP(type)                                             \
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." type                          \
+               ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])           \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
 #define TARE_MULTIPLY_EIGHT_ROWS(type)                                                                \
@@ -92,9 +92,9 @@ struct Ampere {
   template <class Stored>
   static TARE_INLINE void multiply(SumOf<Stored>* sums, const unsigned (&a)[4], const unsigned* b) {
     if constexpr (kSame<Stored, signed char>) {
-      TARE_MULTIPLY_BYTES_IN_WARP("s8");
+      TARE_MULTIPLY_BYTES_IN_WARP("s8.s8");
     } else if constexpr (kSame<Stored, unsigned char>) {
-      TARE_MULTIPLY_BYTES_IN_WARP("u8");
+      TARE_MULTIPLY_BYTES_IN_WARP("u8.s8");
     } else if constexpr (kSame<Stored, E4M3>) {
       TARE_MULTIPLY_IN_WARP("m16n8k32", "e4m3");
     } else if constexpr (kSame<Stored, Half>) {
@@ -187,6 +187,16 @@ TARE_INLINE void multiply_in_warp(Sum* sums, const unsigned (&a)[4], const unsig
     TARE_UNROLL for (int i = 0; i < 4; ++i) sums[i] += terms[i];
   } else {
     Config::Tier::template multiply<typename Config::Stored>(sums, a, b);
+  }
+}
+
+// The same from sm_80 on, where the weights are the rows. They are signed if they are integers.
+template <class Stored>
+TARE_INLINE void multiply_by_weights(SumOf<Stored>* sums, const unsigned (&a)[4], const unsigned* b) {
+  if constexpr (kSame<Stored, unsigned char>) {
+    TARE_MULTIPLY_BYTES_IN_WARP("s8.u8");
+  } else {
+    Ampere::multiply<Stored>(sums, a, b);
   }
 }
 

@@ -104,6 +104,27 @@ def test_a_convolution_pads_with_the_zero_point(target, window, x_type, x_zero, 
         assert_within_a_step(target.run(engine, m.inputs, [name])[name], expected)
 
 
+@pytest.mark.parametrize(("depth", "stride"), [(24, 1), (96, 2)])
+@pytest.mark.parametrize(("codes", "zero"), [(I8, 0), (I8, -128), (U8, 76), (E4M3, 0)])
+def test_an_expansion_that_stays_in_registers_is_rounded_to_its_codes(target, codes, zero, depth, stride):
+    """With scales that are powers of two and even zero points, sums are exact and ties go one way."""
+    m = Model()
+    stored = E4M3 if codes == E4M3 else I8
+
+    def weights(*shape):
+        return dequantized(m, m.random.integers(-8, 9, shape).astype(stored), 1 / 8, stored(0))
+
+    image = m.input(m.random.integers(-16, 17, (2, depth, 9, 11)).astype(F32))
+    x = m.add("QuantizeLinear", image, F32(1), codes(max(zero, 0)), keep=False)
+    wide = m.add("Conv", dequantized(m, x, 1 / 8, codes(max(zero, 0))), weights(80, depth, 1, 1), keep=False)
+    rounded = m.add("QuantizeLinear", wide, F32(1 / 8), codes(zero), keep=False)
+    window = {"group": 80, "pads": [1] * 4, "strides": [stride] * 2}
+    m.add("Conv", dequantized(m, rounded, 1 / 8, codes(zero)), weights(80, 1, 3, 3), **window)
+    info, actual, expected = run(target, m)
+    assert_matches(actual, expected, 1e-6)
+    assert target.name == "cpu" or any("expand_depthwise" in step["kernel"] for step in info["steps"])
+
+
 def test_zero_points_hold_at_every_size(target):
     m = Model()
     x = m.input(random_codes(m.random, U8, 1, 32, 6, 6), ["n", 32, "h", "w"])

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/core/indexing.h"
+#include "ir/eval/repack.h"
 
 namespace tare::targets::cuda {
 
@@ -213,6 +214,17 @@ void add_window(KernelWriter& writer, const PlanarConv& conv) {
   writer.size("output_width", conv.output_width);
   writer.size("pad_y", conv.pads[0]);
   writer.size("pad_x", conv.pads[1]);
+}
+
+void add_taps(KernelWriter& writer, const PlanarConv& conv) {
+  const View& weights = conv.weights;
+  const View by_tap{weights.value,
+                    {weights.shape[1], weights.shape[2], weights.shape[0]},
+                    {weights.strides[1], weights.strides[2], weights.strides[0]},
+                    weights.offset};
+  writer.add_argument("const float*", {.value = weights.value, .pack = [&graph = writer.graph(), by_tap] {
+                                         return repack(graph, by_tap, DataType::Float32);
+                                       }});
 }
 
 }  // namespace tare::targets::cuda

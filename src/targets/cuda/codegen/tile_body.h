@@ -43,6 +43,8 @@ int epilogue_vector_size(const ir::Graph& graph, const ir::Node& node, const Dim
 int add_product(KernelWriter& writer, const ir::Node& node, OperandForm form);
 // Adds its window, strides, dilations, padding and output sizes to the Config.
 void add_window(KernelWriter& writer, const PlanarConv& conv);
+// Adds a depthwise Conv's weights as an argument, in FP32, as [window y][window x][channel].
+void add_taps(KernelWriter& writer, const PlanarConv& conv);
 
 // Adds a function of (batch, row) to the Config. It gives an offset, or that element of `array`.
 void add_function_of_rows(KernelWriter& writer, std::string_view declaration, const Matrices& matrices,

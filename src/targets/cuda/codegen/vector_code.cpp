@@ -322,6 +322,9 @@ std::string VectorCode::store(const Store& store) {
     return fmt::format("    TARE_EACH_COMPONENT result[component] = {};\n", value);
   if (store.peak) return fmt::format("    TARE_EACH_COMPONENT {}.take({});\n", writer_.peak(store), value);
   const DataType type = writer_.graph()[store.target].type;
+  if (writer_.is_in_registers(store.target))
+    return fmt::format("    TARE_EACH_COMPONENT result[component] = as_if_stored<{}>({});\n",
+                       stored_name(type), value);
   const std::string pointer = writer_.pointer(store.target);
   if (is_aligned_vector(store.offset, coordinates_)) {
     return fmt::format(

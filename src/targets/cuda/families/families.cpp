@@ -23,6 +23,7 @@ const std::vector<Family>& all_families() {
       recurrence_family(),
       maps_family(),
       map_family(),
+      expand_depthwise_family(),
       gemv_family(),
       unpacking_gemm_family(),
       reduce_family(),

@@ -13,6 +13,7 @@ Family reduce_family();
 Family routine_family();
 Family depthwise_family();
 Family gemv_family();
+Family expand_depthwise_family();
 // It takes a whole loop, with the nodes that mark its ends.
 Family recurrence_family();
 Family unpacking_gemm_family();

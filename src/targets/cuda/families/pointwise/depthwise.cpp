@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/eval/repack.h"
 #include "targets/cuda/codegen/tile_body.h"
 #include "targets/cuda/families/estimates.h"
 #include "targets/cuda/families/families.h"
@@ -113,14 +112,7 @@ Kernel depthwise_kernel(const Workload& workload, const Tactic& tactic) {
   add_tile_body(writer, "Epilogue", node.body, Matrices::of_pixels(node.axes, 1), vector_size);
   writer.add_argument(fmt::format("const {}*", stored_name(type)),
                       {input.value, input.offset * size_of(type)});
-  const ir::View& weights = conv.weights;
-  const ir::View by_tap{weights.value,
-                        {weights.shape[1], weights.shape[2], weights.shape[0]},
-                        {weights.strides[1], weights.strides[2], weights.strides[0]},
-                        weights.offset};
-  writer.add_argument("const float*", {.value = weights.value, .pack = [&graph, by_tap] {
-                                         return ir::repack(graph, by_tap, DataType::Float32);
-                                       }});
+  add_taps(writer, conv);
   const Dim threads = input.shape[0] * ceil_div(conv.output_height, patch.y) *
                       ceil_div(conv.output_width, patch.x) * (conv.groups / vector_size);
   return writer.finish(

@@ -1,0 +1,77 @@
+// A 1 x 1 convolution that is one kernel with the depthwise one after it.
+#include "cuda/check.h"
+#include "cuda/layer.h"
+
+namespace tare::testing {
+namespace {
+
+using namespace ir;
+using enum DataType;
+
+// To `layer.groups` channels. A padded pixel would not come out as 0.
+ValueId expand(Net& net, const Layer& layer) {
+  return net.binary(Op::Add, net.relu(net.conv(net.input(layer.image), layer.groups, 1)), net.scalar(0.5));
+}
+
+Net& add_depthwise(Net& net, ValueId wide, const Layer& layer) {
+  return net.output(
+      net.relu(net.conv(wide, layer.outputs, layer.window, layer.stride, layer.pad, layer.groups)));
+}
+
+// None if the family does not take the net's two convolutions.
+std::vector<targets::cuda::Tactic> fused_tactics(const Net& net) {
+  const targets::cuda::TargetOptions options{.gpu = architecture_of(90)};
+  const Graph graph = optimized(net, options);
+  const auto first =
+      std::ranges::find_if(graph.nodes, [](const Node& node) { return !node.views().empty(); });
+  const auto match =
+      targets::cuda::first_match(options.families, {graph, {first, graph.nodes.end()}, options.gpu});
+  return match.workload.nodes.size() == 2 ? match.tactics() : std::vector<targets::cuda::Tactic>();
+}
+
+TEST_F(Kernels, ExpandDepthwiseOnAwkwardShapes) {
+  for (const Layer& layer : {Layer{{2, 24, 9, 11}, 144, 3, 1, 1, 144},
+                             Layer{{3, 16, 15, 14}, 42, 3, 2, 1, 42}, Layer{{1, 40, 7, 9}, 120, 5, 1, 2, 120},
+                             Layer{{2, 44, 12, 13}, 72, 5, 2, 2, 72}, Layer{{1, 32, 10, 9}, 64, 2, 3, 0, 64},
+                             Layer{{2, 16, 6, 5}, 64, 3, 1, 3, 64}, Layer{{2, 16, 50}, 48, 7, 1, 3, 48}}) {
+    Net net(layer.window == 2 ? BFloat16 : Float16);
+    check(add_depthwise(net, expand(net, layer), layer),
+          {.kernel = "expand_depthwise", .tier = layer.pad == 2 ? 80 : 90});
+  }
+}
+
+TEST_F(Kernels, ExpandDepthwiseWithEveryTacticOverSymbolicSizes) {
+  for (const int stride : {1, 2}) {
+    Net net(Float16);
+    const Dim batch = net.build.add_symbol({"batch", 1, 2, 3}),
+              height = net.build.add_symbol({"height", 1, 20, 33}),
+              width = net.build.add_symbol({"width", 1, 20, 33});
+    const Layer layer{{batch, 24, height, width}, 40, 3, stride, 1, 40};
+    add_depthwise(net, expand(net, layer), layer);
+    std::vector<targets::cuda::Tactic> tactics = fused_tactics(net);
+    ASSERT_FALSE(tactics.empty());
+    std::erase_if(tactics, [&, place = 0](const auto&) mutable { return ++place % 2 == stride % 2; });
+    check(net,
+          {.kernel = "expand_depthwise", .sizes = {{1, 1, 1}, {3, 33, 17}, {2, 8, 28}}, .tactics = tactics});
+  }
+}
+
+TEST(ExpandDepthwise, TakesOnlyAResultThatNothingElseNeeds) {
+  const Layer layer{{8, 16, 56, 56}, 96, 3, 2, 1, 96};
+  for (const bool is_output : {false, true}) {
+    Net net(Float16);
+    const ValueId wide = expand(net, layer);
+    add_depthwise(net, wide, layer);
+    if (is_output) net.output(wide);
+    EXPECT_EQ(fused_tactics(net).empty(), is_output);
+  }
+}
+
+TEST(ExpandDepthwise, LeavesDeepPixelsToTheTiledProduct) {
+  const Layer layer{{32, 256, 16, 16}, 1024, 3, 1, 1, 1024};
+  Net net(Float16);
+  EXPECT_TRUE(fused_tactics(add_depthwise(net, expand(net, layer), layer)).empty());
+}
+
+}  // namespace
+}  // namespace tare::testing
