@@ -25,7 +25,7 @@ def build(model: Path, half: bool) -> tare.BuiltEngine:
 
     def profile(tokens: tuple[int, int, int], past: tuple[int, int, int]) -> tare.Profile:
         total = [before + new for before, new in zip(past, tokens, strict=True)]
-        shapes = {}
+        shapes: dict[str, list[tuple[int, ...]]] = {}
         for value in inputs:
             sizes = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
             if value.name.startswith("past_key_values."):

@@ -42,7 +42,7 @@ def bandwidth() -> float:
     """Of a large copy, in bytes read and written each second."""
     source = torch.randn(1 << 29, device="cuda")
     target = torch.empty_like(source)
-    return 2 * source.nbytes / median_ms(lambda: target.copy_(source), 20) * 1000
+    return 2 * int(source.nbytes) / median_ms(lambda: target.copy_(source), 20) * 1000
 
 
 def main() -> None:

@@ -27,7 +27,8 @@ class HopperDirectConv {
   static constexpr int kPatchX = 8 + (C::kWindowX - 1) * C::kDilationX,
                        kPatchY = 8 * C::kRowBlocks + (C::kWindowY - 1) * C::kDilationY;
   static constexpr int kPatchBytes = kPatchY * kPatchX * kRowBytes,
-                       kChunkBytes = ceil_div(kPatchBytes, 1024) * 1024;
+                       kChunkBytes =
+                           ceil_div(kPatchY * kPatchX, 8) * 8 * kRowBytes;  // whole swizzle patterns
   static constexpr int kSteps = C::kWindowY * C::kWindowX * C::kChunks, kStepBytes = C::kTileN * kRowBytes,
                        kStageBytes = C::kChunks * kChunkBytes;
   static constexpr int kRowsEach = 2 * C::kRowBlocks, kUnits = C::kTileN / 32 * kRowsEach;

@@ -133,9 +133,9 @@ void make_room(MemoryInfo& memory, std::uint64_t activations, std::uint64_t lowe
 
 // One shape for each input and state, with -1 where the caller gives no size.
 std::vector<Shape> in_order(const EngineInfo& info, const InputShapes& given) {
-  std::vector<Shape> shapes;
-  for (std::size_t number = 0; number < info.inputs.size() + info.states.size(); ++number)
-    shapes.emplace_back(given_info(info, number).shape.size(), -1);
+  std::vector<Shape> shapes(info.inputs.size() + info.states.size());
+  for (std::size_t number = 0; number < shapes.size(); ++number)
+    shapes[number].assign(given_info(info, number).shape.size(), -1);
   for (const auto& [name, shape] : given) shapes[find_given(info, name)] = shape;
   return shapes;
 }

@@ -102,7 +102,7 @@ TEST_F(Kernels, HopperDirectConvWithEveryTactic) {
 
 TEST_F(Kernels, HopperDirectConvOnAwkwardShapes) {
   for (const Layer& layer : {Layer{{2, 3, 45, 48}, 64, 7, 2, 3}, Layer{{2, 80, 27, 26}, 10, 3, 1, 0, 1, 2},
-                             Layer{{2, 16, 23, 24}, 96, 2}}) {
+                             Layer{{2, 16, 23, 24}, 96, 2}, Layer{{1, 160, 24, 32}, 32, 3, 1, 1}}) {
     Net net(Float16);
     check(layer.add_to(net), {.kernel = "hopper_direct_conv", .multiprocessors = 2, .other_cards = {1}});
   }

@@ -213,11 +213,11 @@ ValueId Emitter::log_softmax(ValueId value, const std::vector<int>& axes) {
   });
 }
 
-ValueId Emitter::matmul(ValueId a, ValueId b) {
+ValueId Emitter::matrix_product(ValueId a, ValueId b) {
   const Dims left = shape(a), right = shape(b);
   if (left.size() < 2 || right.size() < 2 || left.back() != 1 || right[right.size() - 2] != 1 ||
       type(a) != type(b) || !is_float(type(a)))
-    return GraphBuilder::matmul(a, b);
+    return matmul(a, b);
   return compute(type(a), broadcast(left, right), [&](const At& at) {
     const Expr factor = at(a);
     return factor * at(b);
@@ -228,7 +228,7 @@ ValueId Emitter::numpy_matmul(ValueId a, ValueId b) {
   if (rank(a) == 0 || rank(b) == 0) invalid("a scalar cannot be multiplied as a matrix");
   const ValueId left = rank(a) == 1 ? reshape(a, {1, shape(a)[0]}) : a;
   const ValueId right = rank(b) == 1 ? reshape(b, {shape(b)[0], 1}) : b;
-  const ValueId result = matmul(left, right);
+  const ValueId result = matrix_product(left, right);
   Dims sizes = shape(result);
   if (rank(a) == 1) sizes.erase(sizes.end() - 2);
   if (rank(b) == 1) sizes.pop_back();

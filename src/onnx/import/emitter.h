@@ -64,10 +64,10 @@ class Emitter : public ir::GraphBuilder {
   ValueId arg_extreme(Op reduction, ValueId value, int axis, bool takes_last);
   ValueId log_softmax(ValueId value, const std::vector<int>& axes);
 
-  // As GraphBuilder's, but an outer product is a Map. Its factors are often positions, which 16 bits would
+  // As matmul(), but an outer product is a Map. Its factors are often positions, which 16 bits would
   // spoil.
-  ValueId matmul(ValueId a, ValueId b);
-  // As matmul(), but an operand may be a vector.
+  ValueId matrix_product(ValueId a, ValueId b);
+  // As matrix_product(), but an operand may be a vector.
   ValueId numpy_matmul(ValueId a, ValueId b);
 
   // A value that only stands for a list of others. No node may read it.

@@ -124,12 +124,12 @@ Outputs attention(Emitter& g, Call& c) {
     return g.reshaped(x, joined(part(queries, 0, 3), {g.shape(x)[4]}));
   };
   const ValueId scaled = grouped(g.each(type, q, [&](Expr x) { return x * scale; }));
-  const ValueId products = g.matmul(scaled, g.transpose(grouped(k), {0, 1, 2, 4, 3}));
+  const ValueId products = g.matrix_product(scaled, g.transpose(grouped(k), {0, 1, 2, 4, 3}));
   const ValueId capped =
       g.each(softmax_type, products, [&](Expr x) { return cap > 0 ? apply(Op::Tanh, x / cap) * cap : x; });
   const ValueId masked = mask_scores(g, c, capped, keys[2] - g.shape(fresh_keys)[2]);
   const ValueId weights = weigh(g, c, masked, g.type(v));
-  Outputs outputs{join_heads(g, c, g.cast(ungrouped(g.matmul(weights, grouped(v))), type)), k, v};
+  Outputs outputs{join_heads(g, c, g.cast(ungrouped(g.matrix_product(weights, grouped(v))), type)), k, v};
 
   const std::vector stages{products, capped, masked, weights};
   const std::int64_t stage = c.integer("qk_matmul_output_mode", 0);

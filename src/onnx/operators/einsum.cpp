@@ -82,7 +82,7 @@ class Contraction {
     const Dim depth = product(sizes(inner));
     const ValueId first = g_.reshaped(left.value, joined(sizes(batch), {product(sizes(rows)), depth}));
     const ValueId second = g_.reshaped(right.value, joined(sizes(batch), {depth, product(sizes(columns))}));
-    return {g_.reshaped(g_.matmul(first, second), sizes(result)), result};
+    return {g_.reshaped(g_.matrix_product(first, second), sizes(result)), result};
   }
 
  private:

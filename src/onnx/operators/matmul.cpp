@@ -16,7 +16,7 @@ Outputs gemm(Emitter& g, Call& c) {
     return c.flag(transposes) ? g.transpose(matrix, {1, 0}) : matrix;
   };
   const ValueId a = operand(0, "transA"), b = operand(1, "transB");
-  const ValueId y = g.matmul(a, b);
+  const ValueId y = g.matrix_product(a, b);
   const double alpha = c.real("alpha", 1), beta = c.real("beta", 1);
   if (c.has_input(2)) c.require_broadcast(c.input_of(2, type), g.shape(y));
   const bool adds = c.has_input(2) && beta != 0;

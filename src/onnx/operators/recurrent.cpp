@@ -98,7 +98,7 @@ class Recurrence {
     }
 
     const ValueId weights = g.transpose(g.reshaped(c.input(1), {width_ * directions_, shape[2]}), {1, 0});
-    const ValueId products = g.reshaped(g.matmul(x, weights), {steps_, batch_, directions_, width_});
+    const ValueId products = g.reshaped(g.matrix_product(x, weights), {steps_, batch_, directions_, width_});
     from_inputs_ = g.compute(wide_, g.shape(products),
                              [&](const At& at) { return at(products) + bias(at, at[2], at[3]); });
   }
@@ -130,7 +130,7 @@ class Recurrence {
   ValueId multiply(ValueId state, int first_gate, int count) const {
     const ValueId weights = g_.slice(c_.input(2), 1, units_ * first_gate, units_ * count);
     const ValueId operand = g_.cast(state, type_);
-    return g_.matmul(operand, g_.transpose(weights, {0, 2, 1}));
+    return g_.matrix_product(operand, g_.transpose(weights, {0, 2, 1}));
   }
 
   // A gate's share of the input, with its bias.

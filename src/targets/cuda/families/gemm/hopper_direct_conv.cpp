@@ -16,7 +16,7 @@ struct DirectConv : PlanarConv {
 
   int row_bytes() const {
     const std::int64_t bytes = group_channels() * element_bytes;
-    return bytes <= 32 ? 32 : bytes <= 64 ? 64 : 128;
+    return bytes <= 32 ? 32 : ceil_div(bytes, 64) % 2 == 1 ? 64 : 128;
   }
   int tile_k() const { return row_bytes() / element_bytes; }
   int tile_n() const { return static_cast<int>(round_up(outputs(), kColumnGroup)); }
@@ -43,7 +43,7 @@ struct DirectTactic {
   std::int64_t shared_bytes(const DirectConv& conv) const {
     constexpr int kBarrierBytes = 256;
     const std::int64_t chunk_bytes =
-        round_up(conv.patch_y(row_blocks) * conv.patch_x() * conv.row_bytes(), 1024);
+        round_up(conv.patch_y(row_blocks) * conv.patch_x() * conv.row_bytes(), 8 * conv.row_bytes());
     return conv.steps() * tile_n * conv.row_bytes() + warpgroups * stages * conv.chunks() * chunk_bytes +
            kBarrierBytes;
   }
