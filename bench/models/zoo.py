@@ -68,14 +68,15 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"  # tracing in FP16 is slow on a CPU
     torch.backends.cudnn.allow_tf32 = False
     module, x = create(args.model).to(device), torch.from_numpy(draw(args.model)).to(device)
-    expected = module(x).cpu()
     narrow = x.half() if x.is_floating_point() else x
+    if args.half:  # the answer is then that of the rounded weights, buffers and input
+        module, x = module.half().float(), narrow.to(x.dtype)
+    expected = module(x).cpu()
     # How far rounding alone takes this model, whose seeded weights may amplify it.
     with torch.autocast(device, torch.float16, enabled=device == "cuda"):
         rounded = module(x).float().cpu()
     if args.half:
         module, x = module.half().train().eval(), narrow  # a change of mode drops cached tables
-        rounded = module(x).float().cpu()  # buffers, such as rotary frequencies, are now rounded too
     np.save(args.output.with_suffix(".npy"), x.cpu())
     np.savez(args.output.with_suffix(".npz"), expected=expected, rounded=rounded)
     version: dict[str, Any] = (
