@@ -3,6 +3,7 @@
 #include "ir/core/print.h"
 #include "ir/core/quantization.h"
 #include "targets/cpu/as_reduction.h"
+#include "targets/cpu/late_pools.h"
 #include "targets/cpu/lower_peaks.h"
 #include "targets/cpu/lower_product.h"
 #include "targets/cpu/lower_routine.h"
@@ -39,7 +40,7 @@ class CpuTarget final : public Target {
   bool unpacks_weights(const ir::Graph& /*graph*/, const ir::Node& /*node*/) const override { return false; }
 
   // lower() copies strided operands itself, into scratch memory.
-  void legalize(ir::Graph& /*graph*/) const override {}
+  void legalize(ir::Graph& graph) const override { pool_after_narrowing(graph); }
 
   // A product is written before its epilogue reads anything.
   bool can_work_in_place(const ir::Node& node) const override { return node.as<ir::Map>() != nullptr; }

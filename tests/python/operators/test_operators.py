@@ -226,3 +226,26 @@ def test_a_convolution_down_one_column(target, pads, stride, dilation, group):
     window = {"pads": [pads[0], 0, pads[1], 0], "strides": [stride, 1], "dilations": [dilation, 1]}
     model.add("Conv", x, weights, model.normal(32), group=group, **window)
     model.check(target)
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "goes_last"),
+    [
+        ("AveragePool", {}, True),
+        ("AveragePool", {"count_include_pad": 1}, True),
+        ("MaxPool", {}, False),
+        ("LpPool", {}, False),
+    ],
+)
+def test_only_a_linear_pool_goes_after_the_convolution_that_narrows_it(target, kind, attributes, goes_last):
+    model = Model()
+    x = model.input(model.normal(2, 8, 7, 9), ["batch", 8, "height", 9])
+    wide = model.add("Conv", x, model.normal(48, 8, 3, 3), pads=[1] * 4, keep=False)
+    pooled = model.add(kind, wide, kernel_shape=[3, 3], pads=[1] * 4, keep=False, **attributes)
+    model.add("Relu", model.add("Conv", pooled, model.normal(16, 48, 1, 1), model.normal(16), keep=False))
+    runs = [model.inputs, {x: model.normal(1, 8, 3, 9)}]
+    engine = target.check_runs(model.proto(), runs, "--dim=batch=1:2:2", "--dim=height=3:7:7")
+    kernels = [
+        step["kernel"].split()[0] for step in engine["steps"] if step["kernel"].startswith(("conv", "reduce"))
+    ]
+    assert target.name != "cpu" or (kernels[-1] == "reduce") == goes_last
