@@ -58,7 +58,7 @@ class Context:
     def set_state(self, name: str, value: Any) -> None:
         """Copies it from host memory."""
         number = _call.find_state(self._info, name)
-        array = _host.as_input(value, self._info.states[number])
+        array = _host.as_input(value, self._info.states[number], "state")
         with self._lock:
             self._require_open().set_state(number, _host.address(array), array.shape)
 

@@ -65,9 +65,9 @@ def empty(shape: Shape, dtype: DType) -> Array:
     return np.ndarray(shape, dtype, spare, -address(spare) % ALIGNMENT)
 
 
-def as_input(value: Any, tensor: TensorInfo) -> Array:
+def as_input(value: Any, tensor: TensorInfo, role: str = "input") -> Array:
     """Dense, aligned and of the tensor's type. It is copied only if it must be, and loses nothing."""
-    what = f"input '{tensor.name}'"
+    what = f"{role} '{tensor.name}'"
     array = as_array(value, what)
     if array.dtype != tensor.dtype:
         if _is_literal(value):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/log.h"
 #include "base/parallel.h"
@@ -73,6 +74,21 @@ struct Group {
   bool is_given = false;  // by the tuner
 };
 
+// A loop's state is written where it lies, and one kernel's blocks run in no order. So a group ends before a
+// node that writes what an earlier one of it reads.
+Match match_without_hazards(const TargetOptions& options, Workload workload) {
+  const Match match = first_match(options.families, workload);
+  std::set<ir::ValueId> read;
+  for (const ir::Node& node : match.workload.nodes) {
+    if (std::ranges::any_of(node.outputs(), [&](ir::ValueId id) { return read.contains(id); })) {
+      workload.nodes = {workload.nodes.data(), &node};
+      return match_without_hazards(options, workload);
+    }
+    std::ranges::copy(node.inputs(), std::inserter(read, read.end()));
+  }
+  return match;
+}
+
 std::vector<Group> form_groups(const ir::Graph& graph, const TargetOptions& options) {
   const auto is_control = [](const ir::Node& node) {
     return ir::sets_symbols(node) || node.routine<ir::PluginCall>() != nullptr;
@@ -97,7 +113,7 @@ std::vector<Group> form_groups(const ir::Graph& graph, const TargetOptions& opti
       continue;
     }
     if (run_end <= node) run_end = std::find_if(node + 1, graph.nodes.end(), starts_run);
-    const Match match = first_match(options.families, {graph, {node, run_end}, options.gpu, options.tf32});
+    const Match match = match_without_hazards(options, {graph, {node, run_end}, options.gpu, options.tf32});
     groups.push_back({match.workload.nodes, match});
   }
   return groups;

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from operator_model import normal, parse, refusal
 
@@ -159,3 +160,40 @@ def test_what_cannot_be_bounded_is_refused(tmp_path):
             else_branch = e () => (float[1,4] q) { q = Neg(x) }>
     }""")
     assert "rank 1 in some runs and rank 2 in others" in refusal(ranks, tmp_path)
+
+
+ROUNDS = {
+    "two maps": ("next_u = Neg(v)  next_v = Add(u, item)", (3, 16), {}),
+    "a norm and a product": (
+        "rows = LayerNormalization(u, gain)  next_u = MatMul(rows, w)  next_v = Identity(v)",
+        (2, 256),
+        {"gain": (256,), "w": (256, 256)},
+    ),
+    "an expansion and a depthwise convolution": (
+        """wide = MatMul(u, w)  positive = Relu(wide)  image = Transpose<perm = [0, 3, 1, 2]>(positive)
+        mixed = Conv<group = 32, pads = [1, 1, 1, 1]>(image, taps)
+        next_u = Transpose<perm = [0, 2, 3, 1]>(mixed)  next_v = Identity(v)""",
+        (1, 12, 12, 32),
+        {"w": (32, 32), "taps": (32, 1, 3, 3)},
+    ),
+    "a gated product": (
+        """both = MatMul(u, w)  gate, value = Split<axis = 1, num_outputs = 2>(both)  share = Sigmoid(gate)
+        next_u = Mul(share, value)  next_v = Identity(v)""",
+        (3, 16),
+        {"w": (16, 32)},
+    ),
+}
+
+
+@pytest.mark.parametrize("round_", ROUNDS)
+def test_nodes_that_could_share_a_kernel_read_a_state_before_it_is_written(target, round_):
+    body, shape, weights = ROUNDS[round_]
+    sizes = ",".join(map(str, shape))
+    kind = f"float16[{sizes}]"
+    model = parse(f"""g ({kind} first_u, {kind} first_v, float16[2,{sizes}] x) => ({kind} y, {kind} z) {{
+        y, z = Scan(first_u, first_v, x) <num_scan_inputs = 1,
+            body = b ({kind} u, {kind} v, {kind} item) => ({kind} next_u, {kind} next_v) {{ {body} }}> }}""")
+    for name, dims in weights.items():
+        model.graph.initializer.append(numpy_helper.from_array((normal(*dims) / 8).astype(np.float16), name))
+    inputs = {"first_u": normal(*shape), "first_v": normal(*shape)[::-1], "x": normal(2, *shape)}
+    target.check(model, {name: values.astype(np.float16) for name, values in inputs.items()})

@@ -180,7 +180,7 @@ bool describe_product(const Graph& graph, const Dim& rounds, RecurrentLoop& loop
   if (rank == 2)
     loop.weights.shape.insert(loop.weights.shape.begin(), 1),
         loop.weights.strides.insert(loop.weights.strides.begin(), 0);
-  if (rank > 3 || !graph[matmul.b.value].data || !is_static(loop.weights) ||
+  if (rank > 3 || matmul.sums_per_element != 1 || !graph[matmul.b.value].data || !is_static(loop.weights) ||
       graph[matmul.b.value].type != graph[matmul.a.value].type)
     return false;
   const std::optional<Dim> gates = exact_div(loop.weights.shape[1], loop.weights.shape[2]);
