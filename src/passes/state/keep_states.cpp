@@ -213,7 +213,7 @@ void require_pair(const Graph& graph, const Value& input, const Value& output) {
 }
 
 // Widens the layout to hold the state as one profile has it.
-void include(Layout& layout, const Value& input, const Value& output, bool is_only_profile) {
+void include(Layout& layout, const Value& input, const Value& output, std::span<const Dims> every_profile) {
   layout.capacity.resize(input.shape.size(), 1);
   for (int axis = 0; axis < input.shape.size(); ++axis) {
     const Dim &size = input.shape[axis], &next = output.shape[axis];
@@ -225,10 +225,12 @@ void include(Layout& layout, const Value& input, const Value& output, bool is_on
            "an input and an output",
            shape_text(input.shape), shape_text(output.shape));
     }
-    if (is_only_profile && size.is_constant()) {
+    const auto is_alike = [&](const Dims& shape) { return shape[axis] == size; };
+    if (size.is_constant() && std::ranges::all_of(every_profile, is_alike)) {
       fail(ErrorCode::InvalidArgument,
            "it goes from {} to {}, which the next run could not take; give axis {} a range with --dim or "
-           "--shape, as 0:1024:2047",
+           "--shape, as 0:1024:2047. A GroupQueryAttention fills a cache of one size only if its "
+           "total_sequence_length is known",
            shape_text(input.shape), shape_text(output.shape), axis);
     }
     layout.growing_axis = axis;
@@ -244,12 +246,16 @@ bool fills_its_other_axes(const Dims& shape, const Dims& capacity, int axis) {
 }
 
 void keep_state(std::span<Rewriter> profiles, const StatePair& pair, const Logger& logger) {
+  std::vector<Dims> shapes;
+  shapes.reserve(profiles.size());
+  for (const Rewriter& profile : profiles)
+    shapes.push_back(profile.graph()[profile.graph().inputs[pair.input]].shape);
   Layout layout;
   for (const Rewriter& profile : profiles) {
     const Graph& graph = profile.graph();
     const Value &input = graph[graph.inputs[pair.input]], &output = graph[graph.outputs[pair.output]];
     require_pair(graph, input, output);
-    include(layout, input, output, profiles.size() == 1);
+    include(layout, input, output, shapes);
     layout.type = input.type;
   }
   std::vector<std::optional<Update>> updates;

@@ -314,7 +314,7 @@ def test_wrong_states_are_refused(tmp_path, flags, message):
     assert message in refusal(parse(GROWING), tmp_path, "--dim=n=1", "--dim=past=0:4:8", *flags)
 
 
-def test_a_cache_of_one_length_is_refused(tmp_path):
-    assert "give axis 0 a range" in refusal(
-        parse(GROWING), tmp_path, "--dim=n=1", "--dim=past=4", "--state=h=next"
-    )
+@pytest.mark.parametrize("rows", ["1", "1/2:2:3"])
+def test_a_cache_of_one_length_is_refused(tmp_path, rows):
+    flags = [f"--dim=n={rows}", "--dim=past=4", "--state=h=next"]
+    assert "give axis 0 a range" in refusal(parse(GROWING), tmp_path, *flags)

@@ -153,3 +153,12 @@ def test_a_length_beyond_the_cache_fails_the_run(tmp_path):
 
 def test_what_is_not_lowered_is_refused_by_name(tmp_path):
     assert "smooth_softmax" in refusal(group_query_attention([5], 5, 0, smooth_softmax=1), tmp_path)
+
+
+def test_a_cache_that_is_empty_in_one_run_is_not_read(target):
+    m = Model(domain="com.microsoft")
+    rows = [m.input(m.normal(1, 2, 64)) for _ in range(3)]
+    cache = [m.input(m.normal(1, 2, 0, 32), [1, 2, "past", 32]) for _ in range(2)]
+    lengths = [m.input(ints(1)), m.input(np.array(2, np.int32))]
+    m.add("GroupQueryAttention", *rows, *cache, *lengths, num_heads=2, kv_num_heads=2, results=3)
+    target.check_runs(m.proto(), [m.inputs], "--dim=past=0:3:30")
