@@ -80,11 +80,15 @@ void split_axes(const Graph& graph, Node& node) {
 std::vector<int> order_axes(const Graph& graph, const Node& node, int first, int end) {
   const auto load = leading_load(graph, node);
   const bool are_kept = first < node.kept_axes().size();
+  // Without an axis that is empty in some run, the node would then load from tensors that have no elements.
+  const bool loads_may_be_empty =
+      std::ranges::any_of(node.inputs(), [&](ValueId id) { return may_be_empty(graph[id].shape); });
   std::vector<int> order;
   std::vector<double> steps(end);
   for (int axis = first; axis < end; ++axis) {
     const std::vector<bool> varies = varies_along(node.body, axis, axis + 1);
-    if (are_kept ? !varies[node.body.stores[0].value] : node.axes[axis] == 1) continue;
+    const bool guards_loads = loads_may_be_empty && may_be_empty({node.axes[axis]});
+    if (are_kept ? !varies[node.body.stores[0].value] && !guards_loads : node.axes[axis] == 1) continue;
     order.push_back(axis);
     if (load) steps[axis] = step_of(node.body.code[*load].index, axis, varies);
   }

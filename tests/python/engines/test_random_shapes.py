@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import tare
+from harness import emulated_gpu
 from random_shapes import BOUND, RandomModel
 
 FIRST, END = map(int, os.environ.get("TARE_RANDOM_MODELS", "0:200").split(":"))
@@ -44,3 +47,14 @@ def test_random_models(target, first):
         except (tare.Error, AssertionError) as error:
             failures.append(f"seed {seed}, of {' '.join(model.motifs)}: {' '.join(str(error).split())[:300]}")
     assert not failures, "\n".join(failures)
+
+
+def test_no_node_loads_from_a_tensor_that_data_has_emptied(tmp_path):
+    """Only the emulator sees a load just outside the arena. This seed slices an empty axis from its end."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}"]
+    environment = {**emulated_gpu(), "TARE_RANDOM_MODELS": "130:131"}
+    case = f"{__file__}::test_random_models[cuda-130]"
+    done = subprocess.run(
+        [*command, "--require-target=cuda", case], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
