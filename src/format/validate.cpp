@@ -148,11 +148,9 @@ void validate_interface(const Engine& engine) {
               "its profiles differ in their inputs or outputs");
     }
   }
-  std::vector<const Tensor*> named(items(first.inputs()).begin(), items(first.inputs()).end());
-  for (const State* state : items(first.states())) named.push_back(state->tensor());
   for (const DimensionNames* names : items(engine.dimension_names())) {
-    require(names->input() < named.size() &&
-                items(names->names()).size() == items(named[names->input()]->shape()).size(),
+    require(names->input() < count_given(first) &&
+                items(names->names()).size() == items(given_at(first, names->input()).shape()).size(),
             "it names dimensions that no input has");
   }
 }

@@ -24,4 +24,21 @@ inline std::optional<View> weight_matrix(const Graph& graph, const Matmul& matmu
   return graph[b.value].data && is_static(matrix) ? std::optional(matrix) : std::nullopt;
 }
 
+// The weights as (columns, depth), if the node is a Conv that multiplies each pixel by one constant matrix.
+inline std::optional<View> pointwise_weights(const Graph& graph, const Node& node) {
+  const auto* conv = node.as<Conv>();
+  if (conv == nullptr || conv->groups != 1) return std::nullopt;
+  const View& weights = conv->weights;
+  if (!graph[weights.value].data || !is_static(weights)) return std::nullopt;
+  for (std::size_t i = 0; i < conv->strides.size(); ++i) {
+    if (weights.shape[i + 1] != 1 || conv->strides[i] != 1 || conv->pads[i] != 0 ||
+        conv->input.shape[i + 1] != node.axes[i + 1])
+      return std::nullopt;
+  }
+  return View{weights.value,
+              {weights.shape[0], weights.shape.back()},
+              {weights.strides[0], weights.strides.back()},
+              weights.offset};
+}
+
 }  // namespace tare::ir

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/core/matrices.h"
 #include "passes/fusion/columns.h"
 #include "passes/passes.h"
 
@@ -23,19 +24,8 @@ std::optional<Product> as_product(const Graph& graph, const Uses& uses, const No
   std::optional<Product> product;
   if (const auto* matmul = node.as<Matmul>()) {
     if (const auto weights = constant_columns(graph, *matmul)) product = {matmul->a, *weights};
-  } else if (const auto* conv = node.as<Conv>()) {
-    const View& weights = conv->weights;
-    bool is_pointwise = conv->groups == 1 && graph[weights.value].data && is_static(weights);
-    for (std::size_t i = 0; i < conv->strides.size(); ++i) {
-      is_pointwise = is_pointwise && weights.shape[i + 1] == 1 && conv->strides[i] == 1 &&
-                     conv->pads[i] == 0 && conv->input.shape[i + 1] == node.axes[i + 1];
-    }
-    if (!is_pointwise) return std::nullopt;
-    product = {conv->input,
-               {weights.value,
-                {weights.shape[0], weights.shape.back()},
-                {weights.strides[0], weights.strides.back()},
-                weights.offset}};
+  } else if (const auto weights = pointwise_weights(graph, node)) {
+    product = {node.as<Conv>()->input, *weights};
   }
   const auto is_pinned = [&](ValueId value) { return graph[value].is_pinned; };
   // Shared weights would be stored twice, and a part must start at a whole vector.

@@ -5,6 +5,7 @@
 
 #include "ir/core/body_builder.h"
 #include "ir/core/indexing.h"
+#include "ir/core/matrices.h"
 
 namespace tare::targets::cpu {
 namespace {
@@ -12,18 +13,12 @@ namespace {
 using namespace ir;
 
 bool narrows_each_pixel(const Graph& graph, const Node& node) {
-  const auto* conv = node.as<Conv>();
-  if (conv == nullptr || conv->groups != 1 || has_checks(node.body)) return false;
-  const View& input = conv->input;
-  for (std::size_t axis = 1; axis + 1 < node.axes.size(); ++axis) {
-    if (conv->weights.shape[axis] != 1 || conv->strides[axis - 1] != 1 || conv->pads[axis - 1] != 0 ||
-        input.shape[axis] != node.axes[axis])
-      return false;
-  }
-  return graph[input.value].type == DataType::Float32 &&
-         graph[conv->weights.value].type == DataType::Float32 &&
+  const auto weights = pointwise_weights(graph, node);
+  if (!weights || has_checks(node.body)) return false;
+  const View& input = node.as<Conv>()->input;
+  return graph[input.value].type == DataType::Float32 && graph[weights->value].type == DataType::Float32 &&
          input.offset_at(axis_variables(input.shape)) == dense_offset(input.shape) &&
-         is_static(conv->weights) && 2 * node.axes.back().highest() <= input.shape.back().lowest();
+         2 * node.axes.back().highest() <= input.shape.back().lowest();
 }
 
 // Whether the body's result is a weighted sum of what `load` gives.
@@ -102,9 +97,8 @@ void pool_after_narrowing(Graph& graph) {
     if (!narrows_each_pixel(graph, node)) continue;
     const View& input = node.as<Conv>()->input;
     const auto pool = pools.find(input.value);
-    // The convolution moves up, so what it reads besides must be there already.
     if (pool == pools.end() || readers[input.value] != 1 || graph.is_output(input.value) ||
-        !graph[node.views()[1]->value].data ||
+
         std::ranges::count(node.body.code, input.value, &Instr::source) > 0)
       continue;
     if (const auto load = find_pooled_load(graph, *pool->second, input.shape))

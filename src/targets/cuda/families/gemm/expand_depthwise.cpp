@@ -18,22 +18,12 @@ struct Expansion {
   int depth_bytes = 0;
 
   static std::optional<Expansion> of(const ir::Graph& graph, const ir::Node& node) {
-    Expansion found{*node.views()[0]};
-    if (const auto* matmul = node.as<ir::Matmul>()) {
-      const auto weights = ir::weight_matrix(graph, *matmul);
-      if (!weights || matmul->sums_per_element != 1) return std::nullopt;
-      found.weights = *weights;
-    } else {
-      const auto conv = PlanarConv::of(graph, node);
-      if (!conv || conv->groups != 1 || conv->window_y() * conv->window_x() != 1 ||
-          conv->pads != Dims{0, 0} || conv->strides != std::vector<std::int64_t>{1, 1})
-        return std::nullopt;
-      const ir::View& weights = conv->weights;
-      found.weights = {weights.value,
-                       {weights.shape[0], weights.shape[3]},
-                       {weights.strides[0], weights.strides[3]},
-                       weights.offset};
-    }
+    const auto* matmul = node.as<ir::Matmul>();
+    if (matmul != nullptr ? matmul->sums_per_element != 1 : !PlanarConv::of(graph, node)) return std::nullopt;
+    const auto weights =
+        matmul != nullptr ? ir::weight_matrix(graph, *matmul) : ir::pointwise_weights(graph, node);
+    if (!weights) return std::nullopt;
+    Expansion found{*node.views()[0], *weights};
     const ir::View& input = found.input;
     const Dims at = ir::axis_variables(input.shape);
     const std::size_t rank = at.size() - 1;
