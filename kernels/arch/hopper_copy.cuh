@@ -156,6 +156,18 @@ TARE_INLINE void load_pixels(unsigned to, const TensorMap& map, Barrier barrier,
       : "memory");
 }
 
+// The same over three axes.
+TARE_INLINE void load_voxels(unsigned to, const TensorMap& map, Barrier barrier, int channel, int x, int y,
+                             int z, int volume, unsigned short tap_x, unsigned short tap_y,
+                             unsigned short tap_z) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(to),
+      "l"(&map), "r"(barrier.address), "r"(channel), "r"(x), "r"(y), "r"(z), "r"(volume), "h"(tap_x),
+      "h"(tap_y), "h"(tap_z)
+      : "memory");
+}
+
 // Writes four sums into another block's shared memory, and counts their bytes on its barrier.
 template <class Sum>
 TARE_INLINE void send_to_block(int rank, unsigned to, Barrier barrier, const Sum* values) {

@@ -19,8 +19,9 @@
 //   kPromotionSteps         FP8 sums keep only 14 bits, so they are added to FP32 ones after this many steps.
 //                           It is 0 where that is never needed
 //   kPackedB                B is weights, laid out by pack_weights()
-//   kGathers                A is an image; then kChunks (steps in a tap), kGroupChannels, kWindowX,
-//                           kStrideY and X, kDilationY and X, kPadY and X, output_height(), output_width()
+//   kGatheredAxes           2 if A is an image, 3 if it is a volume, else 0. Then kChunks (steps in a tap),
+//                           kGroupChannels, and along each axis kWindowX, kStrideX, kDilationX, kPadX and
+//                           the divisor outputs_x()
 //   batches(), rows(), columns(), matrix_a(batch), matrix_b(batch)
 // Moments: optional. For it, and for more of the Config, see row_moments.cuh.
 #pragma once
@@ -79,14 +80,20 @@ class HopperGemm {
 
   TARE_INLINE void load_a(int stage, const Tile& tile, unsigned step) const {
     const unsigned to = ring + stage * kStageBytes;
-    if constexpr (C::kGathers) {
-      const unsigned tap = step / C::kChunks, pixel = tile.row;
-      const auto width = config.output_width();
-      const auto height = config.output_height();
-      load_pixels(to, a, full[stage], tile.batch * C::kGroupChannels + step % C::kChunks * C::kTileK,
-                  pixel % width * C::kStrideX - C::kPadX, pixel / width % height * C::kStrideY - C::kPadY,
-                  pixel / width / height, tap % C::kWindowX * C::kDilationX,
-                  tap / C::kWindowX * C::kDilationY);
+    if constexpr (C::kGatheredAxes > 0) {
+      const unsigned tap = step / C::kChunks, tap_line = tap / C::kWindowX, pixel = tile.row,
+                     line = pixel / config.outputs_x(), plane = line / config.outputs_y();
+      const int channel = tile.batch * C::kGroupChannels + step % C::kChunks * C::kTileK,
+                x = pixel % config.outputs_x() * C::kStrideX - C::kPadX,
+                y = line % config.outputs_y() * C::kStrideY - C::kPadY,
+                tap_x = tap % C::kWindowX * C::kDilationX;
+      if constexpr (C::kGatheredAxes == 2) {
+        load_pixels(to, a, full[stage], channel, x, y, plane, tap_x, tap_line * C::kDilationY);
+      } else {
+        load_voxels(to, a, full[stage], channel, x, y, plane % config.outputs_z() * C::kStrideZ - C::kPadZ,
+                    plane / config.outputs_z(), tap_x, tap_line % C::kWindowY * C::kDilationY,
+                    tap_line / C::kWindowY * C::kDilationZ);
+      }
     } else {
       load_tile(to, a, full[stage], step * C::kTileK, tile.row, config.matrix_a(tile.batch));
     }

@@ -90,9 +90,10 @@ TEST_F(Kernels, AmpereTakesWhatTmaCannot) {
   for (const Layer& layer : {Layer{{1, 5, 6, 7, 8}, 9, 3, 2, 1}, Layer{{2, 32, 5, 9, 7}, 48, 3, 1, 2, 2, 2},
                              Layer{{1, 12, 4, 5, 6}, 18, 2, 1, 0, 3}}) {
     Net net(Float16);
-    check(layer.add_to(net), {.kernel = "ampere_conv"});
+    check(layer.add_to(net), {.kernel = "ampere_conv", .tier = 80});
   }
-  Net filtered(Float16), deep(Float16);
+  Net far(Float16), filtered(Float16), deep(Float16);
+  check(Layer{{1, 16, 3, 4, 5}, 8, 3, 1, 16, 1, 16}.add_to(far), {.kernel = "ampere_conv"});
   const ValueId image = filtered.input({2, 20, 9, 8});
   filtered.output(
       filtered.build.conv(image, filtered.input({24, 10, 3, 3}), {2, {1, 1}, {1, 1}, {1, 1}, {1, 1}}));

@@ -83,27 +83,28 @@ Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& v
   return {view.value, view.offset * element_bytes, map};
 }
 
-std::optional<Argument> window_map(const ir::Graph& graph, const PlanarConv& conv, int pixels, int channels) {
+std::optional<Argument> window_map(const ir::Graph& graph, const ir::Conv& conv, const Dims& outputs,
+                                   int pixels, int channels) {
   const ir::View& input = conv.input;
   if (!tma_can_read(graph, input)) return std::nullopt;
   const std::int64_t element_bytes = size_of(graph[input.value].type);
-  TensorMap map{.extents = {input.shape[3]},
+  TensorMap map{.extents = {input.shape.back()},
                 .box = {static_cast<std::uint32_t>(channels), static_cast<std::uint32_t>(pixels)},
                 .element_strides = {1},
                 .swizzle_bytes = static_cast<std::uint32_t>(channels * element_bytes)};
-  for (const std::size_t axis : {2, 1, 0}) {
+  for (std::size_t axis = outputs.size() + 1; axis-- > 0;) {
     if (input.shape[axis] != 1 && !moves(input, axis)) return std::nullopt;
     map.extents.push_back(input.shape[axis]);
     map.strides.push_back(stride_bytes(input, axis, element_bytes));
   }
-  for (const std::size_t i : {1, 0}) {
+  // The axes share 16 bits for each corner, and as many for the tap.
+  const std::int64_t span = 1 << 16 / outputs.size();
+  for (std::size_t i = outputs.size(); i-- > 0;) {
     if (!conv.pads[i].is_constant()) return std::nullopt;
     const std::int64_t stride = conv.strides[i], pad = conv.pads[i].constant();
-    const auto upper =
-        upper_corner(input.shape[i + 1], i == 0 ? conv.output_height : conv.output_width, stride, pad);
+    const auto upper = upper_corner(input.shape[i + 1], outputs[i], stride, pad);
     const std::int64_t reach = (conv.weights.shape[i + 1].constant() - 1) * conv.dilations[i];
-    // The instruction's fields are 8 bits wide.
-    if (!upper || stride > 8 || std::abs(pad) > 127 || std::abs(*upper) > 127 || reach > 255)
+    if (!upper || stride > 8 || std::abs(pad) >= span / 2 || std::abs(*upper) >= span / 2 || reach >= span)
       return std::nullopt;
     map.element_strides.push_back(stride);
     map.lower_corner.push_back(static_cast<std::int32_t>(-pad));
@@ -115,7 +116,7 @@ std::optional<Argument> window_map(const ir::Graph& graph, const PlanarConv& con
 
 Argument patch_map(const ir::Graph& graph, const PlanarConv& conv, std::int64_t height, std::int64_t width,
                    int channels) {
-  Argument argument = *window_map(graph, conv, 1, channels);
+  Argument argument = *window_map(graph, conv, conv.output_sizes(), 1, channels);
   TensorMap& map = *argument.map;
   map.box = {map.box[0], static_cast<std::uint32_t>(width), static_cast<std::uint32_t>(height), 1};
   map.lower_corner = map.upper_corner = {};

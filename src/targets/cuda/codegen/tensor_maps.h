@@ -15,7 +15,8 @@ bool tma_can_read(const ir::Graph& graph, const ir::View& view);
 Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& view, int rows, int columns);
 
 // For gathering `pixels` windows by `channels`. Null if TMA cannot walk these windows.
-std::optional<Argument> window_map(const ir::Graph& graph, const PlanarConv& conv, int pixels, int channels);
+std::optional<Argument> window_map(const ir::Graph& graph, const ir::Conv& conv, const Dims& outputs,
+                                   int pixels, int channels);
 
 // For patches of `height` by `width` pixels by `channels`, where window_map() has one.
 Argument patch_map(const ir::Graph& graph, const PlanarConv& conv, std::int64_t height, std::int64_t width,

@@ -14,6 +14,7 @@ struct PlanarConv : ir::Conv {
   std::int64_t window_x() const { return weights.shape[2].constant(); }
   std::int64_t group_channels() const { return weights.shape[3].constant(); }
   std::int64_t outputs() const { return weights.shape[0].constant(); }
+  Dims output_sizes() const { return {output_height, output_width}; }
 
   static std::optional<PlanarConv> of(const ir::Graph& graph, const ir::Node& node) {
     const auto* conv = node.as<ir::Conv>();

@@ -73,7 +73,7 @@ void widen_groups(GraphBuilder& builder, Conv& conv, const Architecture& gpu) {
                      outputs = conv.weights.shape[0].constant() / conv.groups,
                      vector = vector_elements(builder.type(conv.input.value));
   // TMA takes as long for a short row as for one of 128 bytes, and may read on into the next group.
-  const bool has_tma = gpu.tensor_cores == TensorCores::Hopper && conv.strides.size() <= 2 &&
+  const bool has_tma = gpu.tensor_cores == TensorCores::Hopper && conv.strides.size() <= 3 &&
                        builder.graph()[conv.weights.value].data;
   const auto is_aligned = [&](std::int64_t count) {
     return conv.groups % count == 0 && inputs * count % (has_tma ? vector : 16) == 0 &&

@@ -18,9 +18,10 @@ using namespace ir;
 
 // A Matmul or Conv in the template's terms.
 struct TmaOperands {
-  std::optional<PlanarConv> windows;  // if A is gathered
-  View a;                             // otherwise: (batch..., rows, depth)
-  View b;                             // (batch..., columns, depth), or weights as (columns, window..., depth)
+  std::optional<Conv> windows;  // if A is gathered: over two or three axes
+  Dims outputs;                 // along those
+  View a;                       // if it is not: (batch..., rows, depth)
+  View b;                       // (batch..., columns, depth), or weights as (columns, window..., depth)
   bool b_is_weights = false;
   std::int64_t groups = 1, taps = 1, depth = 1;
   int element_bytes = 2;
@@ -35,12 +36,14 @@ struct TmaOperands {
   std::int64_t chunks() const { return ceil_div(depth, tile_k()); }
 };
 
-std::optional<TmaOperands> conv_operands(const Graph& graph, const Node& node, const PlanarConv& conv) {
-  TmaOperands operands{.b = conv.weights,
+std::optional<TmaOperands> conv_operands(const Graph& graph, const Node& node, const Conv& conv,
+                                         const Dims& outputs) {
+  TmaOperands operands{.outputs = outputs,
+                       .b = conv.weights,
                        .b_is_weights = true,
                        .groups = conv.groups,
-                       .taps = conv.window_y() * conv.window_x(),
-                       .depth = conv.group_channels(),
+                       .taps = product(std::span(conv.weights.shape).subspan(1, outputs.size())).constant(),
+                       .depth = conv.weights.shape.back().constant(),
                        .element_bytes = static_cast<int>(size_of(graph[conv.input.value].type))};
   if (conv.groups > 1 && operands.depth * operands.element_bytes % 16 != 0) return std::nullopt;
   if (const auto pointwise = PointwiseProduct::of(graph, node);
@@ -49,11 +52,15 @@ std::optional<TmaOperands> conv_operands(const Graph& graph, const Node& node, c
     return operands;
   }
   operands.windows = conv;
-  return window_map(graph, conv, 64, operands.tile_k()) ? std::optional(operands) : std::nullopt;
+  return window_map(graph, conv, outputs, 64, operands.tile_k()) ? std::optional(operands) : std::nullopt;
 }
 
 std::optional<TmaOperands> find_tma_operands(const Graph& graph, const Node& node) {
-  if (const auto conv = PlanarConv::of(graph, node)) return conv_operands(graph, node, *conv);
+  if (const auto conv = PlanarConv::of(graph, node))
+    return conv_operands(graph, node, *conv, conv->output_sizes());
+  if (const auto* conv = node.as<Conv>(); conv != nullptr && conv->strides.size() == 3 &&
+                                          graph[conv->weights.value].data && is_static(conv->weights))
+    return conv_operands(graph, node, *conv, Dims(node.axes.begin() + 1, node.axes.end() - 1));
   const auto* matmul = node.as<Matmul>();
   if (matmul == nullptr || !matmul->a.shape.back().is_constant() || !tma_can_read(graph, matmul->a))
     return std::nullopt;
@@ -75,21 +82,21 @@ Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTact
 }
 
 Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic) {
-  writer.flag("kGathers", operands.windows.has_value());
+  writer.constant("kGatheredAxes", operands.windows ? std::ssize(operands.outputs) : 0);
   if (!operands.windows) return tile_map(writer, "a", operands.a, tactic.tile_m(), operands.tile_k());
-  const PlanarConv& conv = *operands.windows;
+  const Conv& conv = *operands.windows;
   writer.constant("kChunks", operands.chunks());
   writer.constant("kGroupChannels", operands.depth);
-  writer.constant("kWindowX", conv.window_x());
-  writer.constant("kStrideY", conv.strides[0]);
-  writer.constant("kStrideX", conv.strides[1]);
-  writer.constant("kDilationY", conv.dilations[0]);
-  writer.constant("kDilationX", conv.dilations[1]);
-  writer.constant("kPadY", conv.pads[0].constant());
-  writer.constant("kPadX", conv.pads[1].constant());
-  writer.divisor("output_height", conv.output_height);
-  writer.divisor("output_width", conv.output_width);
-  return *window_map(writer.graph(), conv, tactic.tile_m(), operands.tile_k());
+  for (std::size_t axis = 0; axis < operands.outputs.size(); ++axis) {
+    const std::size_t from_last = operands.outputs.size() - 1 - axis;
+    const char letter = "XYZ"[from_last];
+    writer.constant(fmt::format("kWindow{}", letter), conv.weights.shape[axis + 1].constant());
+    writer.constant(fmt::format("kStride{}", letter), conv.strides[axis]);
+    writer.constant(fmt::format("kDilation{}", letter), conv.dilations[axis]);
+    writer.constant(fmt::format("kPad{}", letter), conv.pads[axis].constant());
+    writer.divisor(fmt::format("outputs_{}", "xyz"[from_last]), operands.outputs[axis]);
+  }
+  return *window_map(writer.graph(), conv, operands.outputs, tactic.tile_m(), operands.tile_k());
 }
 
 Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
@@ -161,6 +168,7 @@ std::optional<GemmProblem> as_hopper_gemm(const Workload& workload) {
                      .has_one_b = operands->b_is_weights && operands->groups == 1,
                      .epilogue = epilogue_cost_of(graph, node),
                      .splits = operand_form(workload) == OperandForm::Split,
+                     .is_narrow = operands->element_bytes == 1,
                      .is_float8 = is_float8(graph[operands->b.value].type)};
 }
 

@@ -18,6 +18,8 @@ bool complete(const GemmProblem& problem, const Architecture& gpu, GemmTactic& t
   const std::int64_t blocks = tactic.tiles(problem) * tactic.cluster();
   if (tactic.splits && (tactic.row_blocks > 1 || tactic.is_ping_pong || tactic.multicasts)) return false;
   if (tactic.consumers == 3 && (tactic.splits || tactic.split_k > 1)) return false;
+  // The scales of an 8-bit product's epilogue need the registers that a third consumer would take.
+  if (tactic.consumers == 3 && problem.is_narrow && tactic.tile_n > 128) return false;
   if (tactic.row_blocks * tactic.tile_n > (tactic.splits ? 128 : 256) ||
       tactic.spare_registers() < 8 + 2 * problem.epilogue.load_bytes) {
     if (tactic.row_blocks * tactic.tile_n > 32 || tactic.occupancy > 1) return false;

@@ -18,7 +18,7 @@ struct GemmProblem {
   bool has_one_b = false;      // the same for every batch
   EpilogueCost epilogue;
   bool splits = false;  // 3xTF32
-  bool is_float8 = false;
+  bool is_narrow = false, is_float8 = false;
 
   auto operator<=>(const GemmProblem&) const = default;
 };

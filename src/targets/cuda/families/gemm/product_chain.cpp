@@ -41,7 +41,7 @@ std::optional<ProductChain> start_chain(const ir::Graph& graph, const ir::Node& 
     chain.image = PlanarConv::of(graph, node);
     if (!chain.image || chain.image->strides != std::vector<std::int64_t>{1, 1} ||
         std::max(chain.patch_x(), chain.patch_y(1)) > kLongestReach ||
-        !window_map(graph, *chain.image, 64, 16))
+        !window_map(graph, *chain.image, chain.image->output_sizes(), 64, 16))
       return std::nullopt;
   }
   const auto layer = as_chain_layer(graph, node, pointwise ? pointwise->weights : chain.image->weights, true);
