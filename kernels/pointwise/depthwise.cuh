@@ -68,14 +68,20 @@ TARE_INLINE void depthwise(const Config& config, const Epilogue& epilogue, const
     }
   }
 
-  TARE_UNROLL for (int py = 0; py < C::kPatchY; ++py) {
-    TARE_UNROLL for (int px = 0; px < C::kPatchX; ++px) {
-      if (first_y + py >= config.output_height() || first_x + px >= config.output_width()) continue;
-      const Index row =
-          (image * config.output_height() + first_y + py) * config.output_width() + first_x + px;
-      epilogue.finish(constants, epilogue.load(0, row, vector), sums[py][px], 0, row, vector);
+  const auto each_pixel = [&](auto visit) {
+    TARE_UNROLL for (int i = 0; i < C::kPatchY * C::kPatchX; ++i) {
+      const Index y = first_y + i / C::kPatchX, x = first_x + i % C::kPatchX;
+      if (y < config.output_height() && x < config.output_width())
+        visit(i / C::kPatchX, i % C::kPatchX,
+              (image * config.output_height() + y) * config.output_width() + x);
     }
-  }
+  };
+  // A load that followed a store would wait for it.
+  typename Epilogue::Loaded loaded[C::kPatchY][C::kPatchX] = {};
+  each_pixel([&](int py, int px, Index row) { loaded[py][px] = epilogue.load(0, row, vector); });
+  each_pixel([&](int py, int px, Index row) {
+    epilogue.finish(constants, loaded[py][px], sums[py][px], 0, row, vector);
+  });
 }
 
 }  // namespace tare

@@ -8,7 +8,7 @@
 //   kSteps             the columns of one thread if they are to be unrolled, else 0
 #pragma once
 
-#include "pointwise/scalar_ops.cuh"
+#include "pointwise/packed_max.cuh"
 
 namespace tare {
 
@@ -26,14 +26,23 @@ struct Row {
 
   TARE_INLINE bool stores_for_row() const { return stores && part == 0; }
 
-  template <class Visit>
-  TARE_INLINE void each(Visit visit) const {
-    if constexpr (Config::kSteps > 0) {
-      TARE_UNROLL for (int step = 0; step < Config::kSteps; ++step) {
-        if (step * kParts + part < columns) visit(step, static_cast<Index>(step * kParts + part));
+  // Both are called with (step, slot, column). The loads of kSlots columns all start before any is used,
+  // since the compiler moves none across a test or a store. Those beyond the row repeat its last column.
+  template <int kSlots, class Load, class Use>
+  TARE_INLINE void each(Load load, Use use) const {
+    const auto visit = [&](int step, Index first, int slots) {
+      TARE_UNROLL for (int slot = 0; slot < slots; ++slot)
+          load(step + slot, slot, most<Index>(least<Index>(first + slot * kParts, columns - 1), 0));
+      TARE_UNROLL for (int slot = 0; slot < slots; ++slot) {
+        if (first + slot * kParts < columns) use(step + slot, slot, Index(first + slot * kParts));
       }
+    };
+    if constexpr (Config::kSteps > 0) {
+      TARE_UNROLL for (int step = 0; step < Config::kSteps; step += kSlots)
+          visit(step, step * kParts + part, least(kSlots, Config::kSteps - step));
     } else {
-      _Pragma("unroll 4") for (Index column = part; column < columns; column += kParts) visit(0, column);
+      _Pragma("unroll 1") for (Index first = part; first < columns; first += kSlots * kParts)
+          visit(0, first, kSlots);
     }
   }
 
@@ -55,12 +64,21 @@ struct Row {
         TARE_EACH_COMPONENT partial[part / kPartsInWarp][component][row] = values[component];
       }
       __syncthreads();
-      TARE_EACH_COMPONENT {
-        values[component] = partial[0][component][row];
-        TARE_UNROLL for (int warp = 1; warp < kWarps; ++warp) {
-          values[component] = combine_two(values[component], partial[warp][component][row]);
-        }
+      const auto total = [&](int component, int of_row) {
+        T value = partial[0][component][of_row];
+        TARE_UNROLL for (int warp = 1; warp < kWarps; ++warp) value =
+            combine_two(value, partial[warp][component][of_row]);
+        return value;
+      };
+      // Many totals are quicker shared out than worked out by every thread.
+      constexpr int kTotals = kVectorSize * kRowsInBlock;
+      constexpr bool kShares = kVectorSize > 1 && kWarps >= 8 && kTotals <= Config::kThreads;
+      if constexpr (kShares) {
+        const int component = threadIdx.x / kRowsInBlock, of_row = threadIdx.x % kRowsInBlock;
+        if (threadIdx.x < kTotals) partial[0][component][of_row] = total(component, of_row);
+        __syncthreads();
       }
+      TARE_EACH_COMPONENT values[component] = kShares ? partial[0][component][row] : total(component, row);
     }
   }
 };
@@ -71,11 +89,10 @@ TARE_INLINE void reduce_block(const Body& body, unsigned block) {
   using Config = typename Body::Config;
   using Index = typename Config::Index;
   constexpr int kParts = Config::kParts, kRows = Row<Config>::kRowsInBlock;
-  const int part = Config::kPartsAreAdjacent ? threadIdx.x % kParts : threadIdx.x / kRows;
+  const int part = (Config::kPartsAreAdjacent ? threadIdx.x : threadIdx.x / kRows) % kParts;
   const Index row = static_cast<Index>(block) * kRows +
                     (Config::kPartsAreAdjacent ? threadIdx.x / kParts : threadIdx.x % kRows);
-  body.run(Row<Config>{least<Index>(row, body.rows() - 1), body.columns(), kParts == 1 ? 0 : part,
-                       row < body.rows()});
+  body.run(Row<Config>{least<Index>(row, body.rows() - 1), body.columns(), part, row < body.rows()});
 }
 
 template <class Config, class Body>

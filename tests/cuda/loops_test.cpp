@@ -145,9 +145,25 @@ TEST_F(Kernels, ReductionsAcrossRows) {
     Net net(Float16);
     check(net.output(net.build.softmax(net.input(shape), 1, 2)), {.kernel = "reduce across"});
   }
-  Net pool(Float16);
-  pool.output(pool.max_pool(pool.build.transpose(pool.input({2, 13, 10, 24}), {0, 3, 1, 2})));
-  check(pool, {.kernel = "reduce across vector=8"});
+  Net mean(Float16);
+  mean.output(mean.build.reduce_axes(Op::ReduceSum, Float16, mean.input({3, 1100, 24}), {1}));
+  check(mean, {.kernel = "reduce across vector=8 parts=128"});
+}
+
+TEST_F(Kernels, MaxPoolsOfHalvesAndBytes) {
+  for (const DataType type : {Float16, BFloat16, Int8, UInt8}) {
+    Net net(type);
+    net.output(net.max_pool(net.build.transpose(net.input({2, 13, 10, 24}), {0, 3, 1, 2})));
+    for (const int tier : {90, 75}) check(net, {.kernel = "reduce across vector=8", .tier = tier});
+  }
+}
+
+TEST_F(Kernels, AMapShortensItsVectorsToStoreThemWhole) {
+  for (const auto& [first, kernel] : {std::pair(12, "vector=4"), {26, "vector=2"}, {27, "vector=1"}}) {
+    Net net(Float16);
+    const ValueId start = net.relu(net.input({4000, first}));
+    check(net.output(net.concat(start, net.linear(net.input({4000, 16}), 40), 1)), {.kernel = kernel});
+  }
 }
 
 TEST_F(Kernels, EveryReductionAndType) {

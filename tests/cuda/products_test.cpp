@@ -156,7 +156,33 @@ TEST_F(Kernels, ThinStemOverThreeAxesIsFolded) {
   Net net(Float16);
   Layer{{2, 3, 5, 13, 12}, 24, 5, 2, 2}.add_to(net);
   EXPECT_EQ(optimized(net, {.gpu = architecture_of(90)}).nodes.back().as<Conv>()->input.shape.back(), 48);
-  check(net, {.kernel = "ampere_conv"});
+  check(net, {.kernel = "hopper_conv"});
+  check(net, {.kernel = "ampere_conv", .tier = 80});
+}
+
+TEST_F(Kernels, HopperConvOverThreeAxes) {
+  for (const Layer& layer : {Layer{{1, 24, 6, 7, 8}, 9, 3, 2, 1}, Layer{{2, 32, 5, 9, 7}, 48, 3, 1, 2, 2, 2},
+                             Layer{{3, 72, 4, 5, 6}, 40, 1, 2}, Layer{{1, 16, 3, 4, 5}, 16, 3, 1, 1, 16}}) {
+    Net net(Float16);
+    check(layer.add_to(net), {.kernel = "hopper_conv"});
+  }
+  Net net(Float16);
+  const Dim frames = net.build.add_symbol({"frames", 1, 6, 9}),
+            width = net.build.add_symbol({"width", 3, 9, 20});
+  const ValueId clip = net.input({2, 40, frames, 5, width});
+  net.output(net.build.conv(clip, net.weights({24, 40, 3, 1, 2}, 0.1),
+                            {1, {1, 2, 1}, {2, 1, 1}, {2, 0, 0}, {2, 0, 0}}));
+  check(net, {.kernel = "hopper_conv", .sizes = {{1, 3}, {9, 14}}});
+}
+
+TEST_F(Kernels, ConvolutionsWriteSlicesAtOddChannels) {
+  for (const std::int64_t first : {12, 26, 27}) {
+    Net net(Float16);
+    const ValueId x = net.input({2, 32, 9, 7});
+    const ValueId two = net.concat(net.conv(x, first, 1), net.conv(x, 32, 3, 1, 1, 32), 1);
+    check(net.output(net.conv(net.concat(two, net.conv(x, 40, 3, 1, 1), 1), 8, 1)),
+          {.kernel = "depthwise", .tolerance = 6e-3});
+  }
 }
 
 TEST_F(Kernels, HopperConvOnAwkwardShapes) {

@@ -202,10 +202,11 @@ Action arithmetic_action(const Statement& s) {
   const std::string& type = s.modifiers.back();
   if (type == "f32") return s.has("sat") ? nullptr : with_rounding(s, float_action<float>(s));
   if (type == "f64") return with_rounding(s, float_action<double>(s));
-  if (type == "f16x2" && s.name == "sub") {
-    return compute<U32, U32>(s, [](U32 a, U32 b) {
+  if (type == "f16x2" && (s.name == "sub" || (s.name == "max" && s.has("NaN")))) {
+    return compute<U32, U32>(s, [subtracts = s.name == "sub"](U32 a, U32 b) {
       const auto half = [&](int shift) -> U32 {
-        return tare::float_to_half(tare::half_to_float(a >> shift) - tare::half_to_float(b >> shift));
+        const float x = tare::half_to_float(a >> shift), y = tare::half_to_float(b >> shift);
+        return tare::float_to_half(subtracts || std::isunordered(x, y) ? x - y : std::max(x, y));
       };
       return half(16) << 16 | half(0);
     });

@@ -76,6 +76,18 @@ void split_axes(const Graph& graph, Node& node) {
   }
 }
 
+// From this load to the nearest of the same value that is a fixed way off; 0 if there is none.
+double distance_to_next(const Body& body, Ref load) {
+  double nearest = 0;
+  for (const Instr& other : body.code) {
+    if (other.source != body.code[load].source) continue;
+    const Dim offset = other.index - body.code[load].index;
+    const double distance = offset.has_variables() ? 0 : std::fabs(static_cast<double>(offset.typical()));
+    if (distance > 0 && (nearest == 0 || distance < nearest)) nearest = distance;
+  }
+  return nearest;
+}
+
 // The axes in [first, end) that matter, outermost in memory first.
 std::vector<int> order_axes(const Graph& graph, const Node& node, int first, int end) {
   const auto load = leading_load(graph, node);
@@ -92,6 +104,9 @@ std::vector<int> order_axes(const Graph& graph, const Node& node, int first, int
     order.push_back(axis);
     if (load) steps[axis] = step_of(node.body.code[*load].index, axis, varies);
   }
+  // A last axis that mixes a few planes of the input, as talking heads do, lies as those planes do.
+  if (load && !order.empty() && steps[order.back()] == 0)
+    steps[order.back()] = distance_to_next(node.body, *load);
   // An axis that the load ignores, such as the new one of a stack, stays just outside the next.
   for (int i = static_cast<int>(order.size()) - 2; i >= 0; --i) {
     if (steps[order[i]] == 0) steps[order[i]] = steps[order[i + 1]];

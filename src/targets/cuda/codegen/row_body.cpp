@@ -37,7 +37,9 @@ class PassWriter {
         in_row_(varies_along(body_, sweep.coordinates.first_reduced, 3, sweep.coordinates.first_reduced)),
         is_held_(body_.code.size()),
         is_ready_(body_.code.size()),
-        rounds_(rounds_of(body_)) {
+        rounds_(rounds_of(body_)),
+        most_slots_(steps > 0 ? steps : 8),
+        register_budget_(register_budget) {
     if (steps > 0) choose_held(register_budget / (steps * sweep.coordinates.vector_size));
   }
 
@@ -49,7 +51,7 @@ class PassWriter {
       code_.keep_at(ref, fmt::format("t{}[step]", ref));
       if (is_weight(ref)) early += code_.assign(ref), is_ready_[ref] = true;
     }
-    text += each_column(early) + "    wait_for_inputs();\n";
+    text += each_column(1, early, "") + "    wait_for_inputs();\n";
     for (int round = 0; round <= last_round(); ++round) text += write_round(round);
     return fmt::format(
         "  static constexpr int kVectorSize = {};\n  TARE_INLINE void run(const Row<Config>& row) const "
@@ -69,10 +71,35 @@ class PassWriter {
     return instr.op == Op::Load && graph_[instr.source].data && instr.dependencies().empty();
   }
 
-  static std::string each_column(const std::string& statements) {
-    return statements.empty()
-               ? ""
-               : fmt::format("    row.each([&](int step, Index column) {{\n{}    }});\n", statements);
+  static std::string each_column(int slots, const std::string& loads, const std::string& uses) {
+    if (loads.empty() && uses.empty()) return "";
+    return fmt::format("    row.each<{0}>({1} {{\n{2}    }}, {1} {{\n{3}    }});\n", slots,
+                       "[&](int step, int slot, Index column)", loads, uses);
+  }
+
+  // Whether it is a load whose address is known when a pass starts.
+  bool can_start_early(Ref ref) const {
+    return body_.code[ref].op == Op::Load &&
+           std::ranges::all_of(body_.code[ref].dependencies(), [&](Ref used) { return !in_row_[used]; });
+  }
+
+  bool is_packed_max(const Instr& reduction) const {
+    if (reduction.op != Op::ReduceMax || reduction.type != DataType::Float32 ||
+        !code_.is_packed(reduction.args[0]))
+      return false;
+    const DataType type = graph_[body_.code[reduction.args[0]].source].type;
+    return sweep_.coordinates.vector_size >= 4 && !sweep_.is_along_row &&
+           (type == DataType::Float16 || type == DataType::Int8 || type == DataType::UInt8);
+  }
+
+  // The columns whose loads there is room for.
+  int count_slots(const std::vector<bool>& used) const {
+    int registers = 0;
+    for (Ref ref = 0; ref < body_.code.size(); ++ref) {
+      if (used[ref] && !is_held_[ref] && can_start_early(ref)) registers += code_.registers_of(ref);
+    }
+    const int budget = std::ranges::count(is_held_, true) > 0 ? register_budget_ / 2 : register_budget_;
+    return ceil_div(most_slots_, ceil_div(most_slots_, std::max(1, budget / std::max(registers, 1))));
   }
 
   // The values along the row that a pass uses, looking no further back than those that are `ready`.
@@ -107,15 +134,23 @@ class PassWriter {
   }
 
   std::string write_round(int round) {
-    std::string before, inside, after;
+    std::string before, declarations, loads, inside, after;
     for (Ref ref = 0; ref < body_.code.size(); ++ref) {
       if (!in_row_[ref] && rounds_[ref] == round && !is_reduction(body_.code[ref].op))
         before += code_.define(ref);
     }
     const std::vector<bool> used = used_in(round, is_ready_);
+    const int slots = count_slots(used);
     for (Ref ref = 0; ref < body_.code.size(); ++ref) {
       if (!used[ref] || is_ready_[ref]) continue;
-      inside += is_held_[ref] ? code_.assign(ref) : code_.define(ref);
+      if (can_start_early(ref) && !is_held_[ref]) {
+        declarations += code_.declare(ref, fmt::format("t{}[{}]", ref, slots));
+        code_.keep_at(ref, fmt::format("t{}[slot]", ref));
+      }
+      if (can_start_early(ref))
+        loads += code_.assign(ref);
+      else
+        inside += is_held_[ref] ? code_.assign(ref) : code_.define(ref);
       is_ready_[ref] = is_held_[ref];
     }
     for (const Store& store : body_.stores) {
@@ -132,13 +167,24 @@ class PassWriter {
                             compute_name(instr.type), ref, code_.is_vector(ref) ? "kVectorSize" : "1",
                             code_.literal(instr.type, identity_of(instr.op, instr.type)));
       if (!code_.is_vector(ref)) code_.keep_at(ref, fmt::format("t{}[0]", ref));
-      inside += fmt::format("    {0}{1} = op_{2}({1}, {3});\n",
-                            sweep_.is_along_row || code_.is_vector(ref) ? "TARE_EACH_COMPONENT " : "",
-                            code_.element(ref), combine, code_.element(instr.args[0]));
+      const auto accumulate = [&](const std::string& term) {
+        return fmt::format("    {0}{1} = op_{2}({1}, {3});\n",
+                           sweep_.is_along_row || code_.is_vector(ref) ? "TARE_EACH_COMPONENT " : "",
+                           code_.element(ref), combine, term);
+      };
+      if (is_packed_max(instr)) {
+        before += fmt::format("    PackedMax<{}, kVectorSize> m{};\n",
+                              stored_name(graph_[body_.code[instr.args[0]].source].type), ref);
+        inside += fmt::format("    m{}.take({});\n", ref, code_.place(instr.args[0]));
+        after += accumulate(fmt::format("m{}[component]", ref));
+      } else {
+        inside += accumulate(code_.element(instr.args[0]));
+      }
       after +=
           fmt::format("    row.combine(t{}, [](auto a, auto b) {{ return op_{}(a, b); }});\n", ref, combine);
     }
-    return before + each_column(inside) + after;
+    return fmt::format("{}    {{\n{}{}    }}\n{}", before, declarations, each_column(slots, loads, inside),
+                       after);
   }
 
   const Graph& graph_;
@@ -148,6 +194,7 @@ class PassWriter {
   const Body& body_;
   std::vector<bool> in_row_, is_held_, is_ready_;
   std::vector<int> rounds_;
+  const int most_slots_, register_budget_;
 };
 
 }  // namespace

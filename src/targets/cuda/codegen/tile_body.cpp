@@ -156,7 +156,8 @@ int epilogue_vector_size(const Graph& graph, const Node& node, const Dim& column
     if (size_of(graph[output].type) > 2) vector_size = 4;
   }
   while (!exact_div(columns, vector_size)) vector_size /= 2;
-  return vector_size;
+  // It decides how weights lie. A Conv's channels are the same in every profile, so those still share them.
+  return node.as<Conv>() != nullptr ? fit_to_stores(node, vector_size) : vector_size;
 }
 
 int add_product(KernelWriter& writer, const Node& node, OperandForm form) {

@@ -126,6 +126,23 @@ int choose_vector_size(const Graph& graph, const Body& body, const Dim& extent, 
   return vector_size;
 }
 
+int fit_to_stores(const Node& node, int vector_size) {
+  if (node.axes.empty()) return vector_size;
+  const Dim last = axis_variables(node.axes).back();
+  for (const Store& store : node.body.stores) {
+    if (store.peak || node.axes.back() == 1 || (store.offset - last).uses_variable(node.axes.size() - 1))
+      continue;
+    const auto is_whole = [&] {
+      const Dim place = Dim::variable(0, ceil_div(product(node.axes), vector_size)) * vector_size +
+                        Dim::variable(1, vector_size);
+      return is_aligned_vector(at_position(store.offset, unflatten(place, node.axes)),
+                               {.component = 1, .vector_size = vector_size});
+    };
+    while (vector_size > 1 && !is_whole()) vector_size /= 2;
+  }
+  return vector_size;
+}
+
 const Instr* largest_load(const Graph& graph, const Body& body) {
   const Instr* largest = nullptr;
   for (const Instr& instr : body.code) {
@@ -210,6 +227,13 @@ std::string VectorCode::element(Ref ref) const {
       is_packed(ref))
     return places_[ref] + ".real(component)";
   return is_vector(ref) ? places_[ref] + "[component]" : places_[ref];
+}
+
+int VectorCode::registers_of(Ref ref) const {
+  const Instr& instr = body_.code[ref];
+  const std::size_t bytes = is_packed(ref) ? size_of(writer_.graph()[instr.source].type)
+                                           : std::max<std::size_t>(size_of(instr.type), 4);
+  return static_cast<int>(ceil_div(bytes * (is_vector(ref) ? coordinates_.vector_size : 1), 4));
 }
 
 bool VectorCode::is_packed(Ref ref) const {

@@ -20,6 +20,10 @@ struct Coordinates {
 // The most components, up to `most`, that divide `extent` and keep the body's vectors a sensible size.
 int choose_vector_size(const ir::Graph& graph, const ir::Body& body, const Dim& extent, int most = 8);
 
+// Halves `vector_size` until the stores that run along the node's last axis are whole vectors. Otherwise each
+// element of a warp's store would reach memory in a sector of its own.
+int fit_to_stores(const ir::Node& node, int vector_size);
+
 // The load that reads most, or null. A kernel's threads follow it through memory.
 const ir::Instr* largest_load(const ir::Graph& graph, const ir::Body& body);
 // Its stride along each axis. All are 0 if it has no plain ones.
@@ -38,9 +42,13 @@ class VectorCode {
   // The body, over the coordinates.
   const ir::Body& body() const { return body_; }
   bool is_vector(ir::Ref ref) const { return is_vector_[ref]; }
+  // Whether it is a load of one whole vector, which is kept as it was stored.
+  bool is_packed(ir::Ref ref) const;
+  int registers_of(ir::Ref ref) const;
 
   // Where the value is kept; "t7" at first.
   void keep_at(ir::Ref ref, std::string place) { places_[ref] = std::move(place); }
+  const std::string& place(ir::Ref ref) const { return places_[ref]; }
   // The value in the current component.
   std::string element(ir::Ref ref) const;
 
@@ -58,7 +66,6 @@ class VectorCode {
   std::string literal(DataType type, ir::Scalar value) const;
 
  private:
-  bool is_packed(ir::Ref ref) const;
   void find_guards();
   std::string index(const Dim& dim);
   std::string_view form_of(const ir::Instr& instr) const;  // the prefix of its function in scalar_ops.cuh

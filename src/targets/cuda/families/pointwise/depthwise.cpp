@@ -56,7 +56,8 @@ std::vector<Tactic> depthwise_tactics(const Workload& workload) {
   const ir::Graph& graph = workload.graph;
   const PlanarConv conv = *PlanarConv::of(graph, workload.node());
   const auto vector_size_within = [&](int most) {
-    int size = choose_vector_size(graph, workload.node().body, conv.groups, most);
+    int size =
+        fit_to_stores(workload.node(), choose_vector_size(graph, workload.node().body, conv.groups, most));
     const auto is_aligned = [&](const Dim& elements) { return exact_div(elements, size).has_value(); };
     while (!is_aligned(conv.input.offset) ||
            !std::all_of(conv.input.strides.begin(), conv.input.strides.end() - 1, is_aligned))

@@ -71,6 +71,7 @@ struct MapPlan {
                                node.axes.back() == 16;
     vector_size = choose_vector_size(graph, node.body, product(node.axes),
                                      std::max(1, (writes_pixels ? 16 : 8) >> backoff));
+    vector_size = fit_to_stores(node, vector_size);
     vectors = floor_div(product(node.axes), vector_size);
     transpose = find_transpose(graph, node, vector_size);
   }
@@ -94,7 +95,10 @@ Kernel map_kernel(const Workload& workload, int backoff) {
   const MapPlan plan(graph, node, backoff);
   const bool fills_the_gpu = plan.vectors.typical() >= workload.gpu.multiprocessors * 4096;
   const int threads = fills_the_gpu ? 256 : kFewThreads;
-  const int repeats = fills_the_gpu && node.body.code.size() <= 24 && backoff == 0 ? 2 : 1;
+  // Short vectors would leave too few bytes in flight.
+  const bool is_short =
+      plan.vector_size <= 2 && plan.vectors.typical() >= workload.gpu.multiprocessors * 1024;
+  const int repeats = node.body.code.size() > 24 || backoff > 0 ? 1 : is_short ? 4 : fills_the_gpu ? 2 : 1;
 
   KernelWriter writer(graph, node);
   writer.add_direction();

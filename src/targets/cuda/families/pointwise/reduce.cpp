@@ -16,7 +16,7 @@ int choose_parts(const Sweep& sweep, const Architecture& gpu) {
     int parts = 1;
     while (parts < 64 && columns > 16 && columns >= 4 * parts && rows * parts < 2 * enough_threads)
       parts *= 2;
-    return parts;
+    return parts == 64 && columns > 16 * parts && rows * parts < enough_threads / 2 ? 128 : parts;
   }
   int parts = static_cast<int>(std::min<std::uint64_t>(32, std::bit_ceil<std::uint64_t>(columns)));
   while (parts < 512 && parts < columns &&
@@ -36,7 +36,7 @@ Kernel reduce_kernel(const Workload& workload, int backoff) {
   Sweep sweep = choose_sweep(graph, node, std::max(1, 8 >> backoff));
   if (reductions > 2 && !sweep.is_along_row) sweep = choose_sweep(graph, node, 1);
   const int parts = choose_parts(sweep, workload.gpu);
-  const int threads = sweep.is_along_row ? std::max(parts, 128) : parts > 1 ? 256 : 128;
+  const int threads = sweep.is_along_row ? std::max(parts, 128) : parts > 1 ? std::max(4 * parts, 256) : 128;
 
   KernelWriter writer(graph, node);
   writer.add_direction();
