@@ -8,7 +8,7 @@
 //   kTiles, kSlices       a block's warps are so many tiles of 8 columns, by so many slices
 //   kStages, kStageDepth  a multiple of 64
 //   kHasUpperRows         there may be more than 8
-//   rows(), columns(), column_of_b(column), a(), stage_rows(), as in unpacking_gemm.cuh
+//   rows(), columns(), column_of_b(column), a(), row_of_a(), stage_rows(), as in unpacking_gemm.cuh
 // Prologue: as there.
 // Epilogue: see tile_epilogue.cuh. Its vectors have one or two sums.
 #pragma once
@@ -60,17 +60,20 @@ class Gemv {
     Ampere::end_group_of_copies();
   }
 
-  TARE_INLINE void multiply(int step, int stage, float (&sums)[2][4]) const {
-    TARE_UNROLL for (int chunk = 0; chunk < kVectors / 4; ++chunk) {
-      const int depth = depth_of(step) + 32 * chunk + lane % 4 * 8;
+  TARE_INLINE void load_rows(int step, uint4 (&a)[kCopies][2]) const {
+    TARE_UNROLL for (int i = 0; i < kCopies * kHalves; ++i) {
+      const int row = lane / 4 + 8 * (i % kHalves), depth = depth_of(step) + i / kHalves * 32 + lane % 4 * 8;
+      if (row < config.rows() && (kIsWhole || depth < C::kDepth))
+        a[i / kHalves][i % kHalves] =
+            *reinterpret_cast<const uint4*>(config.a() + config.row_of_a(0, row) + depth);
+    }
+  }
+
+  TARE_INLINE void multiply(int stage, const uint4 (&rows)[kCopies][2], float (&sums)[2][4]) const {
+    TARE_UNROLL for (int chunk = 0; chunk < kCopies; ++chunk) {
       const uint4 b =
           *shared_array<uint4>(ring + stage * kStageBytes + place_of(lane / 4, 4 * chunk + lane % 4));
-      uint4 a[2] = {};
-      TARE_UNROLL for (int half = 0; half < kHalves; ++half) {
-        const int row = lane / 4 + 8 * half;
-        if (row < config.rows() && (kIsWhole || depth < C::kDepth))
-          a[half] = *reinterpret_cast<const uint4*>(config.a() + row * C::kDepth + depth);
-      }
+      const uint4* a = rows[chunk];
       const unsigned words[4] = {b.x, b.y, b.z, b.w};
       Ampere::multiply<Stored>(sums[0], {a[0].x, a[1].x, a[0].y, a[1].y}, words);
       Ampere::multiply<Stored>(sums[1], {a[0].z, a[1].z, a[0].w, a[1].w}, words + 2);
@@ -124,9 +127,11 @@ class Gemv {
     float sums[2][4] = {};
     _Pragma("unroll 1") for (int step = 0, stage = 0; step < kSteps;
                              ++step, stage = stage + 1 < C::kStages ? stage + 1 : 0) {
+      uint4 rows[kCopies][2] = {};
+      load_rows(step, rows);
       asm volatile("cp.async.wait_group %0;" ::"n"(C::kStages - 1) : "memory");
       __syncwarp();
-      multiply(step, stage, sums);
+      multiply(stage, rows, sums);
       __syncwarp();
       start_copies(step + C::kStages, stage);
     }

@@ -34,6 +34,20 @@ TEST_F(Kernels, GemvWithEveryTactic) {
   check(net, {.kernel = "gemv", .sizes = {{0}, {1}, {5}}, .tactics = tactics_of(net)});
 }
 
+TEST_F(Kernels, GemvOnRowsTooLongToStage) {
+  Net net(Float16);
+  const Dim rows = net.build.add_symbol({"rows", 1, 8, 16});
+  net.output(net.linear(net.slice(net.input({rows, 4200}), 1, 8, 4104), 4096));
+  check(net, {.kernel = "gemv", .sizes = {{9}}});
+}
+
+TEST_F(Kernels, AConvOfAFewPixelsIsAGemv) {
+  Net net(Float16);
+  const Dim batch = net.build.add_symbol({"batch", 1, 4, 8});
+  net.output(net.conv(net.relu(net.conv(net.input({batch, 264, 1, 1}), 22, 1)), 264, 1));
+  check(net, {.kernel = "gemv", .tolerance = 6e-3, .sizes = {{1}, {7}}});
+}
+
 TEST_F(Kernels, AGemvComputesTheNormOfItsRows) {
   Net net(Float16), shared(Float16);
   const Dim rows = net.build.add_symbol({"rows", 1, 2, 11});

@@ -7,6 +7,8 @@
 #include "ir/core/quantization.h"
 #include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/codegen/tensor_maps.h"
+#include "targets/cuda/codegen/tile_body.h"
+#include "targets/cuda/families/gemm/pointwise_product.h"
 #include "targets/cuda/families/products.h"
 #include "targets/cuda/rewrites/constant_tables.h"
 #include "targets/cuda/rewrites/gated_products.h"
@@ -66,6 +68,21 @@ void split_wide_values(const Graph& graph, Node& node) {
   }
 }
 
+// A Conv of a few pixels, as in a squeeze-and-excitation block, is a product of a few rows.
+std::optional<Node> as_gemv(const Graph& graph, const Node& node, const TargetOptions& options) {
+  constexpr std::int64_t kLeastDepth = 256;  // below this, a tile is done as soon
+  const auto product = node.as<Conv>() != nullptr ? PointwiseProduct::of(graph, node) : std::nullopt;
+  if (!product || product->weights.shape[1].constant() < kLeastDepth) return std::nullopt;
+  const Matrices result = Matrices::of_product(node);
+  const Dims axes{result.rows, result.columns}, at = axis_variables(axes);
+  if (may_be_empty(axes)) return std::nullopt;
+  BodyBuilder body(graph);
+  body.append_with_stores(node.body, result.position(0, at[0], at[1]));
+  Node matmul{Matmul{product->input, transposed(product->weights)}, axes, body.finish(), node.origins};
+  return gemv_family().matches(options.workload(graph, matmul)) > 0 ? std::optional(std::move(matmul))
+                                                                    : std::nullopt;
+}
+
 // The plain tier reads weights along their channels.
 void make_weights_contiguous(GraphBuilder& builder, Conv& conv) {
   if (builder.graph()[conv.weights.value].data && conv.weights.strides.back() != 1)
@@ -114,6 +131,7 @@ void legalize(Graph& graph, const TargetOptions& options) {
       std::ranges::move(split_rows(graph, node, *cut), std::back_inserter(graph.nodes));
       continue;
     }
+    if (auto matmul = as_gemv(graph, node, options)) node = *std::move(matmul);
     tables.straighten_loads(node);
     if (node.as<Attention>() != nullptr) {
       split_wide_values(graph, node);

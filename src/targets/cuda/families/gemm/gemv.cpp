@@ -107,7 +107,7 @@ Kernel gemv_kernel(const Workload& workload, const GemvTactic& tactic) {
        .blocks = problem.blocks(tactic) * min(result.rows, 1),
        .threads = 32 * tactic.warps(),
        .shared_bytes = tactic.ring_bytes() + problem.row_bytes},
-      32 / tactic.warps());
+      (result.rows.highest() > 8 ? 16 : 32) / tactic.warps());
 }
 
 bool is_gemv(const Workload& workload, const ir::Node& node) {
@@ -115,10 +115,15 @@ bool is_gemv(const Workload& workload, const ir::Node& node) {
   const ir::Graph& graph = workload.graph;
   const ir::Matmul& matmul = *node.as<ir::Matmul>();
   const auto weights = weight_matrix(graph, matmul);
+  // Rows that are too long to stage come through L1, which pays only where the weights outgrow L2.
+  constexpr std::int64_t kMostRows = 16, kManyWeights = 16 << 20;
+  const bool suits_rows =
+      staged_bytes(graph, node) > 0 ||
+      (weights && matmul.a.shape.size() == 2 && matmul.a.shape[0].highest() <= kMostRows &&
+       product(weights->shape).constant() >= kManyWeights);
   return weights && workload.gpu.tensor_cores >= TensorCores::Ampere && is_half(graph[weights->value].type) &&
          graph[matmul.a.value].type == graph[weights->value].type && has_aligned_rows(graph, matmul.a) &&
-         staged_bytes(graph, node) > 0 && exact_div(weights->shape[1], 8) &&
-         weights->shape[1].constant() >= kLeastDepth;
+         suits_rows && exact_div(weights->shape[1], 8) && weights->shape[1].constant() >= kLeastDepth;
 }
 
 }  // namespace
