@@ -50,6 +50,7 @@ class RunningSoftmax {
   using Index = typename C::Index;
   static constexpr int kScores = C::kKeyBlock / 2, kVectorSize = Score::kVectorSize,
                        kPacks = kScores / 2 / kVectorSize;
+  static constexpr float kSlack = C::kQuantizes ? 0 : 6;
 
   const C& config;
   const Score& score;
@@ -73,10 +74,13 @@ class RunningSoftmax {
   }
   TARE_INLINE Index row_of(int query) const { return least<Index>(query, config.queries() - 1); }
 
+  // A warp whose spans are clear leaves their factor out of its scores too.
+  TARE_INLINE float left_out() const { return shared_span.is_clear ? config.clear_factor() : 1; }
+  TARE_INLINE float to_power() const { return left_out() * config.to_power(); }
+
   TARE_INLINE KeySpan span_of(int query) const { return KeySpan::of(config.key_spans(batch, row_of(query))); }
 
   TARE_INLINE void turn_into_clear_scores(int block, float (&scores)[kScores]) const {
-    TARE_UNROLL for (float& value : scores) value *= config.clear_factor();
     const int start = (first_block + block) * C::kKeyBlock;
     if (start >= shared_span.first && start + C::kKeyBlock <= shared_span.end) return;
     TARE_UNROLL for (int i = 0; i < kScores; ++i) {
@@ -110,28 +114,30 @@ class RunningSoftmax {
     }
   }
 
-  // Returns the factor by which the row's earlier sums shrink, and what to take from its scores.
+  // Returns the factor by which the row's earlier sums shrink, and what to take from its scores. A peak that
+  // would rise only a little stays, so that most blocks leave the sums alone. Weights then reach 2^kSlack.
   TARE_INLINE float raise_peak(const float (&scores)[kScores], int half, float& base) {
     float peak = peaks[half];
     TARE_UNROLL for (int i = 2 * half; i < kScores; i += 4) peak =
         fmaxf(peak, fmaxf(scores[i], scores[i + 1]));
     peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 1));
     peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 2));
-    base = base_of(peak);
-    const float shrink = exp2_quick((peaks[half] - base) * config.to_power());
-    peaks[half] = peak;
-    return shrink;
+    const float rise = (peak - peaks[half]) * to_power();
+    const bool rises = config.keys() <= C::kKeyBlock || rise > kSlack;
+    peaks[half] = rises ? peak : peaks[half];
+    base = base_of(peaks[half]);
+    return rises ? exp2_quick(-rise) : 1;
   }
 
   // One fused multiply-add gives each power, unless a base is so large that scaling it would lose digits, or
   // overflow, as a mask of the lowest float would.
   TARE_INLINE void turn_into_weights(float (&scores)[kScores], float (&bases)[2]) {
-    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * config.to_power() > 512) {
+    if (fmaxf(fabsf(bases[0]), fabsf(bases[1])) * to_power() > 512) {
       TARE_UNROLL for (int i = 0; i < kScores; ++i) scores[i] = unfused_sub(scores[i], bases[i / 2 % 2]);
       bases[0] = bases[1] = 0;
     }
     TARE_UNROLL for (int i = 0; i < kScores; ++i) {
-      scores[i] = exp2_quick(fmaf(scores[i], config.to_power(), -bases[i / 2 % 2] * config.to_power()));
+      scores[i] = exp2_quick(fmaf(scores[i], to_power(), -bases[i / 2 % 2] * to_power()));
       if (i % 2 == 1) totals[i / 2 % 2] += scores[i - 1] + scores[i];
     }
   }
@@ -214,7 +220,7 @@ class RunningSoftmax {
 
   template <int kChunks, int kCount>
   TARE_INLINE void shrink(float (&sums)[kChunks][kCount]) const {
-    if (C::kQuantizes || config.keys() <= C::kKeyBlock) return;
+    if (C::kQuantizes || config.keys() <= C::kKeyBlock || (shrinks[0] == 1 && shrinks[1] == 1)) return;
     TARE_UNROLL for (auto& chunk : sums) {
       TARE_UNROLL for (int i = 0; i < kCount; ++i) chunk[i] *= shrinks[i / 2 % 2];
     }
@@ -244,7 +250,7 @@ class RunningSoftmax {
       const float total = total_of(half);
       if (own_query + 8 * half >= config.queries()) continue;
       Partial& row = rows[threadIdx.x % 32 / 4 + 8 * half];
-      if (threadIdx.x % 4 == 0) row.peak = peaks[half], row.total = total;
+      if (threadIdx.x % 4 == 0) row.peak = peaks[half] * left_out(), row.total = total;
       TARE_UNROLL for (int i = 2 * half; i < ceil_div(C::kValueDepth, 8) * 4; i += 4) {
         const float pair[2] = {sums[0][i], sums[0][i + 1]};
         store_pack(row.sums + i / 4 * 8 + threadIdx.x % 4 * 2, pair);

@@ -186,6 +186,19 @@ TEST_F(Kernels, AttentionReadsATransposedBiasInOrder) {
   check(net, {.kernel = "hopper_attention", .tolerance = 6e-3});
 }
 
+// The running peak lags behind scores that rise slowly, and must catch up with them in time.
+TEST_F(Kernels, AttentionWithRisingScores) {
+  for (const double slope : {0.01, 0.03, 0.2}) {
+    Net net(Float16);
+    const ValueId bias = net.build.map(Float32, {1, 1, 1, 700}, [&](BodyBuilder& body, const Dims& at) {
+      return body.apply(Op::Mul, body.convert(body.index(at[3] - 700), Float32), body.number(Float32, slope));
+    });
+    const ValueId q = net.input({1, 70, 32}), k = net.input({1, 700, 32});
+    net.output(net.attention(q, k, net.input({1, 700, 32}), 1, bias));
+    for (const int tier : {90, 80}) check(net, {.kernel = "attention", .tolerance = 6e-3, .tier = tier});
+  }
+}
+
 // Scaling the peak alone would lose more than the scores' differences.
 TEST_F(Kernels, AttentionWithHugeScores) {
   Net net;
