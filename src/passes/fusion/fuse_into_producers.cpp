@@ -71,7 +71,8 @@ class ProducerFusion {
     return graph_.is_state(id) && uses_.writer(id) >= 0 && takes_epilogue(graph_.nodes[uses_.writer(id)]);
   }
 
-  // The latest producer first: the others' results are ready when it runs.
+  // The latest producer first: the others' results are ready when it runs. But a strided shortcut comes last,
+  // since only the other side of its sum can share a kernel with the next layer.
   std::vector<Instr> candidate_loads(int place) const {
     std::vector<Instr> loads;
     for (const Instr& instr : graph_.nodes[place].body.code) {
@@ -80,8 +81,10 @@ class ProducerFusion {
       const int writer = instr.op == Op::Load ? uses_.writer(instr.source) : -1;
       if (writer >= 0 && takes_epilogue(graph_.nodes[writer])) loads.push_back(instr);
     }
-    std::stable_sort(loads.begin(), loads.end(), [&](const Instr& a, const Instr& b) {
-      return uses_.writer(a.source) > uses_.writer(b.source);
+    std::ranges::stable_sort(loads, {}, [&](const Instr& load) {
+      const int writer = uses_.writer(load.source);
+      const auto* conv = graph_.nodes[writer].as<Conv>();
+      return std::pair(conv != nullptr && std::ranges::max(conv->strides) > 1, -writer);
     });
     return loads;
   }
