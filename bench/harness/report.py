@@ -61,7 +61,9 @@ def judge(row: Row, error: float, tolerance: float) -> Row:
     """Records a relative error in `row`, as a failure if it is too large."""
     if error < float("inf"):
         row["relative_error"] = error
-    if not error <= tolerance:
+    if not tolerance < float("inf"):
+        row["failure"] = "the reference that sets the tolerance is not finite, so any error would pass"
+    elif not error <= tolerance:
         row["failure"] = f"relative error {error:.2e} is above {tolerance:.1e}"
     return row
 

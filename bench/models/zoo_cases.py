@@ -41,7 +41,8 @@ ARCHITECTURES = {
     ),
     **_timm("inception_next_tiny poolformer_s12 focalnet_tiny_srf mixer_s16_224 gmlp_ti16_224 resmlp_12_224"),
     **_timm("deit_small_patch16_224 beit_base_patch16_224 cait_xxs24_224 xcit_tiny_12_p16_224 pvt_v2_b1"),
-    **_timm("levit_128s efficientformer_l1 davit_tiny pit_ti_224 coatnet_nano_rw_224 eva02_tiny_patch14_224"),
+    **_timm("tiny_vit_5m_224 efficientformer_l1 davit_tiny pit_ti_224 coatnet_nano_rw_224"),
+    **_timm("eva02_tiny_patch14_224"),
     **_timm(
         "mobilevit_xs edgenext_x_small fastvit_t8 cspdarknet53 swinv2_tiny_window8_256 botnet26t_256", 256
     ),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
@@ -50,6 +51,14 @@ void drop_removed(ir::Graph& graph);
 // Whether a Map that reads the node's result may join it.
 inline bool takes_epilogue(const ir::Node& node) {
   return node.as<ir::Map>() == nullptr && node.as<ir::Invoke>() == nullptr;
+}
+
+// Of two nodes whose results a Map combines, the one with the greater claim takes it as its epilogue. That is
+// the later, since the other's result is then ready. But a strided shortcut yields, since only the other side
+// of its sum can share a kernel with the next layer.
+inline std::pair<bool, int> claim_of(const ir::Graph& graph, int place) {
+  const auto* conv = graph.nodes[place].as<ir::Conv>();
+  return {conv == nullptr || std::ranges::max(conv->strides) == 1, place};
 }
 
 // Whether the node has one store, in the row-major order of its kept axes.

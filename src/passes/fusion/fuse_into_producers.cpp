@@ -71,8 +71,6 @@ class ProducerFusion {
     return graph_.is_state(id) && uses_.writer(id) >= 0 && takes_epilogue(graph_.nodes[uses_.writer(id)]);
   }
 
-  // The latest producer first: the others' results are ready when it runs. But a strided shortcut comes last,
-  // since only the other side of its sum can share a kernel with the next layer.
   std::vector<Instr> candidate_loads(int place) const {
     std::vector<Instr> loads;
     for (const Instr& instr : graph_.nodes[place].body.code) {
@@ -81,11 +79,8 @@ class ProducerFusion {
       const int writer = instr.op == Op::Load ? uses_.writer(instr.source) : -1;
       if (writer >= 0 && takes_epilogue(graph_.nodes[writer])) loads.push_back(instr);
     }
-    std::ranges::stable_sort(loads, {}, [&](const Instr& load) {
-      const int writer = uses_.writer(load.source);
-      const auto* conv = graph_.nodes[writer].as<Conv>();
-      return std::pair(conv != nullptr && std::ranges::max(conv->strides) > 1, -writer);
-    });
+    std::ranges::stable_sort(loads, std::greater(),
+                             [&](const Instr& load) { return claim_of(graph_, uses_.writer(load.source)); });
     return loads;
   }
 

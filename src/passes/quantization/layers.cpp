@@ -126,8 +126,9 @@ std::vector<Layers::Shortcut> Layers::shortcuts() const {
     if (node.as<Map>() == nullptr || inputs.size() != 2 || graph_[inputs[0]].shape != node.axes ||
         graph_[inputs[1]].shape != node.axes)
       continue;
-    if (conv_behind(inputs[0]) > conv_behind(inputs[1])) std::swap(inputs[0], inputs[1]);
-    if (conv_behind(inputs[0]) >= 0 && !graph_[inputs[0]].tensor.empty())
+    if (conv_behind(inputs[0]) < 0 || conv_behind(inputs[1]) < 0) continue;
+    std::ranges::sort(inputs, {}, [&](ValueId input) { return claim_of(graph_, conv_behind(input)); });
+    if (!graph_[inputs[0]].tensor.empty())
       found.push_back({inputs[0], {conv_behind(inputs[0]), conv_behind(inputs[1])}});
   }
   return found;

@@ -22,8 +22,8 @@ class Layers {
   const std::vector<Layer>& all() const { return layers_; }
   bool is_never_negative(ir::ValueId value) const { return is_never_negative_[value]; }
 
-  // Where the results of two convolutions are combined, as in a residual block with a projected shortcut, the
-  // earlier must be stored. Each entry is that tensor, and the places of both convolutions.
+  // Where the results of two convolutions are combined, as in a residual block with a projected shortcut, one
+  // must be stored. Each entry is that tensor, and the places of both convolutions.
   struct Shortcut {
     ir::ValueId value = ir::kNoValue;
     std::array<int, 2> convs{};
