@@ -50,13 +50,39 @@ def why_unavailable(target):
     return "there is no GPU" if target == "cuda" and library.cuInit(0) != 0 else None
 
 
+# For each 8-bit product, the places of its weights and of their zero point. Its input's is always the third.
+WEIGHT_PLACES = {
+    "ConvInteger": (1, 3),
+    "MatMulInteger": (1, 3),
+    "QGemm": (3, 5),
+    "QLinearConv": (3, 5),
+    "QLinearMatMul": (3, 5),
+}
+
+
+def with_unsigned_weights(model):
+    """The same model. Without VNNI, onnxruntime's products of unsigned by signed codes saturate."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    signed = {name for name, tensor in constants.items() if tensor.data_type == onnx.TensorProto.INT8}
+    for number, node in enumerate(copy.graph.node):
+        places = WEIGHT_PLACES.get(node.op_type)
+        if not places or len(node.input) <= places[1] or node.input[2] in {"", *signed}:
+            continue
+        for place in places if all(node.input[place] in signed for place in places) else []:
+            codes = onnx.numpy_helper.to_array(constants[node.input[place]]).astype(np.int16) + 128
+            node.input[place] = f"unsigned_{number}_{place}"
+            copy.graph.initializer.append(onnx.numpy_helper.from_array(codes.astype(np.uint8), node.input[place]))
+    return copy
+
+
 def onnxruntime_outputs(model, inputs):
     """`model` is a ModelProto or a path."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    source = with_unsigned_weights(model).SerializeToString() if isinstance(model, onnx.ModelProto) else model
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs), strict=True))
