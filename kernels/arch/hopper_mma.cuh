@@ -35,18 +35,14 @@ TARE_INLINE void pin(int (&sums)[kCount]) {
 
 TARE_INLINE void begin_multiplies() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-TARE_INLINE void close_batch() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-
-// Until at most kStillRunning batches are unfinished.
-template <int kStillRunning = 0>
-TARE_INLINE void wait_for_multiplies() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning) : "memory");
-}
-
+// Closes a batch, and waits until at most kStillRunning batches are unfinished.
 template <int kStillRunning>
 TARE_INLINE void end_multiplies() {
-  close_batch(), wait_for_multiplies<kStillRunning>();
+  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning)
+               : "memory");
 }
+
+TARE_INLINE void wait_for_multiplies() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
 
 // An asm statement must spell out each register. The tiles are bound first, as if written, so that the sums
 // have the same numbers for every N.

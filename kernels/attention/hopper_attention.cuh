@@ -3,8 +3,7 @@
 //
 // Config: Stored; kStages; kDepth; tiles(), of queries in all; matrix_q(batch), matrix_k(batch),
 //   matrix_v(batch); and what running_softmax.cuh needs.
-//   kWarpgroups      the warpgroups of a block, which share its keys and values
-//   kOverlaps        a block's softmax runs while the block before it multiplies its values
+//   kWarpgroups           the warpgroups of a block, which share its keys and values
 //   kStreamsQueries  the keys are one block, and the blocks, however many, each take a run of tiles
 #pragma once
 
@@ -23,16 +22,13 @@ class HopperAttention {
   static constexpr int kQueries = 64 * C::kWarpgroups, kQueryChunkBytes = kQueries * 128,
                        kChunkBytes = C::kKeyBlock * 128;
   static constexpr int kStageBytes = (kChunks + kValueChunks) * kChunkBytes, kScores = C::kKeyBlock / 2;
-  using Sums = float[kValueChunks][32];
-  using Held = unsigned[C::kKeyBlock / 16][4];  // a block's weights, as the multiplies take them
 
   const C& config;
   const TensorMap &q, &k, &v;
   const unsigned query_tile = aligned_shared_memory(), ring = query_tile + kChunks * kQueryChunkBytes;
   const Barrier queries_ready{ring + C::kStages * kStageBytes}, keys_ready = queries_ready[1],
                                                                 values_ready = keys_ready[C::kStages];
-  // A count for each stage's keys, and then for each one's values.
-  const unsigned finished_warps = values_ready[C::kStages].address;
+  const unsigned finished_warps = values_ready[C::kStages].address;  // a count for each stage
   const int warp = uniform_warp_index();
 
   TARE_INLINE QueryTile locate(unsigned number) const {
@@ -78,7 +74,7 @@ class HopperAttention {
     if (threadIdx.x == 0) {
       prefetch_map(q), prefetch_map(k), prefetch_map(v);
       TARE_UNROLL for (int i = 0; i < 1 + 2 * C::kStages; ++i) queries_ready[i].init(1);
-      TARE_UNROLL for (int i = 0; i < 2 * C::kStages; ++i) clear_count(finished_warps + 4 * i);
+      TARE_UNROLL for (int stage = 0; stage < C::kStages; ++stage) clear_count(finished_warps + 4 * stage);
       publish_barriers();
     }
     __syncthreads();
@@ -90,7 +86,7 @@ class HopperAttention {
     __syncwarp();
   }
 
-  TARE_INLINE void start_scores(unsigned load, float (&scores)[kScores]) const {
+  TARE_INLINE void multiply_keys(unsigned load, float (&scores)[kScores]) const {
     const unsigned keys = ring + load % C::kStages * kStageBytes;
     const UInt64 left = describe_tile<128>(query_tile + (C::kWarpgroups > 1 ? warp / 4 * 64 * 128 : 0)),
                  right = describe_tile<128>(keys);
@@ -101,23 +97,19 @@ class HopperAttention {
       multiply<Stored>(scores, move_tile(left, i / 4 * kQueryChunkBytes + i % 4 * 32),
                        move_tile(right, i / 4 * kChunkBytes + i % 4 * 32));
     }
-    close_batch();
-  }
-
-  TARE_INLINE void multiply_keys(unsigned load, float (&scores)[kScores]) const {
-    start_scores(load, scores);
-    wait_for_multiplies();
+    end_multiplies<0>();
     pin(scores);
   }
 
-  static TARE_INLINE void hold(const float (&weights)[kScores], Held& held) {
+  template <class Work>
+  TARE_INLINE void add_values(unsigned load, const float (&weights)[kScores], float (&sums)[kValueChunks][32],
+                              const Work& meanwhile) const {
+    unsigned held[C::kKeyBlock / 16][4];
     TARE_UNROLL for (int i = 0; i < kScores / 2; ++i) {
       held[i / 4][i % 4] = narrow_pair<Stored>(weights[2 * i], weights[2 * i + 1]);
       asm volatile("" : "+r"(held[i / 4][i % 4])::"memory");
     }
-  }
-
-  TARE_INLINE void start_sums(unsigned load, const Held& held, Sums& sums) const {
+    meanwhile();
     const UInt64 values = describe_tile<128>(ring + load % C::kStages * kStageBytes + kChunks * kChunkBytes);
     values_ready[load % C::kStages].wait(load / C::kStages & 1);
     TARE_UNROLL for (auto& chunk : sums) pin(chunk);
@@ -127,62 +119,8 @@ class HopperAttention {
         multiply_held<Stored>(sums[chunk], held[i], move_tile(values, chunk * kChunkBytes + i * 16 * 128));
       }
     }
-    close_batch();
-  }
-
-  static TARE_INLINE void wait_for_sums(Sums& sums) {
-    wait_for_multiplies();
+    end_multiplies<0>();
     TARE_UNROLL for (auto& chunk : sums) pin(chunk);
-  }
-
-  template <class Work>
-  TARE_INLINE void add_values(unsigned load, const float (&weights)[kScores], Sums& sums,
-                              const Work& meanwhile) const {
-    Held held;
-    hold(weights, held);
-    meanwhile();
-    start_sums(load, held, sums);
-    wait_for_sums(sums);
-  }
-
-  // The last warp to be done with a stage's keys (part 0) or values (part 1) calls reload(the next load
-  // there). No warp waits for another, so that one warpgroup's softmax overlaps another's products.
-  template <class Reload>
-  TARE_INLINE void free_stage(int part, int load, int loads, const Reload& reload) const {
-    if (load + C::kStages >= loads) return;
-    const unsigned count = finished_warps + 4 * (part * C::kStages + unsigned(load) % C::kStages);
-    if (threadIdx.x % 32 == 0 && is_last_to_count(count, 4 * C::kWarpgroups)) reload(load + C::kStages);
-    __syncwarp();
-  }
-
-  TARE_INLINE void overlap_blocks(RunningSoftmax<C, Score, Weight>& softmax, int batch, BlockRange range,
-                                  Sums& sums) const {
-    const auto take_scores = [&](int block, float(&scores)[kScores]) {
-      pin(scores);
-      softmax.survey(block, scores);
-      pin(scores);
-      // Its branch keeps the assembler from moving the next wait above the softmax.
-      free_stage(0, block, range.count, [&](int load) { load_keys(batch, range.first + load, load); });
-      softmax.prepare(least(block + 1, range.count - 1));
-    };
-    Held held;
-    float first[kScores] = {};
-    multiply_keys(0, first);
-    take_scores(0, first);
-    hold(first, held);
-    _Pragma("unroll 1") for (int block = 1; block < range.count; ++block) {
-      float scores[kScores] = {};
-      start_scores(block, scores);
-      start_sums(block - 1, held, sums);
-      wait_for_multiplies<1>();
-      take_scores(block, scores);
-      wait_for_sums(sums);
-      free_stage(1, block - 1, range.count, [&](int load) { load_values(batch, range.first + load, load); });
-      softmax.shrink(sums);
-      hold(scores, held);
-    }
-    start_sums(range.count - 1, held, sums);
-    wait_for_sums(sums);
   }
 
   TARE_INLINE void stream_keys(const Score& score, const Weight& weight, const Epilogue& epilogue) const {
@@ -196,6 +134,14 @@ class HopperAttention {
       const int block = range.first + (load < surveyed ? load : load - surveyed);
       load_keys(tile.batch, block, load), load_values(tile.batch, block, load);
     };
+    // No warp waits for another, so that one warpgroup's softmax overlaps another's products.
+    const auto free_stage = [&](int load) {
+      if (load + C::kStages >= loads) return;
+      if (threadIdx.x % 32 == 0 &&
+          is_last_to_count(finished_warps + 4 * (unsigned(load) % C::kStages), 4 * C::kWarpgroups))
+        start_load(load + C::kStages);
+      __syncwarp();
+    };
     if (threadIdx.x == 0) {
       for (int load = C::kSkipsKeys ? 0 : 1; load < least(C::kStages, loads); ++load) start_load(load);
     }
@@ -207,17 +153,16 @@ class HopperAttention {
       float scores[kScores] = {};
       multiply_keys(block, scores);
       values_ready[block % C::kStages].wait(block / C::kStages & 1);
-      free_stage(0, block, loads, start_load);
+      free_stage(block);
       softmax.survey(block, scores);
       softmax.prepare(block + 1 < blocks ? block + 1 : 0);
     }
-    if (C::kOverlaps && blocks > 0) overlap_blocks(softmax, tile.batch, range, sums);
-    _Pragma("unroll 1") for (int block = 0; block < (C::kOverlaps ? 0 : blocks); ++block) {
+    _Pragma("unroll 1") for (int block = 0; block < blocks; ++block) {
       float scores[kScores] = {};
       multiply_keys(surveyed + block, scores);
       softmax.weigh(block, scores, sums);
       add_values(surveyed + block, scores, sums, [&] { softmax.prepare(least(block + 1, blocks - 1)); });
-      free_stage(0, surveyed + block, loads, start_load);
+      free_stage(surveyed + block);
     }
     softmax.finish(epilogue, sums);
   }

@@ -21,8 +21,7 @@ AttentionProblem as_hopper_attention(const ir::Graph& graph, const ir::Node& nod
                            .most_keys = sizes.scores.columns.highest(),
                            .depth = sizes.depth,
                            .value_depth = sizes.value_depth,
-                           .may_lack_keys = sizes.scores.columns.lowest() == 0,
-                           .quantizes = !node.as<ir::Attention>()->weight.code.empty()};
+                           .may_lack_keys = sizes.scores.columns.lowest() == 0};
   const int query_axis = static_cast<int>(node.axes.size()) - 2;
   problem.is_causal = score.spans && score.spans->index.uses_variable(query_axis);
   for (const ir::Instr& instr : node.as<ir::Attention>()->weight.code)
@@ -46,7 +45,6 @@ Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, con
   add_softmax(writer, node, sizes, tactic.key_block, tactic.loads_early);
   writer.constant("kWarpgroups", tactic.warpgroups);
   writer.constant("kStages", tactic.stages);
-  writer.flag("kOverlaps", tactic.overlaps);
   writer.flag("kStreamsQueries", tactic.streams_queries);
   writer.size("tiles", tiles);
   writer.add_argument(kTensorMapParameter, tile_map(writer, "q", attention.q, tactic.queries(), 64));

@@ -34,8 +34,6 @@ bool complete(const AttentionProblem& problem, const Architecture& gpu, Attentio
   const int scores = tactic.key_block / 2, sums = 32 * value_chunks;
   tactic.registers = kForLoop + (blocks == 1 ? std::max(scores, scores / 2 + sums) : scores + sums) +
                      std::min(scores, scores * problem.key_bytes / 8);
-  if (tactic.overlaps && (problem.quantizes || problem.keys <= 2 * tactic.key_block)) return false;
-  if (tactic.overlaps) tactic.registers += scores / 2;
   const int for_early_loads = scores * problem.score_bytes / 4;
   tactic.loads_early =
       !problem.is_mostly_clear && for_early_loads > 0 && for_early_loads <= tactic.spare_registers();
@@ -64,8 +62,7 @@ double estimate(const AttentionProblem& problem, const AttentionTactic& tactic, 
                    0.85 * keys * (round_up(problem.depth, 16) + round_up(problem.value_depth, 64)) / 32,
                softmax = keys / 2 * (6.8 + 4 * operations) + 266;
   const double alone =
-      (tactic.overlaps ? multiply / 2 + overlap(multiply / 2, softmax) : multiply + softmax) + kWaits +
-      (score_bytes > 0 && !tactic.loads_early ? kLateLoads : 0);
+      multiply + softmax + kWaits + (score_bytes > 0 && !tactic.loads_early ? kLateLoads : 0);
   const double bytes =
       2 * (problem.depth + problem.value_depth) * (problem.depth % 16 == 0 ? 1 : kMisaligned) +
       tactic.queries() * score_bytes;
@@ -84,8 +81,7 @@ int AttentionTactic::spare_registers() const {
 }
 
 std::string AttentionTactic::text() const {
-  return fmt::format("{}x{} stages={} occupancy={}{}", queries(), key_block, stages, occupancy,
-                     overlaps ? " overlapped" : "");
+  return fmt::format("{}x{} stages={} occupancy={}", queries(), key_block, stages, occupancy);
 }
 
 int even_key_block(std::int64_t keys, std::int64_t largest) {
@@ -104,11 +100,8 @@ std::vector<Tactic> rank_tactics(const AttentionProblem& problem, const Architec
   for (const int key_block : key_blocks) {
     for (const auto& [warpgroups, occupancy] :
          {std::pair{1, 2}, {1, 3}, {1, 4}, {1, 1}, {2, 1}, {2, 2}, {3, 1}}) {
-      for (const bool overlaps : {false, true}) {
-        AttentionTactic tactic{
-            .warpgroups = warpgroups, .occupancy = occupancy, .key_block = key_block, .overlaps = overlaps};
-        if (complete(problem, gpu, tactic)) tactics.push_back(tactic);
-      }
+      AttentionTactic tactic{warpgroups, occupancy, key_block};
+      if (complete(problem, gpu, tactic)) tactics.push_back(tactic);
     }
   }
   return cheapest_first(tactics,
