@@ -72,7 +72,9 @@ def with_unsigned_weights(model):
         for place in places if all(node.input[place] in signed for place in places) else []:
             codes = onnx.numpy_helper.to_array(constants[node.input[place]]).astype(np.int16) + 128
             node.input[place] = f"unsigned_{number}_{place}"
-            copy.graph.initializer.append(onnx.numpy_helper.from_array(codes.astype(np.uint8), node.input[place]))
+            copy.graph.initializer.append(
+                onnx.numpy_helper.from_array(codes.astype(np.uint8), node.input[place])
+            )
     return copy
 
 

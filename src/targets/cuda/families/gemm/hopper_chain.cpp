@@ -92,7 +92,7 @@ double estimate_cycles(const ProductChain& chain, const ChainTactic& tactic, con
   // Slices each load the whole input, which nothing hides in a first round.
   const double start = !chain.is_sliced                        ? 0
                        : count_rounds(chain, tactic, gpu) == 1 ? 2300 + 800 * tactic.warpgroups
-                                                               : 900;
+                                                               : 900 + 650 * chain.groups();
   return start +
          overlapped(busy, chain.groups() * chain.rows().typical() * bytes / GemmCosts().memory_rate, 3);
 }
@@ -252,7 +252,9 @@ std::size_t count_chained(const Workload& workload) {
   std::size_t best = 0;
   double most_saved = 0;
   const auto longest = ProductChain::of(workload);
-  for (std::size_t count = 2; longest && count <= longest->layers.size(); ++count) {
+  // With so few tiles a chain saves next to nothing, and it holds its multiprocessors from other streams.
+  if (!longest || 2 * longest->tiles(1).typical() < workload.gpu.multiprocessors) return 0;
+  for (std::size_t count = 2; count <= longest->layers.size(); ++count) {
     const std::vector<Tactic> tactics = tactics_of_chain(workload.first(count));
     if (tactics.empty()) continue;
     double saved = kLaunch * (count - 1) - kStart - kLeastGain * tactics.front().cost;

@@ -31,8 +31,9 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
     const double pause = tactic.row_blocks * (100 + n / 2) / tactic.promotion_steps;
     multiply = overlap(multiply, (multiply / sharers + pause) / together);
   }
+  // Gathering A sets the pace by itself, so sharing B then saves nothing.
   const double rows =
-      m * (problem.gathers ? costs.gather : 1) + n / (tactic.multicasts ? costs.multicast_saving : 1);
+      problem.gathers ? m * costs.gather + n : m + n / (tactic.multicasts ? costs.multicast_saving : 1);
   const double load = rows * std::max(2.0 * problem.tile_k, costs.shortest_row) /
                       std::min(costs.own_rate, costs.shared_rate / busy);
   const double wait = tactic.stages >= steps * std::ceil(waves / together)
@@ -66,7 +67,8 @@ double estimate_microseconds(const GemmProblem& problem, const GemmTactic& tacti
   if (waves == 1) cycles += costs.last_stores * busy * elements * bytes / kMemoryBytesInCycle;
 
   if (tactic.split_k > 1)
-    cycles += costs.split_k + costs.split_element * m * n + costs.split_block * tactic.split_k;
+    cycles += costs.split_k + costs.split_element * m * n * std::max(1.0, m * n / costs.split_tile) +
+              costs.split_block * tactic.split_k;
   if (tactic.multicasts) cycles += costs.multicast;
   cycles += waves * (costs.held_loads * each * problem.epilogue.load_bytes / 256 * each / 128 +
                      (tactic.is_ping_pong && steps <= 2 ? costs.short_ping_pong : 0));

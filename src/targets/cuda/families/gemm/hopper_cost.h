@@ -26,6 +26,7 @@ struct GemmCosts {
   double last_stores = 0.31;   // of the time to store a single wave, which nothing hides
   double split_k = 847;
   double split_element = 0.157;
+  double split_tile = 8192;  // elements, beyond which each takes longer to send
   double split_block = 187;
   double multicast = 3410;
   double cold_weights = 0.796;     // of the time to fetch the first stages, if they cannot load early

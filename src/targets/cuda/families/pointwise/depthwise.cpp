@@ -64,15 +64,18 @@ std::vector<Tactic> depthwise_tactics(const Workload& workload) {
       size /= 2;
     return size;
   };
+  const std::size_t element_bytes = size_of(graph[conv.input.value].type);
   std::vector<Tactic> tactics;
   if (conv.window_y() * conv.window_x() >= kLargeWindow) {
     for (const int most : {4, 2}) {
+      // Four channels' weights leave no registers for loading ahead, which only bytes make up for.
+      const double penalty = vector_size_within(most) == 4 && element_bytes > 1 ? 1.25 : 1;
       for (const auto& [y, x] :
            {std::pair(1, 1), {1, 2}, {1, 4}, {1, 7}, {1, 8}, {2, 2}, {2, 4}, {2, 7}, {4, 1}, {4, 2}}) {
         const Patch patch{y, x, vector_size_within(most)};
         if (y * x * patch.vector_size * conv.window_y() * conv.window_x() > kMostProducts) continue;
-        tactics.push_back({estimate_cycles(conv, patch, size_of(graph[conv.input.value].type), workload.gpu),
-                           0, std::pair(patch, 4)});
+        tactics.push_back(
+            {penalty * estimate_cycles(conv, patch, element_bytes, workload.gpu), 0, std::pair(patch, 4)});
       }
     }
     std::ranges::stable_sort(tactics, {}, &Tactic::cost);

@@ -36,7 +36,11 @@ Kernel reduce_kernel(const Workload& workload, int backoff) {
   Sweep sweep = choose_sweep(graph, node, std::max(1, 8 >> backoff));
   if (reductions > 2 && !sweep.is_along_row) sweep = choose_sweep(graph, node, 1);
   const int parts = choose_parts(sweep, workload.gpu);
-  const int threads = sweep.is_along_row ? std::max(parts, 128) : parts > 1 ? std::max(4 * parts, 256) : 128;
+  // Across rows, a block takes 32 if it can: L1 needs as long for a short run of a line as for a long one.
+  const int most_threads = reductions > 2 || backoff > 0 ? 512 : 1024;
+  const int threads = sweep.is_along_row || parts == 1
+                          ? std::max(parts, 128)
+                          : std::clamp(32 / sweep.coordinates.vector_size * parts, 256, most_threads);
 
   KernelWriter writer(graph, node);
   writer.add_direction();
