@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "builder/compile.h"
+#include "ir/core/indexing.h"
 #include "ir/core/print.h"
 #include "ir/core/verify.h"
 #include "ir/eval/evaluate.h"
@@ -85,6 +86,27 @@ TEST(Passes, AResidualBlockIsItsConvolutionsWithBatchNormFolded) {
   EXPECT_EQ(std::ranges::count(graph.nodes[1].body.code, Op::Mul, &Instr::op), 0);
   EXPECT_EQ(graph.nodes[4].as<Conv>()->input.strides.back(), 1) << "channels stay last through the pool";
   EXPECT_EQ(peak(graph), 8 * 32 * 32 * (16 + 4) * 4) << "the sum overwrites the block's input";
+}
+
+TEST(Passes, AStridedShortcutRunsBeforeTheProductThatAddsIt) {
+  Net net;
+  const ValueId x = net.input({2, 8, 9, 9}), branch = net.conv(net.relu(net.conv(x, 4, 3, 2, 1)), 16, 1);
+  net.output(net.relu(net.binary(Op::Add, branch, net.conv(x, 16, 1, 2))));
+  const Graph graph = optimized(net);
+  ASSERT_EQ(kinds(graph), "conv conv conv");
+  EXPECT_THAT(graph.nodes.back().as<Conv>()->strides, ::testing::ElementsAre(1, 1));
+}
+
+TEST(Passes, MixedHeadsStayInPlanes) {
+  Net net;
+  const auto mix = [&](ValueId heads) {
+    return net.build.transpose(net.linear(net.build.transpose(heads, {0, 2, 3, 1}), 4), {0, 3, 1, 2});
+  };
+  net.output(mix(net.build.softmax(mix(net.input({2, 4, 100, 100})), 3, 4)));
+  const Graph graph = optimized(net);
+  const Node& softmax = graph.nodes.front();
+  ASSERT_NE(softmax.as<Reduce>(), nullptr) << kinds(graph);
+  EXPECT_EQ(as_affine(softmax.body.stores[0].offset, softmax.axes.size())->strides.back(), 1);
 }
 
 TEST(Passes, ATransformerLayerIsFiveSteps) {
