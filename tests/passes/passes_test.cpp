@@ -102,7 +102,7 @@ TEST(Passes, MixedHeadsStayInPlanes) {
   const auto mix = [&](ValueId heads) {
     return net.build.transpose(net.linear(net.build.transpose(heads, {0, 2, 3, 1}), 4), {0, 3, 1, 2});
   };
-  net.output(mix(net.build.softmax(mix(net.input({2, 4, 100, 100})), 3, 4)));
+  net.output(mix(net.build.softmax(mix(net.input({2, 4, 128, 128})), 3, 4)));
   const Graph graph = optimized(net);
   const Node& softmax = graph.nodes.front();
   ASSERT_NE(softmax.as<Reduce>(), nullptr) << kinds(graph);
