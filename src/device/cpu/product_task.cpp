@@ -170,6 +170,9 @@ void Products::pack_weights(const format::CpuProduct& product, const format::Pro
                             std::span<const std::int64_t> exprs, std::byte* weights) {
   const format::Buffer& buffer = *profile.buffers()->Get(product.weights()->buffer());
   if (!product.packs_weights() || packings_.contains(buffer.place())) return;
+  if (const auto panels = WeightPanels::of(product, exprs);
+      panels && std::cmp_less_equal(panels->bytes(), buffer.bytes()))
+    return pack(packings_[buffer.place()] = {.panels = panels}, weights + buffer.place());
   const bool as_conv = runs_better_as_conv(product, exprs, engine_);
   const DnnlProblem problem(product, exprs, as_conv);
   const Layout& dense = problem.dense_weights();
@@ -184,6 +187,7 @@ void Products::pack_again(std::byte* weights) const {
 }
 
 void Products::pack(const Packing& packing, std::byte* place) const {
+  if (packing.panels) return packing.panels->pack(place);
   if (packing.layout == packing.dense) return;
   std::vector<std::byte> original(place, place + packing.dense.get_size());
   dnnl::stream stream(engine_);
@@ -194,6 +198,7 @@ std::unique_ptr<Task> Products::make_task(const format::CpuProduct& product, con
                                           std::span<const std::int64_t> exprs) const {
   const std::uint64_t place = profile.buffers()->Get(product.weights()->buffer())->place();
   const Packing* packing = product.packs_weights() ? &packings_.at(place) : nullptr;
+  if (packing != nullptr && packing->panels) return make_widening_task(product, exprs, *packing->panels);
   const DnnlProblem problem(product, exprs, packing != nullptr && packing->as_conv);
   const Layout& stored = packing != nullptr ? packing->layout : problem.dense_weights();
   const std::int64_t room = scratch_room(product, problem, profile, exprs);

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "device/cpu/task.h"
+#include "device/cpu/widening_product.h"
 #include "format/engine_generated.h"
 
 namespace tare::device::cpu {
@@ -28,7 +29,8 @@ class Products {
  private:
   struct Packing {
     dnnl::memory::desc dense, layout;
-    bool as_conv = false;  // see DnnlProblem
+    bool as_conv = false;                // see DnnlProblem
+    std::optional<WeightPanels> panels;  // if set, oneDNN is not used
   };
 
   void pack(const Packing& packing, std::byte* place) const;

@@ -57,24 +57,6 @@ def test_both_operands_may_be_inputs(target):
     np.testing.assert_array_equal(run(target, m)[1], (a.astype(int) - 9) @ (b.astype(int) - zeros))
 
 
-@pytest.mark.parametrize("isa", ["SSE41", "AVX2", "AVX512_CORE"])
-@pytest.mark.parametrize("operator", ["MatMulInteger", "ConvInteger"])
-def test_processors_without_vnni_do_not_saturate(isa, operator, tmp_path):
-    m = Model()
-    a_shape, b_shape = (
-        ((40, 96), (96, 48)) if operator == "MatMulInteger" else ((1, 32, 9, 9), (48, 32, 3, 3))
-    )
-    a = m.random.choice(np.array([255, 254, 128, 3], U8), a_shape)
-    name = m.add(operator, m.input(a), m.random.choice(np.array([127, 126, -128], I8), b_shape))
-    (tmp_path / "m.onnx").write_bytes(m.proto().SerializeToString())
-    np.save(tmp_path / "a.npy", a)
-    flags = ["--target=cpu", "-i", tmp_path / "a.npy", "-o", f"{name}={tmp_path}/y.npy"]
-    tare("run", tmp_path / "m.onnx", *flags, env={**os.environ, "ONEDNN_MAX_CPU_ISA": isa})
-    np.testing.assert_array_equal(
-        np.load(tmp_path / "y.npy"), ReferenceEvaluator(m.proto()).run(None, m.inputs)[0]
-    )
-
-
 WINDOWS = {
     "3x3": ((2, 64, 13, 11), (40, 64, 3, 3), {"pads": [1] * 4}),
     "1x1": ((2, 48, 7, 9), (96, 48, 1, 1), {}),
@@ -86,6 +68,31 @@ WINDOWS = {
     "1d": ((2, 32, 50), (32, 32, 5), {"pads": [2, 2]}),
     "3d": ((1, 16, 4, 5, 6), (16, 16, 3, 3, 3), {"pads": [1] * 6}),
 }
+PRODUCTS = WINDOWS | {
+    "deep window": ((1, 131, 5, 4), (17, 131, 3, 3), {"pads": [1] * 4}),
+    "matrix": ((40, 96), (96, 48), None),
+    "deep matrix": ((1, 1025), (1025, 7), None),
+    "many rows": ((2, 401, 33), (33, 41), None),
+}
+
+
+@pytest.mark.parametrize("isa", ["SSE41", "AVX2", "AVX512_CORE"])
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_processors_without_vnni_do_not_saturate(isa, product, tmp_path):
+    a_shape, b_shape, window = PRODUCTS[product]
+    m = Model()
+    a = m.random.choice(np.array([255, 254, 128, 3], U8), a_shape)
+    # Sums that floats cannot hold would not be given to the quick kernels.
+    share = min(0.25, 100 * (b_shape[-1] if window is None else b_shape[0]) / np.prod(b_shape))
+    b = m.random.choice(np.array([127, 126, -128, 1], I8), b_shape, p=[share] * 3 + [1 - 3 * share])
+    name = m.add("MatMulInteger" if window is None else "ConvInteger", m.input(a), b, **window or {})
+    (tmp_path / "m.onnx").write_bytes(m.proto().SerializeToString())
+    np.save(tmp_path / "a.npy", a)
+    flags = ["--target=cpu", "--threads=3", "-i", tmp_path / "a.npy", "-o", f"{name}={tmp_path}/y.npy"]
+    tare("run", tmp_path / "m.onnx", *flags, env={**os.environ, "ONEDNN_MAX_CPU_ISA": isa})
+    np.testing.assert_array_equal(
+        np.load(tmp_path / "y.npy"), ReferenceEvaluator(m.proto()).run(None, m.inputs)[0]
+    )
 
 
 @pytest.mark.parametrize("window", WINDOWS)
