@@ -52,6 +52,14 @@ ir::Graph isolate(const ir::Graph& graph, const ir::Node& node) {
   return alone;
 }
 
+// The specialists would take some layers from the template that is being swept.
+template <class Tier>
+TargetOptions options_for_sweep() {
+  TargetOptions options{.gpu = Tier::gpu()};
+  std::erase_if(options.families, [](const Family& family) { return family.is_specialist; });
+  return options;
+}
+
 template <class Tier>
 Layers<Tier> find_layers(const std::filesystem::path& model) {
   const TargetOptions options{.gpu = Tier::gpu()};
@@ -79,8 +87,7 @@ Layers<Tier> find_layers(const std::filesystem::path& model) {
 template <class Tier>
 void add_trials(std::vector<Trial<Tier>>& trials, const typename Tier::Problem& problem,
                 const ir::Graph& layer, std::size_t most) {
-  const std::vector<Tactic> ranked =
-      TargetOptions{.gpu = Tier::gpu()}.match(layer, layer.nodes.front()).tactics();
+  const std::vector<Tactic> ranked = options_for_sweep<Tier>().match(layer, layer.nodes.front()).tactics();
   const std::size_t count = std::min(most, ranked.size()), best = count * 2 / 3;
   for (std::size_t i = 0; i < count; ++i) {
     trials.push_back(
@@ -134,7 +141,7 @@ std::byte* random_memory(device::Device& gpu) {
 template <class Tier>
 void work(const Layers<Tier>& layers, std::vector<Trial<Tier>>& trials, std::FILE* turn) {
   for (Trial<Tier>& trial : trials) {
-    TargetOptions options{.gpu = Tier::gpu()};
+    TargetOptions options = options_for_sweep<Tier>();
     for (Family& family : options.families)
       family.tactics = [&](const Workload&) { return std::vector{trial.tactic}; };
     options.logger = [&](LogLevel level, auto) { trial.is_strained |= level >= LogLevel::Warning; };
