@@ -198,7 +198,7 @@ std::unique_ptr<Task> Products::make_task(const format::CpuProduct& product, con
                                           std::span<const std::int64_t> exprs) const {
   const std::uint64_t place = profile.buffers()->Get(product.weights()->buffer())->place();
   const Packing* packing = product.packs_weights() ? &packings_.at(place) : nullptr;
-  if (packing != nullptr && packing->panels) return make_widening_task(product, exprs, *packing->panels);
+  if (packing != nullptr && packing->panels) return make_panel_task(product, exprs, *packing->panels);
   const DnnlProblem problem(product, exprs, packing != nullptr && packing->as_conv);
   const Layout& stored = packing != nullptr ? packing->layout : problem.dense_weights();
   const std::int64_t room = scratch_room(product, problem, profile, exprs);

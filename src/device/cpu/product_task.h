@@ -6,8 +6,8 @@
 #include <map>
 #include <memory>
 
+#include "device/cpu/panel_product.h"
 #include "device/cpu/task.h"
-#include "device/cpu/widening_product.h"
 #include "format/engine_generated.h"
 
 namespace tare::device::cpu {

@@ -1,5 +1,5 @@
-// An 8-bit product for processors with AVX2 but no VNNI, where oneDNN's sums of two products saturate. It
-// multiplies in 16 bits, and adds in 32.
+// Products for processors with only AVX2, where oneDNN's fall short: its 8-bit sums saturate without VNNI,
+// and its float convolutions gain little from a second thread.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +11,10 @@
 
 namespace tare::device::cpu {
 
-// Weights in panels of 16 columns, each as [pair along the depth][column][2].
+// Weights in panels of 16 columns, each as [depth][column], or for codes as [pair][column][2].
 struct WeightPanels {
   std::int64_t columns = 0, depth = 0;
+  bool are_codes = false;
   bool is_conv = false;  // then they arrive as (columns, depth), and else as (depth, columns)
 
   // Null unless the product, whose weights are constant, gains by it on this processor.
@@ -26,7 +27,7 @@ struct WeightPanels {
   bool operator==(const WeightPanels&) const = default;
 };
 
-std::unique_ptr<Task> make_widening_task(const format::CpuProduct& product,
-                                         std::span<const std::int64_t> exprs, const WeightPanels& panels);
+std::unique_ptr<Task> make_panel_task(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
+                                      const WeightPanels& panels);
 
 }  // namespace tare::device::cpu
