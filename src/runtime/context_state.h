@@ -8,7 +8,8 @@
 
 namespace tare {
 
-struct Context::State {
+// A nested type would else be exported with its class.
+struct [[gnu::visibility("hidden")]] Context::State {
   ~State();
 
   std::shared_ptr<const Engine::State> engine;
