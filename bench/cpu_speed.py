@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.harness import processes, report
 from bench.harness.cache import Cache, onnxruntime_session
 from bench.harness.tare import Tare
-from bench.models.cases import ERROR_MARGIN, EXPORTERS, SEEDED, TOLERANCE, Array, Case, relative_error
+from bench.models.cases import ERROR_MARGIN, EXPORTERS, INCEPTION, MAGIKA, SEEDED, TOLERANCE, Array, Case, relative_error
 
 COLUMNS = {"tare_ms": ".2f", "peer_ms": ".2f", "speedup": ".2f", "relative_error": ".2e"}
 
@@ -30,7 +30,7 @@ def time_onnxruntime(case: Case, model: Path, threads: int, runs: int) -> tuple[
 
 
 def main() -> int:
-    parser = report.common_parser(__doc__, SEEDED, [1])
+    parser = report.common_parser(__doc__, [*SEEDED, INCEPTION, MAGIKA], [1])
     parser.add_argument("--exporter", choices=EXPORTERS, default="dynamo", help="which export both sides get")
     parser.add_argument("--threads", type=int, default=processes.CORES, help="for each side")
     parser.add_argument("--runs", type=int, default=30, help="timed runs of each side")

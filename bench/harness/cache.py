@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import importlib.resources
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import onnxruntime
 
 from bench.harness import processes
 from bench.models import shipped_cases
-from bench.models.cases import OPEN_BATCH, Array, Case
+from bench.models.cases import MAGIKA, OPEN_BATCH, Array, Case
 from bench.models.whole_cases import REPOSITORIES
 
 HUB_FILES = {
@@ -69,6 +70,8 @@ class Cache:
     def model(self, case: Case, exporter: str, dtype: str = "fp32") -> Path:
         if case.model == "minilm":
             return self._hub_file(*HUB_FILES[case.model])
+        if case.model == MAGIKA:
+            return Path(str(importlib.resources.files("magika") / "models/standard_v3_3/model.onnx"))
         path = self.folder / str(case) / f"{exporter}-{dtype}.onnx"
 
         def export() -> None:

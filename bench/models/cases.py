@@ -1,5 +1,6 @@
 """The benchmark models by name, and their inputs. Needs no PyTorch."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ Array = NDArray[Any]
 SEEDED = ["resnet50", "mobilenetv2", "vit", "bert"]
 PRETRAINED = ["resnet18", "minilm"]
 BERT_LARGE = "bert_large"
+INCEPTION = "inception"
+MAGIKA = "magika"  # the model in the package of that name
 MATMUL = "matmul"  # a square matrix of weights; the batch is the rows
 MATMUL_SIZE = 4096
 OPEN_BATCH = 0  # as the batch of an export
@@ -37,6 +40,8 @@ class Case:
 
     @property
     def output(self) -> str:
+        if self.model == MAGIKA:
+            return "target_label"
         return "last_hidden_state" if self.is_text else "logits"
 
     def inputs(self, dtype: str = "fp32", seed: int = 0) -> dict[str, Array]:
@@ -44,8 +49,11 @@ class Case:
         floats = np.float16 if dtype == "fp16" else np.float32
         if self.model == MATMUL:
             return {"rows": random.standard_normal((self.batch, MATMUL_SIZE)).astype(floats)}
+        if self.model == MAGIKA:
+            return {"bytes": random.integers(0, 128, (self.batch, 2048), np.int32)}
         if not self.is_text:
-            return {"image": _images(random, self.batch).astype(floats)}
+            side = 299 if self.model == INCEPTION else 224
+            return {"image": _images(random, self.batch, side).astype(floats)}
         lengths = random.integers(TOKENS // 4, TOKENS * 7 // 8, (self.batch, 1))
         mask = (np.arange(TOKENS) < lengths).astype(np.int64)
         inputs = {"input_ids": random.integers(1000, VOCABULARY, mask.shape) * mask, "attention_mask": mask}
@@ -54,12 +62,13 @@ class Case:
         return inputs
 
 
-def _images(random: np.random.Generator, batch: int) -> Array:
+def _images(random: np.random.Generator, batch: int, side: int) -> Array:
     """Noise at several scales. White noise alone looks the same to every pooled feature."""
-    images = np.zeros((batch, 3, 224, 224))
-    for block in (1, 4, 16, 56, 224):
-        noise = random.standard_normal((batch, 3, 224 // block, 224 // block))
-        images += (noise * random.uniform(0.1, 0.8, (batch, 3, 1, 1))).repeat(block, 2).repeat(block, 3)
+    images = np.zeros((batch, 3, side, side))
+    for block in (1, 4, 16, 56, side):
+        blocks = math.ceil(side / block)
+        noise = random.standard_normal((batch, 3, blocks, blocks)) * random.uniform(0.1, 0.8, (batch, 3, 1, 1))
+        images += noise.repeat(block, 2).repeat(block, 3)[..., :side, :side]
     return images
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 
 from bench.models import speed_modules
-from bench.models.cases import BERT_LARGE, EXPORTERS, MATMUL, OPEN_BATCH, SEEDED, Case
+from bench.models.cases import BERT_LARGE, EXPORTERS, INCEPTION, MATMUL, OPEN_BATCH, SEEDED, Case
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=[*SEEDED, BERT_LARGE, MATMUL, "resnet18"])
+    parser.add_argument("model", choices=[*SEEDED, BERT_LARGE, INCEPTION, MATMUL, "resnet18"])
     parser.add_argument("output", type=Path)
     parser.add_argument("--batch", type=int, default=1, help=f"{OPEN_BATCH} leaves it open")
     parser.add_argument("--exporter", choices=EXPORTERS, default="dynamo")

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from bench.models.cases import BERT_LARGE, MATMUL, MATMUL_SIZE, Case, relative_error
+from bench.models.cases import BERT_LARGE, INCEPTION, MATMUL, MATMUL_SIZE, Case, relative_error
 
 LEAST_DEPENDENCE = 0.1  # ten times the FP16 tolerance
 LARGEST_ACTIVATION = 1000.0
@@ -40,6 +40,10 @@ def _architecture(name: str) -> nn.Module:
         import timm
 
         module = timm.create_model("vit_base_patch16_224", weight_init="skip")
+    elif name == INCEPTION:
+        import torchvision
+
+        module = torchvision.models.inception_v3(aux_logits=False, init_weights=False)
     else:
         import torchvision
 
@@ -79,7 +83,7 @@ def _calibrate_batch_norms(module: nn.Module, name: str) -> None:
 
 
 def create(name: str) -> nn.Module:
-    """One of `SEEDED`, `BERT_LARGE` or `MATMUL`, in evaluation mode, the same in every process."""
+    """One of `SEEDED`, `BERT_LARGE`, `INCEPTION` or `MATMUL`, in evaluation mode, the same in every process."""
     module = _architecture(name).eval().requires_grad_(False)
     torch.manual_seed(0)
     _draw_weights(module)
