@@ -9,7 +9,17 @@ from pathlib import Path
 from bench.harness import processes, report
 from bench.harness.cache import Cache, onnxruntime_session
 from bench.harness.tare import Tare
-from bench.models.cases import ERROR_MARGIN, EXPORTERS, INCEPTION, MAGIKA, SEEDED, TOLERANCE, Array, Case, relative_error
+from bench.models.cases import (
+    ERROR_MARGIN,
+    EXPORTERS,
+    INCEPTION,
+    MAGIKA,
+    SEEDED,
+    TOLERANCE,
+    Array,
+    Case,
+    relative_error,
+)
 
 COLUMNS = {"tare_ms": ".2f", "peer_ms": ".2f", "speedup": ".2f", "relative_error": ".2e"}
 

@@ -67,7 +67,9 @@ def _images(random: np.random.Generator, batch: int, side: int) -> Array:
     images = np.zeros((batch, 3, side, side))
     for block in (1, 4, 16, 56, side):
         blocks = math.ceil(side / block)
-        noise = random.standard_normal((batch, 3, blocks, blocks)) * random.uniform(0.1, 0.8, (batch, 3, 1, 1))
+        noise = random.standard_normal((batch, 3, blocks, blocks)) * random.uniform(
+            0.1, 0.8, (batch, 3, 1, 1)
+        )
         images += noise.repeat(block, 2).repeat(block, 3)[..., :side, :side]
     return images
 

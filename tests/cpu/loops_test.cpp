@@ -189,6 +189,21 @@ TEST(CpuMap, ConcatenatesPadsAndReversesAtSymbolicSizes) {
   model.check({}, {{8, 16}, {1, 1}, {70, 1}, {1, 1500}, {33, 129}, {8, 16}});
 }
 
+TEST(CpuMap, DividesIndicesOfAnySizeAndSign) {
+  Model model;
+  for (const std::int64_t first : {-3000LL, -(1LL << 30) - 2000, (1LL << 30) - 5000, 1LL << 53}) {
+    for (const std::int64_t divisor : {7LL, 1000LL, (1LL << 30) - 1, 1LL << 31}) {
+      for (const bool is_remainder : {false, true}) {
+        model.expose(model.build.map(Int64, {6000}, [&](BodyBuilder& b, const Dims& at) {
+          return b.index(is_remainder ? floor_mod(at[0] + first, divisor)
+                                      : floor_div(at[0] + first, divisor));
+        }));
+      }
+    }
+  }
+  model.check();
+}
+
 TEST(CpuMap, StoresSeveralResultsInDifferentLayouts) {
   const Dims axes{6, 50, 24};
   Model model;
@@ -241,6 +256,41 @@ TEST(CpuReduce, NaNWinsWhereverItLies) {
     for (const int axis : {0, 1}) model.expose(model.build.reduce_axes(op, Float32, x, {axis}));
   }
   model.check();
+}
+
+TEST(CpuReduce, ExtremesOfEveryPairOfEdgeCases) {
+  Model model;
+  const ValueId x = add_edge_cases(model, Float32);
+  const Dim count = model.graph[x].count();
+  for (const Op op : {Op::ReduceMin, Op::ReduceMax}) {
+    for (const std::int64_t length : {40, 100}) {
+      model.expose(
+          model.build.reduce(op, Float32, {count, count}, {length}, [&](BodyBuilder& b, const Dims& at) {
+            return b.select(b.index_less(at[2], 21), b.load_flat(x, at[0]), b.load_flat(x, at[1]));
+          }));
+    }
+  }
+  model.check();
+}
+
+TEST(CpuReduce, NormsOfChannelsLastGroups) {
+  for (const auto& [groups, channels] : {std::pair{32, 1}, {32, 8}, {5, 3}, {3, 64}, {2, 70}, {350, 3}}) {
+    SCOPED_TRACE(groups * channels);
+    Model model;
+    const Dim n = model.build.add_symbol({"n", 1, 2, 40}),
+              pixels = model.build.add_symbol({"pixels", 1, 50, 300});
+    const Dims shape{n, pixels, groups * channels};
+    const ValueId x = model.input(shape), gain = model.input({groups * channels}), y = model.output(shape);
+    const Dims axes{n, groups, pixels, channels};
+    model.node(ir::Reduce{.kept = 2}, axes, [&, size = channels](BodyBuilder& b, const Dims& at) {
+      const Dim channel = at[1] * size + at[3], offset = (at[0] * pixels + at[2]) * shape[2] + channel;
+      const Ref element = b.load_flat(x, offset);
+      const Ref lowered = b.apply(Op::Sub, element, b.apply(Op::ReduceMax, element));
+      const Ref sum = b.apply(Op::ReduceSum, b.apply(Op::Exp, lowered));
+      b.store(y, offset, b.apply(Op::Mul, b.apply(Op::Div, lowered, sum), b.load_flat(gain, channel)));
+    });
+    model.check({.relative = 1e-5}, {{2, 50}, {1, 1}, {1, 293}, {3, 31}, {groups < 32 ? 40 : 1, 33}});
+  }
 }
 
 TEST(CpuReduce, LongSumsKeepTheirSmallTerms) {
@@ -308,7 +358,7 @@ TEST(CpuReduce, RandomBodiesOverRandomShapes) {
     Dims axes;
     for (unsigned rank = random() % 5; axes.size() < rank;) {
       const std::int64_t extent = pick(std::array{1, 2, 3, 7, 16, 33, 130, 1025, 4100});
-      if (product(axes).constant() * extent <= 20000) axes.push_back(extent);
+      if (product(axes).constant() * extent <= 60000) axes.push_back(extent);
     }
     const int kept = static_cast<int>(random() % (axes.size() + 1));
     const Dims row_axes(axes.begin(), axes.begin() + kept);

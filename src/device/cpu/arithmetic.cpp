@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/scalar_ops.h"
 #include "device/cpu/kernels.h"
@@ -38,43 +36,23 @@ void clamp_block(void* out, const void* in, const void* bounds, const void* /*c*
   }
 }
 
-template <CpuOp op, class T, int count>
-void combine_partials(T* partials, const T* more) {
+// There are no vector instructions that divide integers, but doubles divide small ones exactly.
+template <CpuOp op>
+void divide_indices(void* out, const void* a, const void* b, const void* c, std::int64_t count) {
+  constexpr std::uint64_t kLimit = 1 << 30;
+  const auto *dividends = static_cast<const std::int64_t*>(a),
+             *divisors = static_cast<const std::int64_t*>(b);
+  std::uint64_t bits = 0;
+  for (std::int64_t i = 0; i < count; ++i)
+    bits |= (static_cast<std::uint64_t>(dividends[i]) + kLimit) / 2 |
+            (static_cast<std::uint64_t>(divisors[i]) - 1);
+  if (bits >= kLimit) return apply_block<op, std::int64_t>(out, a, b, c, count);
 #pragma omp simd
-  for (int i = 0; i < count; ++i) partials[i] = compute<op>(partials[i], more[i]);
-}
-
-// The order of the operations is the same at every vector width, and so is the result.
-template <CpuOp op, class T>
-void fold_rows(void* out, const void* in, std::int64_t rows, std::int64_t columns) {
-  constexpr int kPartials = 16;
-  for (std::int64_t r = 0; r < rows; ++r) {
-    const T* row = static_cast<const T*>(in) + r * columns;
-    T total = row[0];
-    std::int64_t column = 1;
-    if (columns >= kPartials) {
-      // A minimum or a maximum takes several dependent instructions, so it keeps four vectors under way.
-      constexpr int kWide = op == CpuOp::Min || op == CpuOp::Max ? 4 * kPartials : kPartials;
-      T partials[kWide];
-      std::copy_n(row, column = kPartials, partials);
-      if (kWide > kPartials && columns >= kWide) {
-        std::copy_n(row, kWide, partials);
-        for (column = kWide; column + kWide <= columns; column += kWide) {
-#pragma GCC unroll 4
-          for (int part = 0; part < kWide; part += kPartials)
-            combine_partials<op, T, kPartials>(partials + part, row + column + part);
-        }
-        for (int part = kPartials; part < kWide; part += kPartials)
-          combine_partials<op, T, kPartials>(partials, partials + part);
-      }
-      for (; column + kPartials <= columns; column += kPartials)
-        combine_partials<op, T, kPartials>(partials, row + column);
-      combine_partials<op, T, kPartials / 2>(partials, partials + kPartials / 2);
-      combine_partials<op, T, kPartials / 4>(partials, partials + kPartials / 4);
-      total = compute<op>(compute<op>(partials[0], partials[2]), compute<op>(partials[1], partials[3]));
-    }
-    for (; column < columns; ++column) total = compute<op>(total, row[column]);
-    static_cast<T*>(out)[r] = total;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto x = static_cast<std::int32_t>(dividends[i]), y = static_cast<std::int32_t>(divisors[i]);
+    const auto truncated = static_cast<std::int32_t>(static_cast<double>(x) / y);
+    const std::int32_t quotient = truncated - (truncated * y > x ? 1 : 0);
+    static_cast<std::int64_t*>(out)[i] = op == CpuOp::FloorDiv ? quotient : x - quotient * y;
   }
 }
 
@@ -100,6 +78,8 @@ template <class T, CpuOp op>
 Kernel kernel_of() {
   if constexpr (!is_defined<T>(op)) {
     return nullptr;
+  } else if constexpr (std::is_same_v<T, std::int64_t> && (op == CpuOp::FloorDiv || op == CpuOp::FloorMod)) {
+    return vectorized<divide_indices<op>>();
   } else if constexpr (gains_from_vectors<T>(op)) {
     return vectorized<apply_block<op, T>>();
   } else {
@@ -131,16 +111,5 @@ Kernel find_kernel(CpuOp op, DataType type) {
 }
 
 Kernel find_clamp() { return vectorized<clamp_block>(); }
-
-RowKernel find_fold(CpuOp combiner, DataType type) {
-  return with_compute_type(type, [combiner]<class T>(T) {
-    switch (combiner) {
-      case CpuOp::Add: return vectorized<fold_rows<CpuOp::Add, T>>();
-      case CpuOp::Mul: return vectorized<fold_rows<CpuOp::Mul, T>>();
-      case CpuOp::Min: return vectorized<fold_rows<CpuOp::Min, T>>();
-      default: return vectorized<fold_rows<CpuOp::Max, T>>();
-    }
-  });
-}
 
 }  // namespace tare::device::cpu

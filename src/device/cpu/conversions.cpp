@@ -11,9 +11,16 @@ namespace {
 
 template <class From, class To, To (*convert)(From)>
 void convert_block(void* out, const void* in, const void* /*b*/, const void* /*c*/, std::int64_t count) {
+  const auto convert_run = [&](std::int64_t first, std::int64_t length) {
 #pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i)
-    static_cast<To*>(out)[i] = convert(static_cast<const From*>(in)[i]);
+    for (std::int64_t i = first; i < first + length; ++i)
+      static_cast<To*>(out)[i] = convert(static_cast<const From*>(in)[i]);
+  };
+  // A vector holds so many bytes, and what is left would go one by one. Converting some twice is quicker.
+  constexpr std::int64_t kRun = 64;
+  const std::int64_t left = sizeof(From) != sizeof(To) && count > kRun ? count % kRun : 0;
+  convert_run(0, count - left);
+  if (left != 0) convert_run(count - kRun, kRun);
 }
 
 template <class From, class To>

@@ -18,6 +18,8 @@ using RowKernel = void (*)(void* out, const void* in, std::int64_t rows, std::in
 Kernel find_kernel(format::CpuOp op, DataType type);
 // Combines each row into one element. `combiner` is Add, Mul, Min or Max.
 RowKernel find_fold(format::CpuOp combiner, DataType type);
+// Combines each column into one element.
+RowKernel find_fold_down(format::CpuOp combiner, DataType type);
 // Between two compute types, or between a stored type and its compute type, or between Float32 and codes.
 Kernel find_conversion(DataType from, DataType to);
 Kernel find_copy(std::size_t width);
@@ -39,12 +41,15 @@ struct Placement {
   const std::int64_t* row_offsets = nullptr;
   const std::int64_t* column_offsets = nullptr;
   std::int64_t column_pitch = 0, start = 0, stride = 0, rows = 0, columns = 0;
+  const std::uint8_t* taken_rows = nullptr;  // optional, and only for accumulating
 };
 
 // Copies between a dense block and its placement.
 using MoveKernel = void (*)(void* block, const Placement& placement);
 MoveKernel find_gather(std::size_t width);
 MoveKernel find_scatter(std::size_t width);
+// Combines rows of contiguous Float32 elements into the block.
+MoveKernel find_accumulate(format::CpuOp combiner);
 
 // The first fills row r with element r of `in`. The second copies `in` to every row.
 RowKernel find_spread_across(std::size_t width);

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "format/fields.h"
@@ -80,9 +81,12 @@ class Expander {
         if (is_bound(operands[1])) return clamp(instr.op(), operands[0], operands[1]);
         if (is_bound(operands[0])) return clamp(instr.op(), operands[1], operands[0]);
         [[fallthrough]];
-      default:
-        return apply(find_kernel(instr.op(), actions_[operands.back()].type), type,
-                     {operands.begin(), operands.end()});
+      default: {
+        const int result = apply(find_kernel(instr.op(), actions_[operands.back()].type), type,
+                                 {operands.begin(), operands.end()});
+        if (instr.op() == CpuOp::Select) selections_[result] = {operands[0], operands[1], operands[2]};
+        return result;
+      }
     }
   }
 
@@ -168,14 +172,16 @@ class Expander {
                        [](std::int64_t stride) { return stride != 0; });
   }
 
+  bool moves_by_row(const Affine& index) const {
+    return moves(index, nest_.first_tile_axis(), nest_.end_tile_axis());
+  }
+
   // These two say how the terms of an index, for the other axes and for the columns, make an action change.
 
   void follow_rows(Action& action) const {
-    if (moves(action.index, 0, nest_.row_axes)) {
-      action.variation.by_row = whole_.by_row;
-      action.stage = std::max(action.stage, Stage::Tile);
-    }
+    if (moves(action.index, 0, nest_.row_axes)) action.stage = std::max(action.stage, Stage::Tile);
     if (moves(action.index, nest_.row_axes, nest_.column_axis())) action.stage = Stage::Sweep;
+    if (moves_by_row(action.index)) action.variation.by_row = whole_.by_row;
   }
 
   void follow_columns(Action& action) const {
@@ -200,9 +206,10 @@ class Expander {
   // Whether each tile's elements lie in memory as they would in a block.
   bool is_contiguous(const Affine& index) const {
     if (index.strides.back() != 1) return false;
-    if (!whole_.by_row || !moves(index, 0, nest_.row_axes)) return true;
+    if (!whole_.by_row || !moves_by_row(index)) return true;
     std::int64_t dense = nest_.columns();
-    for (std::size_t axis = nest_.row_axes; axis-- > 0; dense *= nest_.extents[axis]) {
+    for (std::size_t axis = nest_.end_tile_axis(); axis-- > nest_.first_tile_axis();
+         dense *= nest_.extents[axis]) {
       if (index.strides[axis] != dense) return false;
     }
     return !cuts_columns_;
@@ -264,33 +271,80 @@ class Expander {
     return test;
   }
 
+  // What one step of a sweep adds to a reduction.
+  int fold(CpuOp combiner, int operand) {
+    const DataType type = actions_[operand].type;
+    // The last run of rows or columns may be shorter, so even a value that stays the same is folded anew.
+    Action action{.kind = Kind::Fold, .type = type, .inputs = {spread(operand, whole_), kNone, kNone}};
+    if (nest_.reduces_columns && whole_.by_column) {
+      action.variation.by_row = whole_.by_row;
+      action.stage = cuts_columns_ ? Stage::Sweep : Stage::Tile;
+      action.row_kernel = find_fold(combiner, type);
+    } else if (nest_.reduces_rows && whole_.by_row) {
+      action.variation.by_column = whole_.by_column;
+      action.stage = Stage::Sweep;
+      action.row_kernel = find_fold_down(combiner, type);
+    } else {
+      return action.inputs[0];
+    }
+    return add(std::move(action));
+  }
+
+  // A step that takes a pool's rows straight from memory, and skips those of its padding, if `operand` is so.
+  std::optional<Action> accumulation(CpuOp combiner, int operand) const {
+    int taken = kNone;
+    if (const auto selection = selections_.find(operand); selection != selections_.end()) {
+      const auto [flag, chosen, other] = selection->second;
+      if (actions_[flag].variation != Variation{.by_row = whole_.by_row} ||
+          actions_[other].kind != Kind::Constant ||
+          actions_[other].bits != identity_bits(combiner, actions_[other].type))
+        return std::nullopt;
+      taken = flag;
+      operand = chosen;
+    }
+    Action action = actions_[operand];
+    if (nest_.reduces_columns || nest_.reduces_rows || action.kind != Kind::Gather ||
+        action.type != DataType::Float32 || action.variation != whole_ || action.inputs[1] != kNone ||
+        action.index.strides.back() != 1)
+      return std::nullopt;
+    action.kind = Kind::Accumulate;
+    action.inputs[1] = taken;
+    action.move_kernel = find_accumulate(combiner);
+    return action;
+  }
+
   int reduce(CpuOp combiner, int operand) {
     const DataType type = actions_[operand].type;
-    int part = spread(operand, whole_);
-    if (nest_.reduces_columns && whole_.by_column) {
-      // The last run of columns may be shorter, so even a value that stays the same is folded anew.
-      part = add({.kind = Kind::Fold,
-                  .type = type,
-                  .variation = {.by_row = whole_.by_row},
-                  .stage = cuts_columns_ ? Stage::Sweep : Stage::Tile,
-                  .inputs = {part, kNone, kNone},
-                  .row_kernel = find_fold(combiner, type)});
-    }
-    if (nest_.sweeps() == 1 && !(nest_.reduces_columns && cuts_columns_)) return part;
+    const bool sweeps_columns = nest_.reduces_columns && cuts_columns_;
+    if (nest_.sweeps() == 1 && !sweeps_columns) return fold(combiner, operand);
 
     // A long Float32 sum would lose its small terms.
-    const DataType wide = type == DataType::Float32 && combiner == CpuOp::Add ? DataType::Float64 : type;
-    part = convert(part, wide);
+    constexpr std::int64_t kShortSum = 16;
+    const bool widens =
+        type == DataType::Float32 && combiner == CpuOp::Add && (sweeps_columns || nest_.sweeps() > kShortSum);
+    const DataType wide = widens ? DataType::Float64 : type;
+    std::optional<Action> direct = widens ? std::nullopt : accumulation(combiner, operand);
+    const int part = direct ? operand : convert(fold(combiner, operand), wide);
     Action start = constant(wide, identity_bits(combiner, wide));
     start.variation = actions_[part].variation;
     start.stage = Stage::Tile;
     start.pass = actions_[part].pass;
     const int total = add(std::move(start));
-    const int step = apply(find_kernel(combiner, wide), wide, {total, part});
+    if (direct) direct->inputs[2] = total;
+    const int step =
+        direct ? add(std::move(*direct)) : apply(find_kernel(combiner, wide), wide, {total, part});
     actions_[step].stage = Stage::Sweep;
     actions_[step].into = total;
-    const int result = apply(find_conversion(wide, type), type, {total});
+    int result = apply(find_conversion(wide, type), type, {total});
     ++actions_[result].pass;
+    if (nest_.group == 1) return result;
+    for (const RowKernel kernel : {find_fold(combiner, type), find_spread_across(size_of(type))}) {
+      result = add({.kind = Kind::Groups,
+                    .type = type,
+                    .variation = actions_[result].variation,
+                    .inputs = {result, kNone, kNone},
+                    .row_kernel = kernel});
+    }
     return result;
   }
 
@@ -299,6 +353,7 @@ class Expander {
   const bool cuts_columns_;
   std::vector<Action> actions_;
   std::map<std::tuple<int, bool, bool>, int> spreads_;
+  std::map<int, std::array<int, 3>> selections_;  // the operands of each Select, before they are spread
 };
 
 }  // namespace

@@ -36,7 +36,10 @@ struct Action {
     Apply,        // `kernel`
     Clamp,        // `kernel`, with `bounds`
     Spread,       // `row_kernel`, from an input that varies less
-    Fold,         // `row_kernel`, from an input that varies by column
+    Fold,         // `row_kernel`, from an input that fills the tile
+    Groups,       // `row_kernel`, with each of the nest's groups of columns as a row
+    Accumulate,   // `move_kernel`; the inputs are the row offsets, any flags of the rows to take, and the
+                  // total
     Gather,       // `move_kernel`; the inputs are the row offsets and any column offsets
     Scatter,      // the same, with the block as the third input. It has no result.
   };

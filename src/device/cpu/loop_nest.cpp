@@ -13,14 +13,16 @@ namespace {
 using format::CpuOp;
 using format::items;
 
-// Blocks of this many floats leave room for several in the first-level cache.
-constexpr std::int64_t kTileElements = 1024;
-constexpr std::int64_t kCacheLineElements = 16;
+constexpr std::int64_t kTileElements = 1024, kCacheLineElements = 16;
+// A reduction over so many rows fills its tiles with them. A pool's window is shorter.
+constexpr std::int64_t kLongSweep = 32;
+constexpr std::int64_t kLargestGroup = 64;
 
 struct Axis {
   std::int64_t extent = 1;
   bool reduced = false;
   std::vector<std::int64_t> strides;  // one for each instruction
+  std::int64_t group = 1;             // as in LoopNest
 };
 
 bool is_access(const format::CpuInstr& instr) {
@@ -28,10 +30,9 @@ bool is_access(const format::CpuInstr& instr) {
 }
 
 bool continues(const Axis& outer, const Axis& inner) {
-  return outer.reduced == inner.reduced &&
-         std::ranges::equal(outer.strides, inner.strides, [&](std::int64_t far, std::int64_t near) {
-           return far == checked_mul(near, inner.extent);
-         });
+  return std::ranges::equal(outer.strides, inner.strides, [&](std::int64_t far, std::int64_t near) {
+    return far == checked_mul(near, inner.extent);
+  });
 }
 
 // Leaves out axes of extent 1, and joins those that every index treats as one.
@@ -45,7 +46,7 @@ std::vector<Axis> merged_axes(const format::CpuLoop& loop, std::span<const std::
           (is_access(*instr) || instr->op() == CpuOp::Index) && items(instr->index()->strides()).size() != 0;
       axis.strides.push_back(moves ? exprs[instr->index()->strides()->Get(k)] : 0);
     }
-    if (!axes.empty() && continues(axes.back(), axis)) {
+    if (!axes.empty() && axes.back().reduced == axis.reduced && continues(axes.back(), axis)) {
       axis.extent = checked_mul(axis.extent, axes.back().extent);
       axes.pop_back();
     }
@@ -55,13 +56,15 @@ std::vector<Axis> merged_axes(const format::CpuLoop& loop, std::span<const std::
 }
 
 // Roughly the cycles that an element takes with `axis` as the columns. `kept_count` is the size of the
-// result.
-double cost_as_columns(const Axis& axis, const format::CpuLoop& loop, double kept_count) {
+// result, and `reduced_count` the number of elements that make each of its own.
+double cost_as_columns(const Axis& axis, const format::CpuLoop& loop, double kept_count,
+                       double reduced_count) {
   constexpr double kStridedLoad = 1, kStridedStore = 1.5, kComputedOffset = 1, kRow = 8, kFold = 30,
                    kTile = 100;
   const auto& code = items(loop.code());
   const double length = std::min(axis.extent, kTileElements);
-  const double tile = std::min<double>(axis.reduced ? kept_count * length : kept_count, kTileElements);
+  const double swept = reduced_count >= kLongSweep ? reduced_count : 1;
+  const double tile = std::min<double>(kept_count * (axis.reduced ? length : swept), kTileElements);
   double cost = kTile / tile + (axis.reduced ? kFold / length : 0);
   std::vector<bool> varies(code.size());
   for (std::uint32_t i = 0; i < code.size(); ++i) {
@@ -83,21 +86,35 @@ double cost_as_columns(const Axis& axis, const format::CpuLoop& loop, double kep
 }
 
 Axis take_column_axis(std::vector<Axis>& axes, const format::CpuLoop& loop) {
-  double kept_count = 1;
-  for (const Axis& axis : axes) kept_count *= axis.reduced ? 1 : std::max<double>(axis.extent, 1);
-  auto best = axes.end();
+  double kept_count = 1, reduced_count = 1;
+  for (const Axis& axis : axes)
+    (axis.reduced ? reduced_count : kept_count) *= std::max<double>(axis.extent, 1);
+  Axis best{.strides = std::vector<std::int64_t>(items(loop.code()).size())};
+  std::vector<std::ptrdiff_t> taken;  // the last first
   double lowest = std::numeric_limits<double>::infinity();
-  for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
-    if (axis->extent == 0) continue;
-    if (const double cost = cost_as_columns(*axis, loop, kept_count); cost <= lowest) {
-      best = axis;
-      lowest = cost;
+  const auto consider = [&](const Axis& axis, std::vector<std::ptrdiff_t> parts) {
+    const double cost = cost_as_columns(axis, loop, kept_count, reduced_count);
+    if (cost > lowest) return;
+    lowest = cost;
+    best = axis;
+    taken = std::move(parts);
+  };
+  for (std::ptrdiff_t i = 0; i < std::ssize(axes); ++i) {
+    const Axis& axis = axes[i];
+    if (axis.extent == 0) continue;
+    consider(axis, {i});
+    // A GroupNorm's few channels lie beside the next group's.
+    if (!axis.reduced || axis.extent > kLargestGroup ||
+        reduced_count < static_cast<double>(axis.extent * kLongSweep))
+      continue;
+    for (std::ptrdiff_t outer = 0; !axes[outer].reduced; ++outer) {
+      if (axes[outer].extent != 0 && continues(axes[outer], axis))
+        consider({checked_mul(axes[outer].extent, axis.extent), false, axis.strides, axis.extent},
+                 {i, outer});
     }
   }
-  if (best == axes.end()) return {.strides = std::vector<std::int64_t>(items(loop.code()).size())};
-  Axis column = std::move(*best);
-  axes.erase(best);
-  return column;
+  for (const std::ptrdiff_t part : taken) axes.erase(axes.begin() + part);
+  return best;
 }
 
 }  // namespace
@@ -115,6 +132,7 @@ LoopNest arrange_axes(const format::CpuLoop& loop, std::span<const std::int64_t>
   LoopNest nest;
   nest.row_axes = std::ranges::count(axes, false, &Axis::reduced);
   nest.reduces_columns = column.reduced;
+  nest.group = column.group;
 
   // Where an access jumps between columns, let neighbouring rows share its cache lines.
   for (std::uint32_t i = 0; i < code.size() && !nest.transposes && !column.reduced; ++i) {
@@ -133,23 +151,35 @@ LoopNest arrange_axes(const format::CpuLoop& loop, std::span<const std::int64_t>
     if (!is_access(*code[i]) && code[i]->op() != CpuOp::Index) continue;
     index.offset = exprs[code[i]->index()->offset()];
     for (const Axis& axis : axes) index.strides.push_back(axis.strides[i]);
+    if (code[i]->op() == CpuOp::Index && index.strides.back() != 0 &&
+        std::ranges::count(index.strides, 0) + 1 == std::ssize(axes))
+      nest.indexes_columns = true;
   }
+  nest.reduces_rows = !nest.reduces_columns && !nest.transposes && nest.sweeps() >= kLongSweep;
   return nest;
 }
 
-TileShape choose_tile(const LoopNest& nest, std::int64_t most_elements, int threads) {
+TileShape choose_tile(const LoopNest& nest, TileSize size, int threads) {
   const std::int64_t rows = std::max<std::int64_t>(nest.rows(), 1), columns = nest.columns();
-  const std::int64_t elements = std::min(most_elements, kTileElements);
-  std::int64_t widest = elements;
+  std::int64_t widest = size.usual;
   if (nest.reduces_columns) {
     // A row that fits one tile is computed once, however many reductions it goes through.
-    if (columns <= most_elements) widest = columns;
+    widest = columns <= size.longest_row ? columns : std::min(widest, kTileElements);
   } else {
-    if (nest.transposes) widest = std::max<std::int64_t>(elements / std::min(rows, kCacheLineElements), 1);
-    widest = std::min(widest, round_up(ceil_div(columns, ceil_div(threads, rows)), kCacheLineElements));
+    // Arithmetic on a column's index is repeated in each tile, unless the tiles are whole rows.
+    if (nest.transposes || (nest.indexes_columns && columns > widest))
+      widest = std::max<std::int64_t>(widest / std::min(rows, kCacheLineElements), 1);
+    const std::int64_t share = ceil_div(columns, ceil_div(threads, rows));
+    widest = round_up(std::min(widest, round_up(share, kCacheLineElements)), nest.group);
   }
   TileShape tile{.columns = std::min(columns, widest)};
-  tile.rows = std::clamp<std::int64_t>(elements / tile.columns, 1, ceil_div(rows, threads));
+  if (nest.reduces_rows) {
+    // A tile's own sum is in Float32, so it is kept short.
+    tile.rows = std::clamp<std::int64_t>(size.usual / columns, 1, kLongSweep);
+  } else {
+    const std::int64_t most_rows = std::max<std::int64_t>(size.usual / tile.columns, 1);
+    tile.rows = ceil_div(rows, round_up(ceil_div(rows, most_rows), threads));
+  }
   return tile;
 }
 

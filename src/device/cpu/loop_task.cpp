@@ -17,6 +17,8 @@ using Kind = Action::Kind;
 // Each thread's blocks are on its stack.
 constexpr std::int64_t kWorkingBytes = 128 << 10;
 constexpr std::int64_t kLargestTile = 4096;
+// Larger tiles make fewer calls, but their blocks must stay in the first-level cache.
+constexpr std::int64_t kSmallTile = 1024, kCachedBytes = 20 << 10;
 // Elements times instructions. Less work than this is over before other threads could start on it.
 constexpr double kLeastParallelWork = 1 << 16;
 
@@ -30,16 +32,16 @@ class TileRunner {
 
   // Takes share number `part` of `parts` of the tiles.
   void run(const Schedule& schedule, std::int64_t part, std::int64_t parts) {
-    const std::int64_t rows = nest_.rows();
+    const std::int64_t rows = nest_.rows(), down = nest_.reduces_rows ? 1 : largest_.rows;
     const std::int64_t across = nest_.reduces_columns ? 1 : ceil_div(nest_.columns(), largest_.columns);
-    const std::int64_t tiles = ceil_div(rows, largest_.rows) * across;
+    const std::int64_t tiles = ceil_div(rows, down) * across;
     const std::int64_t first = tiles * part / parts, end = tiles * (part + 1) / parts;
     if (first == end) return;
     run_calls(schedule.sections.front());
-    std::int64_t row = first / across * largest_.rows, column = first % across * largest_.columns;
+    std::int64_t row = first / across * down, column = first % across * largest_.columns;
     advance(position_, 0, nest_.row_axes, row);
     for (std::int64_t number = first; number < end; ++number) {
-      tile_.rows = std::min(largest_.rows, rows - row);
+      if (!nest_.reduces_rows) tile_.rows = std::min(down, rows - row);
       move_to_column(column);
       for (std::size_t i = 1; i < schedule.sections.size(); ++i) {
         const Section& section = schedule.sections[i];
@@ -48,8 +50,8 @@ class TileRunner {
       column += largest_.columns;
       if (nest_.reduces_columns || column >= nest_.columns()) {
         column = 0;
-        row += tile_.rows;
-        advance(position_, 0, nest_.row_axes, tile_.rows);
+        row += down;
+        advance(position_, 0, nest_.row_axes, down);
       }
     }
   }
@@ -70,7 +72,17 @@ class TileRunner {
     tile_.columns = std::min(largest_.columns, nest_.columns() - column);
   }
 
+  void sweep_rows(const Section& section) {
+    for (std::int64_t left = nest_.sweeps(); left > 0; left -= largest_.rows) {
+      tile_.rows = std::min(largest_.rows, left);
+      run_calls(section);
+      advance(position_, nest_.row_axes, nest_.column_axis(), tile_.rows);
+    }
+    tile_.rows = largest_.rows;
+  }
+
   void sweep(const Section& section) {
+    if (nest_.reduces_rows) return sweep_rows(section);
     for (std::int64_t left = nest_.sweeps(); left > 0; --left) {
       if (nest_.reduces_columns) {
         for (std::int64_t column = 0; column < nest_.columns(); column += largest_.columns) {
@@ -106,14 +118,14 @@ class TileRunner {
     }
     Position position;
     std::copy_n(position_.begin(), nest_.column_axis(), position.begin());
-    const std::size_t last = nest_.row_axes - 1;
+    const std::size_t last = nest_.end_tile_axis() - 1;
     const std::int64_t stride = index.strides[last];
     while (rows > 0) {
       const std::int64_t start = offset_at(index, position, nest_.column_axis());
       const std::int64_t run = std::min(rows, nest_.extents[last] - position[last]);
       for (std::int64_t i = 0; i < run; ++i) *out++ = start + i * stride;
       rows -= run;
-      advance(position, 0, nest_.row_axes, run);
+      advance(position, nest_.first_tile_axis(), nest_.end_tile_axis(), run);
     }
   }
 
@@ -123,7 +135,10 @@ class TileRunner {
                         .row_offsets = static_cast<std::int64_t*>(address(call.inputs[0])),
                         .rows = shape.rows,
                         .columns = shape.columns};
-    if (const Action* columns = call.inputs[1].action) {
+    if (action.kind == Kind::Accumulate)
+      placement.taken_rows = static_cast<std::uint8_t*>(address(call.inputs[1]));
+    if (const Action* columns = call.inputs[1].action;
+        columns != nullptr && action.kind != Kind::Accumulate) {
       placement.column_offsets = static_cast<std::int64_t*>(address(call.inputs[1]));
       placement.column_pitch = columns->variation.by_row ? shape.columns : 0;
     } else {
@@ -161,7 +176,11 @@ class TileRunner {
           action.row_kernel(out, address(call.inputs[0]), runs.rows, runs.columns);
           break;
         }
-        case Kind::Fold: action.row_kernel(out, address(call.inputs[0]), shape.rows, tile_.columns); break;
+        case Kind::Fold: action.row_kernel(out, address(call.inputs[0]), tile_.rows, tile_.columns); break;
+        case Kind::Groups:
+          action.row_kernel(out, address(call.inputs[0]), count / nest_.group, nest_.group);
+          break;
+        case Kind::Accumulate:
         case Kind::Gather: move_block(call, out, shape); break;
         case Kind::Scatter: move_block(call, address(call.inputs[2]), shape); break;
         case Kind::Memory: break;
@@ -184,17 +203,19 @@ class LoopTask final : public Task {
     double work = format::items(loop.code()).size();
     for (const std::int64_t extent : nest_.extents) work *= static_cast<double>(extent);
     // The tile's size orders a reduction's additions, so it is fitted without regard to the threads.
-    std::int64_t most_elements = kLargestTile;
-    while (!plan(loop, most_elements, 1)) {
-      if (most_elements == 1) {
+    TileSize size{kLargestTile, kLargestTile};
+    while (size.usual > kSmallTile && plan(loop, size, 1) > kCachedBytes) size.usual /= 2;
+    while (plan(loop, size, 1) > kWorkingBytes) {
+      if (size.longest_row == 1) {
         fail(ErrorCode::LimitExceeded, "a fused expression keeps more values alive than fit {} bytes",
              kWorkingBytes);
       }
-      most_elements /= 2;
+      size.longest_row /= 2;
+      size.usual = std::min(size.usual, size.longest_row);
     }
     if (threads > 1 && work >= kLeastParallelWork) {
       is_parallel_ = true;
-      if (!plan(loop, most_elements, threads)) plan(loop, most_elements, 1);
+      if (plan(loop, size, threads) > kWorkingBytes) plan(loop, size, 1);
     }
   }
 
@@ -206,12 +227,12 @@ class LoopTask final : public Task {
   }
 
  private:
-  // Returns whether the blocks fit.
-  bool plan(const format::CpuLoop& loop, std::int64_t most_elements, int threads) {
-    tile_ = choose_tile(nest_, most_elements, threads);
+  // Returns the bytes that the blocks take.
+  std::int64_t plan(const format::CpuLoop& loop, TileSize size, int threads) {
+    tile_ = choose_tile(nest_, size, threads);
     actions_ = expand_code(loop, nest_, tile_);
     schedule_ = schedule_actions(actions_, tile_);
-    return schedule_.working_bytes <= kWorkingBytes;
+    return schedule_.working_bytes;
   }
 
   LoopNest nest_;
