@@ -83,7 +83,7 @@ def _calibrate_batch_norms(module: nn.Module, name: str) -> None:
 
 
 def create(name: str) -> nn.Module:
-    """One of `SEEDED`, `BERT_LARGE`, `INCEPTION` or `MATMUL`, in evaluation mode, the same in every process."""
+    """One of `SEEDED`, `BERT_LARGE`, `INCEPTION` or `MATMUL`, in evaluation mode, always the same."""
     module = _architecture(name).eval().requires_grad_(False)
     torch.manual_seed(0)
     _draw_weights(module)

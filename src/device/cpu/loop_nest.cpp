@@ -145,17 +145,22 @@ LoopNest arrange_axes(const format::CpuLoop& loop, std::span<const std::int64_t>
   }
 
   axes.push_back(std::move(column));
+  bool indexes_sweeps = false;
   for (const Axis& axis : axes) nest.extents.push_back(axis.extent);
   for (std::uint32_t i = 0; i < code.size(); ++i) {
     Affine& index = nest.indices.emplace_back();
     if (!is_access(*code[i]) && code[i]->op() != CpuOp::Index) continue;
     index.offset = exprs[code[i]->index()->offset()];
     for (const Axis& axis : axes) index.strides.push_back(axis.strides[i]);
-    if (code[i]->op() == CpuOp::Index && index.strides.back() != 0 &&
-        std::ranges::count(index.strides, 0) + 1 == std::ssize(axes))
-      nest.indexes_columns = true;
+    if (code[i]->op() != CpuOp::Index) continue;
+    nest.indexes_columns |=
+        index.strides.back() != 0 && std::ranges::count(index.strides, 0) + 1 == std::ssize(axes);
+    indexes_sweeps |=
+        std::ranges::any_of(axes, [i](const Axis& axis) { return axis.reduced && axis.strides[i] != 0; });
   }
-  nest.reduces_rows = !nest.reduces_columns && !nest.transposes && nest.sweeps() >= kLongSweep;
+  // A padded window is better swept by a tile of results, which skips the padding.
+  nest.reduces_rows = !nest.reduces_columns && !nest.transposes && nest.sweeps() >= kLongSweep &&
+                      (!indexes_sweeps || nest.rows() < kCacheLineElements);
   return nest;
 }
 

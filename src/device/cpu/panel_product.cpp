@@ -1,13 +1,11 @@
 #include "device/cpu/panel_product.h"
 
-#include <oneapi/dnnl/dnnl.h>
-
 #include <algorithm>
 #include <numeric>
 #include <vector>
 
 #include "base/checked.h"
-#include "device/cpu/kernels.h"
+#include "device/cpu/own_products.h"
 #include "device/cpu/panel_tiles.h"
 #include "device/cpu/team_size.h"
 #include "device/cpu/vectorize.h"
@@ -15,41 +13,6 @@
 
 namespace tare::device::cpu {
 namespace {
-
-struct WindowAxis {
-  std::int64_t input = 1, output = 1, window = 1, stride = 1, dilation = 1, pad = 0;
-};
-
-// A convolution over three axes. A matrix is one line of pixels.
-struct Windows {
-  std::array<WindowAxis, 3> axes;
-  std::int64_t channels = 0, rows = 0;
-};
-
-Windows windows_of(const format::CpuProduct& product, std::span<const std::int64_t> exprs) {
-  Windows windows;
-  if (const format::CpuMatmul* matmul = product.geometry_as_CpuMatmul()) {
-    windows.channels = exprs[matmul->k()];
-    windows.rows = windows.axes[2].input = windows.axes[2].output = exprs[matmul->m()];
-    return windows;
-  }
-  const format::CpuConv& conv = *product.geometry_as_CpuConv();
-  const auto at = [&](const auto* list, std::uint32_t place) { return exprs[list->Get(place)]; };
-  const std::uint32_t rank = conv.strides()->size();
-  windows.channels = at(conv.input_shape(), rank + 1);
-  windows.rows = at(conv.output_shape(), 0);
-  format::require(at(conv.input_shape(), 0) == windows.rows &&
-                      at(conv.weights_shape(), rank + 1) == windows.channels &&
-                      at(conv.weights_shape(), 0) == at(conv.output_shape(), rank + 1),
-                  "a convolution's shapes do not agree");
-  for (std::uint32_t i = 0; i < rank; ++i) {
-    windows.axes[3 - rank + i] = {at(conv.input_shape(), i + 1),   at(conv.output_shape(), i + 1),
-                                  at(conv.weights_shape(), i + 1), at(conv.strides(), i),
-                                  at(conv.dilations(), i),         at(conv.pads(), i)};
-    windows.rows *= at(conv.output_shape(), i + 1);
-  }
-  return windows;
-}
 
 // Elements [first, first + count) of the window of each of some rows.
 struct Chunk {
@@ -93,13 +56,6 @@ void gather_rows(const Windows& windows, const typename Operands::Input* input, 
     if (at_y == y.output) at_y = 0, ++at_z;
     if (at_z == z.output) at_z = 0, ++image;
   }
-}
-
-Kernel activation_of(const format::CpuProduct& product) {
-  using enum format::CpuActivation;
-  if (product.activation() == None) return nullptr;
-  return find_kernel(product.activation() == Gelu ? format::CpuOp::Gelu : format::CpuOp::GeluTanh,
-                     DataType::Float32);
 }
 
 template <class Operands>
@@ -233,9 +189,8 @@ std::optional<WeightPanels> WeightPanels::of(const format::CpuProduct& product,
     panels.columns = exprs[shape[0]], panels.depth = 1, panels.is_conv = true;
     for (std::uint32_t axis = 1; axis < shape.size(); ++axis) panels.depth *= channels = exprs[shape[axis]];
   }
-  const bool has_vnni = (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx2_vnni) == dnnl_cpu_isa_avx2_vnni;
   // oneDNN does as well on floats with no window, or with few channels.
-  const bool gains = panels.are_codes ? !has_vnni && !product.has_7_bit_weights()
+  const bool gains = panels.are_codes ? !has_vnni() && !product.has_7_bit_weights()
                                       : panels.depth > channels && channels >= kPanelColumns &&
                                             panels.columns >= 2 * kPanelColumns;
   return gains && panels.bytes() > 0 ? std::optional(panels) : std::nullopt;

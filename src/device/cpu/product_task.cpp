@@ -59,6 +59,15 @@ bool runs_better_as_conv(const format::CpuProduct& product, std::span<const std:
   return !kernel_is(false, "brg") && kernel_is(true, "1x1");
 }
 
+// oneDNN's depthwise kernels take two axes, and on some processors neither dilation nor wide padding.
+bool has_depthwise_kernel(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
+                          const dnnl::engine& engine) {
+  if (product.geometry_as_CpuConv()->strides()->size() != 2) return false;
+  const dnnl::primitive_desc kernel = DnnlProblem(product, exprs, false).best_kernel(engine);
+  const std::string_view name = kernel.impl_info_str();
+  return name.find("dw") != std::string_view::npos || name.find("int8") != std::string_view::npos;
+}
+
 // What oneDNN may use. An integer product keeps the rest for a copy of its input.
 std::int64_t scratch_room(const format::CpuProduct& product, const DnnlProblem& problem,
                           const format::Profile& profile, std::span<const std::int64_t> exprs) {
@@ -173,6 +182,10 @@ void Products::pack_weights(const format::CpuProduct& product, const format::Pro
   if (const auto panels = WeightPanels::of(product, exprs);
       panels && std::cmp_less_equal(panels->bytes(), buffer.bytes()))
     return pack(packings_[buffer.place()] = {.panels = panels}, weights + buffer.place());
+  if (const auto depthwise = DepthwiseWeights::of(product, exprs);
+      depthwise && std::cmp_less_equal(depthwise->bytes(), buffer.bytes()) &&
+      !has_depthwise_kernel(product, exprs, engine_))
+    return pack(packings_[buffer.place()] = {.depthwise = depthwise}, weights + buffer.place());
   const bool as_conv = runs_better_as_conv(product, exprs, engine_);
   const DnnlProblem problem(product, exprs, as_conv);
   const Layout& dense = problem.dense_weights();
@@ -188,6 +201,7 @@ void Products::pack_again(std::byte* weights) const {
 
 void Products::pack(const Packing& packing, std::byte* place) const {
   if (packing.panels) return packing.panels->pack(place);
+  if (packing.depthwise) return packing.depthwise->pack(place);
   if (packing.layout == packing.dense) return;
   std::vector<std::byte> original(place, place + packing.dense.get_size());
   dnnl::stream stream(engine_);
@@ -199,6 +213,8 @@ std::unique_ptr<Task> Products::make_task(const format::CpuProduct& product, con
   const std::uint64_t place = profile.buffers()->Get(product.weights()->buffer())->place();
   const Packing* packing = product.packs_weights() ? &packings_.at(place) : nullptr;
   if (packing != nullptr && packing->panels) return make_panel_task(product, exprs, *packing->panels);
+  if (packing != nullptr && packing->depthwise)
+    return make_depthwise_task(product, exprs, *packing->depthwise);
   const DnnlProblem problem(product, exprs, packing != nullptr && packing->as_conv);
   const Layout& stored = packing != nullptr ? packing->layout : problem.dense_weights();
   const std::int64_t room = scratch_room(product, problem, profile, exprs);

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 
+#include "device/cpu/depthwise.h"
 #include "device/cpu/panel_product.h"
 #include "device/cpu/task.h"
 #include "format/engine_generated.h"
@@ -29,8 +30,10 @@ class Products {
  private:
   struct Packing {
     dnnl::memory::desc dense, layout;
-    bool as_conv = false;                // see DnnlProblem
-    std::optional<WeightPanels> panels;  // if set, oneDNN is not used
+    bool as_conv = false;  // see DnnlProblem
+    // With either of these, oneDNN is not used.
+    std::optional<WeightPanels> panels;
+    std::optional<DepthwiseWeights> depthwise;
   };
 
   void pack(const Packing& packing, std::byte* place) const;

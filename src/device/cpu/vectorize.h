@@ -6,6 +6,8 @@ enum class VectorLevel { Baseline, Avx2, Avx512 };
 
 // The widest that the processor has. ONEDNN_MAX_CPU_ISA lowers it, as it does for oneDNN's kernels.
 VectorLevel vector_level();
+// Whether oneDNN may use the instructions that add 8-bit products in 32 bits.
+bool has_vnni();
 
 // One function, compiled for each level. Attributes rather than compiler flags, so that the linker can never
 // pick a wide copy of a shared inline function for a narrow processor.

@@ -117,11 +117,14 @@ void turn_column_into_row(ir::Conv& conv, Dims& axes) {
 
 // oneDNN's direct kernels need groups of whole vectors, and little padding. Otherwise each thread copies one
 // group of an image, and unfolds it into patches.
-Dim patch_bytes(const ir::Conv& conv, const Dims& axes) {
+Dim patch_bytes(const ir::Graph& graph, const ir::Conv& conv, const Dims& axes) {
   constexpr std::int64_t kVector = 8;
   const Dims& weights = conv.weights.shape;
   const std::int64_t inputs = weights.back().highest(), outputs = weights.front().highest() / conv.groups;
-  const bool is_depthwise = inputs == 1 && outputs == 1 && conv.strides.size() == 2;
+  const bool is_by_channel = conv.groups > 1 && inputs == 1 && outputs == 1;
+  const bool is_depthwise = is_by_channel && conv.strides.size() == 2;
+  // The device has a kernel of its own for these.
+  if (is_by_channel && !is_depthwise && is_fixed_constant(graph, conv.weights)) return 0;
   const bool has_odd_groups =
       conv.groups > 1 && !is_depthwise && (inputs % kVector != 0 || outputs % kVector != 0);
   if (!has_odd_groups && conv.pads.back().highest() <= kMostDirectPadding) return 0;
@@ -149,7 +152,7 @@ Problem conv_problem(const ir::Node& node, Lowering& lowering) {
   Problem problem{.input = conv.input,
                   .weights = conv.weights,
                   .groups = conv.groups,
-                  .patch_bytes = patch_bytes(conv, axes)};
+                  .patch_bytes = patch_bytes(lowering.graph(), conv, axes)};
   const Dims& shape = conv.weights.shape;
   if (std::ranges::all_of(shape, &Dim::is_constant)) {
     const Dim window = product(std::span(shape).subspan(1, conv.strides.size()));
@@ -189,11 +192,11 @@ Slice make_dense(const ir::View& view, const ir::Node& owner, Lowering& lowering
 
 // Unfolding takes memory for every tap of every position, and for each thread. Where wide padding alone calls
 // for that, and the input is as long as a waveform, a padded copy is far smaller.
-bool is_better_padded(const ir::Node& node) {
+bool is_better_padded(const ir::Graph& graph, const ir::Node& node) {
   constexpr std::int64_t kMostPatchBytes = 64 << 20;
   const auto* conv = node.as<ir::Conv>();
   return conv != nullptr && conv->groups == 1 && conv->strides.size() == 1 &&
-         patch_bytes(*conv, node.axes).highest() > kMostPatchBytes;
+         patch_bytes(graph, *conv, node.axes).highest() > kMostPatchBytes;
 }
 
 ir::Node with_padded_input(ir::Node node, Lowering& lowering) {
@@ -307,7 +310,8 @@ bool is_library_product(const ir::Graph& graph, const ir::Node& node) {
 }
 
 void lower_product(const ir::Node& node, Lowering& lowering) {
-  if (is_better_padded(node)) return lower_product(with_padded_input(node, lowering), lowering);
+  if (is_better_padded(lowering.graph(), node))
+    return lower_product(with_padded_input(node, lowering), lowering);
   Problem problem = node.as<ir::Conv>() != nullptr ? conv_problem(node, lowering)
                                                    : matmul_problem(node, *node.as<ir::Matmul>(), lowering);
   const EpilogueHead head = find_head(lowering.graph(), node);
