@@ -28,13 +28,15 @@ COLUMNS = {"tare_ms": ".2f", "peer_ms": ".2f", "speedup": ".2f", "relative_error
 QUANTIZED = {"minilm": "dynamic", "resnet50": "qdq-ort", "mobilenetv2": "qdq-ort", "bert": "dynamic"}
 
 
-def time_onnxruntime(case: Case, model: Path, threads: int, runs: int) -> tuple[float, Array]:
+def time_onnxruntime(
+    model: Path, inputs: dict[str, Array], name: str, threads: int, runs: int
+) -> tuple[float, Array]:
     """The session ends with this call, so its spinning threads do not slow the other side."""
-    session, inputs = onnxruntime_session(model, threads), case.inputs()
+    session = onnxruntime_session(model, threads)
     warm_ups, times = 5, []
     for _ in range(warm_ups + runs):
         start = time.perf_counter()
-        output = session.run([case.output], inputs)[0]
+        output = session.run([name], inputs)[0]
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times[warm_ups:]), output
 
@@ -69,7 +71,7 @@ def main() -> int:
             tare.build(case, model, engine, "cpu", "fp32")
             actual = tare.run(case, engine, inputs)
             ours = tare.bench(engine, inputs, "--threads", args.threads, "--runs", args.runs)
-        peer_ms, expected = time_onnxruntime(case, model, args.threads, args.runs)
+        peer_ms, expected = time_onnxruntime(model, case.inputs(), case.output, args.threads, args.runs)
         tare_ms = ours["latency_ms"]["median"]
         row = {"device": ours["device"], "tare_ms": tare_ms, "peer_ms": peer_ms, "speedup": peer_ms / tare_ms}
         if args.quantized:
