@@ -114,6 +114,18 @@ void validate_conv(const CpuConv& conv, const Profile& profile) {
   require_each_expr({conv.groups()}, profile);
 }
 
+void validate_matmul(const CpuMatmul& matmul, const CpuProduct& product, const Profile& profile) {
+  require_each_expr({matmul.batch(), matmul.m(), matmul.n(), matmul.k()}, profile);
+  require_exprs(matmul.batch_shape(), profile);
+  require_exprs(matmul.weights_strides(), profile);
+  const auto strides = items(matmul.weights_strides()).size();
+  require(strides == 0 || strides == items(matmul.batch_shape()).size() + 1,
+          "a matmul's lists differ in length");
+  require(
+      (strides == 0 && !matmul.transposed_weights()) || (!product.packs_weights() && !product.is_integer()),
+      "a matmul's weights are not dense, though they are packed or are codes");
+}
+
 Space validate_operand(const CpuOperand* operand, const Profile& profile) {
   require(operand != nullptr, "a product lacks an operand");
   require_each_expr({operand->offset()}, profile);
@@ -122,7 +134,7 @@ Space validate_operand(const CpuOperand* operand, const Profile& profile) {
 
 void validate_product(const CpuProduct& product, const Profile& profile) {
   if (const CpuMatmul* matmul = product.geometry_as_CpuMatmul()) {
-    require_each_expr({matmul->batch(), matmul->m(), matmul->n(), matmul->k()}, profile);
+    validate_matmul(*matmul, product, profile);
   } else {
     require(product.geometry_as_CpuConv() != nullptr, "it is an unknown kind of product");
     validate_conv(*product.geometry_as_CpuConv(), profile);

@@ -6,6 +6,8 @@
 
 namespace tare::format {
 
+// A matmul of so many rows reads weights that are not packed where they lie.
+constexpr std::int64_t kFewCpuRows = 16;
 constexpr std::uint32_t kMaxCpuAxes = 64;
 constexpr std::uint32_t kMaxCpuSpatialAxes = 3;
 

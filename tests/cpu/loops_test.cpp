@@ -204,6 +204,26 @@ TEST(CpuMap, DividesIndicesOfAnySizeAndSign) {
   model.check();
 }
 
+// Such a change keeps the prepared loop, where it can.
+TEST(CpuMap, FollowsOffsetsAndStridesThatChangeAlone) {
+  Model model;
+  const Dim start = model.build.add_symbol({"start", 0, 1, 50}),
+            apart = model.build.add_symbol({"apart", 0, 1, 50});
+  model.input({start, apart});
+  const ValueId x = model.input({20000});
+  for (const std::int64_t columns : {40, 5000}) {
+    for (const bool is_by_row : {true, false}) {
+      model.expose(model.build.map(Float32, {3, 2, columns}, [&](BodyBuilder& b, const Dims& at) {
+        const Dim offset =
+            is_by_row ? at[0] * 80 + at[1] * apart + at[2] : at[0] + at[2] * floor_div(apart, 20);
+        return b.apply(Op::Add, b.load_flat(x, start + offset),
+                       b.convert(b.index(at[0] * apart + start), Float32));
+      }));
+    }
+  }
+  model.check({}, {{1, 1}, {7, 1}, {7, 40}, {9, 40}, {9, 41}, {9, 0}, {0, 0}, {3, 25}, {3, 26}, {3, 40}});
+}
+
 TEST(CpuMap, StoresSeveralResultsInDifferentLayouts) {
   const Dims axes{6, 50, 24};
   Model model;

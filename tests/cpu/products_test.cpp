@@ -6,6 +6,7 @@
 
 #include "cpu/harness.h"
 #include "ir/core/indexing.h"
+#include "ir/core/matrices.h"
 
 namespace tare::cpu_test {
 namespace {
@@ -85,6 +86,34 @@ TEST(CpuMatmul, HeadsSlicedFromOneTensorAtSymbolicLengths) {
                b.store(mixed, at[1] * kWidth + at[0] * kDepth + at[2], b.result(Float32));
              });
   model.check(kSums, {{20}, {1}, {70}, {33}});
+}
+
+TEST(CpuMatmul, FewQueriesReadSharedKeysAndValuesInTheirCache) {
+  constexpr std::int64_t kKeyHeads = 2, kGroup = 3, kRoom = 700;
+  for (const std::int64_t depth : {64, 21}) {
+    Model model;
+    const Dim n = model.build.add_symbol({"n", 1, 1, 3}),
+              past = model.build.add_symbol({"past", 1, 20, kRoom - 1});
+    const Dim tokens = model.build.add_symbol({"tokens", 1, 1, 5});
+    const ValueId queries = model.input({n, kKeyHeads, kGroup, tokens, depth});
+    const ValueId cache = model.input({n, kKeyHeads, kRoom, depth});
+    model.input({past});
+    const ir::View values{cache,
+                          {n, kKeyHeads, kGroup, past, depth},
+                          {kKeyHeads * kRoom * depth, kRoom * depth, 0, depth, 1},
+                          depth};
+    const auto multiply = [&](ValueId left, const ir::View& right) {
+      const Dims axes{n, kKeyHeads, kGroup, tokens, right.shape.back()};
+      const ValueId result = model.output(axes);
+      model.node(ir::Matmul{model.graph.view_of(left), right}, axes, [&](BodyBuilder& b, const Dims& /*at*/) {
+        b.store(result, ir::dense_offset(axes), b.result(Float32));
+      });
+    };
+    multiply(queries, ir::transposed(values));
+    multiply(model.input({n, kKeyHeads, kGroup, tokens, past}), values);
+    EXPECT_THAT(model.kernels(), ElementsAre("matmul", "matmul"));
+    model.check(kSums, {{1, 20, 1}, {1, 21, 1}, {3, 1, 5}, {2, kRoom - 1, 4}, {1, 20, 1}});
+  }
 }
 
 TEST(CpuMatmul, BiasAndGeluNeedNoLoop) {

@@ -85,6 +85,9 @@ void DnnlProblem::describe(const format::CpuMatmul& matmul, std::span<const std:
   input_ = matrices(input_type_, matmul.shared_input() ? 1 : batch, m, k);
   weights_ = matrices(weights_type_, batch, k, n);
   any_weights_ = matrices(weights_type_, batch, k, n, /*any=*/true);
+  if (matmul.transposed_weights()) {
+    any_weights_ = weights_ = batch == 1 ? floats({k, n}, Tag::ba) : floats({batch, k, n}, Tag::acb);
+  }
   bias_ = matrices(Type::f32, 1, 1, n);
   output_ = matrices(Type::f32, batch, m, n);
 }

@@ -97,7 +97,7 @@ class Expander {
       action.stage = std::max(action.stage, actions_[input].stage);
       action.pass = std::max(action.pass, actions_[input].pass);
     }
-    actions_.push_back(std::move(action));
+    actions_.push_back(action);
     return static_cast<int>(actions_.size()) - 1;
   }
 
@@ -126,7 +126,7 @@ class Expander {
     for (const int operand : operands) action.variation = action.variation | actions_[operand].variation;
     for (std::size_t k = 0; k < operands.size(); ++k)
       action.inputs[k] = spread(operands[k], action.variation);
-    return add(std::move(action));
+    return add(action);
   }
 
   int convert(int value, DataType type) {
@@ -179,28 +179,28 @@ class Expander {
   // These two say how the terms of an index, for the other axes and for the columns, make an action change.
 
   void follow_rows(Action& action) const {
-    if (moves(action.index, 0, nest_.row_axes)) action.stage = std::max(action.stage, Stage::Tile);
-    if (moves(action.index, nest_.row_axes, nest_.column_axis())) action.stage = Stage::Sweep;
-    if (moves_by_row(action.index)) action.variation.by_row = whole_.by_row;
+    if (moves(*action.index, 0, nest_.row_axes)) action.stage = std::max(action.stage, Stage::Tile);
+    if (moves(*action.index, nest_.row_axes, nest_.column_axis())) action.stage = Stage::Sweep;
+    if (moves_by_row(*action.index)) action.variation.by_row = whole_.by_row;
   }
 
   void follow_columns(Action& action) const {
-    if (action.index.strides.back() == 0) return;
+    if (action.index->strides.back() == 0) return;
     action.variation.by_column = whole_.by_column;
     if (cuts_columns_)
       action.stage = std::max(action.stage, nest_.reduces_columns ? Stage::Sweep : Stage::Tile);
   }
 
   int row_index(const Affine& index) {
-    Action action{.kind = Kind::RowIndex, .type = DataType::Int64, .index = index};
+    Action action{.kind = Kind::RowIndex, .type = DataType::Int64, .index = &index};
     follow_rows(action);
-    return add(std::move(action));
+    return add(action);
   }
 
   int column_index(const Affine& index) {
-    Action action{.kind = Kind::ColumnIndex, .type = DataType::Int64, .index = index};
+    Action action{.kind = Kind::ColumnIndex, .type = DataType::Int64, .index = &index};
     follow_columns(action);
-    return add(std::move(action));
+    return add(action);
   }
 
   // Whether each tile's elements lie in memory as they would in a block.
@@ -219,7 +219,7 @@ class Expander {
   Action access(Kind kind, const CpuInstr& instr, std::span<const int> terms, const Affine& index,
                 Variation least = {}) {
     Action action{
-        .kind = Kind::Memory, .type = DataType{instr.stored()}, .buffer = instr.buffer(), .index = index};
+        .kind = Kind::Memory, .type = DataType{instr.stored()}, .buffer = instr.buffer(), .index = &index};
     follow_rows(action);
     follow_columns(action);
     if (terms.empty() && is_contiguous(index) && (action.variation | least) == action.variation)
@@ -247,7 +247,7 @@ class Expander {
     value = spread(value, target.variation);
     if (target.kind == Kind::Scatter) {
       target.inputs[2] = value;
-      return add(std::move(target));
+      return add(target);
     }
     // The value is computed straight into memory if nothing else can be using it.
     const Action& source = actions_[value];
@@ -256,15 +256,13 @@ class Expander {
       value = apply(find_copy(size_of(target.type)), target.type, {value});
       actions_[value].stage = target.stage;
     }
-    const int memory = add(std::move(target));
+    const int memory = add(target);
     actions_[value].into = memory;
     return value;
   }
 
   int check(const CpuInstr& instr, std::span<const int> operands) {
-    const Affine start{.strides = std::vector<std::int64_t>(nest_.extents.size())};
-    const int record =
-        add({.kind = Kind::Memory, .type = DataType::Int64, .buffer = instr.buffer(), .index = start});
+    const int record = add({.kind = Kind::Memory, .type = DataType::Int64, .buffer = instr.buffer()});
     const int test = apply(find_check(), DataType::Int64, {operands.begin(), operands.end()});
     actions_[test].stage = std::max(actions_[test].stage, Stage::Tile);
     actions_[test].into = record;
@@ -287,7 +285,7 @@ class Expander {
     } else {
       return action.inputs[0];
     }
-    return add(std::move(action));
+    return add(action);
   }
 
   // A step that takes a pool's rows straight from memory, and skips those of its padding, if `operand` is so.
@@ -305,7 +303,7 @@ class Expander {
     Action action = actions_[operand];
     if (nest_.reduces_columns || nest_.reduces_rows || action.kind != Kind::Gather ||
         action.type != DataType::Float32 || action.variation != whole_ || action.inputs[1] != kNone ||
-        action.index.strides.back() != 1)
+        action.index->strides.back() != 1)
       return std::nullopt;
     action.kind = Kind::Accumulate;
     action.inputs[1] = taken;
@@ -329,10 +327,9 @@ class Expander {
     start.variation = actions_[part].variation;
     start.stage = Stage::Tile;
     start.pass = actions_[part].pass;
-    const int total = add(std::move(start));
+    const int total = add(start);
     if (direct) direct->inputs[2] = total;
-    const int step =
-        direct ? add(std::move(*direct)) : apply(find_kernel(combiner, wide), wide, {total, part});
+    const int step = direct ? add(*direct) : apply(find_kernel(combiner, wide), wide, {total, part});
     actions_[step].stage = Stage::Sweep;
     actions_[step].into = total;
     int result = apply(find_conversion(wide, type), type, {total});

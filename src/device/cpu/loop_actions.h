@@ -58,12 +58,12 @@ struct Action {
   std::uint64_t bits = 0;
   Bounds bounds{};
   std::uint32_t buffer = 0;
-  Affine index;
+  const Affine* index = nullptr;  // one of the nest's. Memory without one is the start of its buffer
 
   bool has_effect() const { return into != kNone || kind == Kind::Scatter; }
 };
 
-// Translates a loop's code into actions on tiles of one shape.
+// Translates a loop's code into actions on tiles of one shape. They point into `nest`.
 std::vector<Action> expand_code(const format::CpuLoop& loop, const LoopNest& nest, TileShape tile);
 
 }  // namespace tare::device::cpu

@@ -23,6 +23,7 @@ struct Axis {
   bool reduced = false;
   std::vector<std::int64_t> strides;  // one for each instruction
   std::int64_t group = 1;             // as in LoopNest
+  int source = -1;                    // the loop's axis, unless it joins several
 };
 
 bool is_access(const format::CpuInstr& instr) {
@@ -39,15 +40,17 @@ bool continues(const Axis& outer, const Axis& inner) {
 std::vector<Axis> merged_axes(const format::CpuLoop& loop, std::span<const std::int64_t> exprs) {
   std::vector<Axis> axes;
   for (std::uint32_t k = 0; k < items(loop.axes()).size(); ++k) {
-    Axis axis{.extent = std::max<std::int64_t>(exprs[loop.axes()->Get(k)], 0), .reduced = k >= loop.kept()};
+    Axis axis{.extent = std::max<std::int64_t>(exprs[loop.axes()->Get(k)], 0),
+              .reduced = k >= loop.kept(),
+              .source = static_cast<int>(k)};
     if (axis.extent == 1) continue;
     for (const format::CpuInstr* instr : items(loop.code())) {
-      const bool moves =
-          (is_access(*instr) || instr->op() == CpuOp::Index) && items(instr->index()->strides()).size() != 0;
+      const bool moves = has_index(*instr) && items(instr->index()->strides()).size() != 0;
       axis.strides.push_back(moves ? exprs[instr->index()->strides()->Get(k)] : 0);
     }
     if (!axes.empty() && axes.back().reduced == axis.reduced && continues(axes.back(), axis)) {
       axis.extent = checked_mul(axis.extent, axes.back().extent);
+      axis.source = -1;
       axes.pop_back();
     }
     axes.push_back(std::move(axis));
@@ -119,6 +122,8 @@ Axis take_column_axis(std::vector<Axis>& axes, const format::CpuLoop& loop) {
 
 }  // namespace
 
+bool has_index(const format::CpuInstr& instr) { return is_access(instr) || instr.op() == CpuOp::Index; }
+
 std::int64_t LoopNest::count(std::size_t first_axis, std::size_t end_axis) const {
   std::int64_t product = 1;
   for (std::size_t axis = first_axis; axis < end_axis; ++axis) product = checked_mul(product, extents[axis]);
@@ -144,12 +149,16 @@ LoopNest arrange_axes(const format::CpuLoop& loop, std::span<const std::int64_t>
     if (nest.transposes) std::rotate(near, near + 1, rows_end);
   }
 
+  nest.row_axis_of.assign(items(loop.axes()).size(), -1);
+  for (int axis = 0; axis < nest.row_axes; ++axis) {
+    if (axes[axis].source >= 0) nest.row_axis_of[axes[axis].source] = axis;
+  }
   axes.push_back(std::move(column));
   bool indexes_sweeps = false;
   for (const Axis& axis : axes) nest.extents.push_back(axis.extent);
   for (std::uint32_t i = 0; i < code.size(); ++i) {
     Affine& index = nest.indices.emplace_back();
-    if (!is_access(*code[i]) && code[i]->op() != CpuOp::Index) continue;
+    if (!has_index(*code[i])) continue;
     index.offset = exprs[code[i]->index()->offset()];
     for (const Axis& axis : axes) index.strides.push_back(axis.strides[i]);
     if (code[i]->op() != CpuOp::Index) continue;

@@ -25,7 +25,9 @@ struct LoopNest {
   std::int64_t group = 1;        // a reduction also combines each so many neighbouring columns
   bool transposes = false;       // some access is far from contiguous along the columns
   bool indexes_columns = false;  // it has integer arithmetic that is the same for every row
-  std::vector<Affine> indices;   // one for each instruction
+  // For each of the loop's axes, the row axis that it alone became, or else -1.
+  std::vector<int> row_axis_of;
+  std::vector<Affine> indices;  // one for each instruction
 
   std::size_t column_axis() const { return extents.size() - 1; }
   // The axes that a tile's rows run along.
@@ -42,6 +44,8 @@ struct LoopNest {
 struct TileShape {
   std::int64_t rows = 1, columns = 1;
 };
+
+bool has_index(const format::CpuInstr& instr);
 
 LoopNest arrange_axes(const format::CpuLoop& loop, std::span<const std::int64_t> exprs);
 

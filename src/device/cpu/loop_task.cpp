@@ -107,7 +107,8 @@ class TileRunner {
     const Action* action = block.action;
     if (action == nullptr) return nullptr;
     if (action->kind != Kind::Memory) return working_ + block.offset;
-    return buffers_[action->buffer] + offset_at(action->index, position_, nest_.extents.size()) *
+    if (action->index == nullptr) return buffers_[action->buffer];
+    return buffers_[action->buffer] + offset_at(*action->index, position_, nest_.extents.size()) *
                                           static_cast<std::int64_t>(size_of(action->type));
   }
 
@@ -142,7 +143,7 @@ class TileRunner {
       placement.column_offsets = static_cast<std::int64_t*>(address(call.inputs[1]));
       placement.column_pitch = columns->variation.by_row ? shape.columns : 0;
     } else {
-      placement.stride = action.index.strides.back();
+      placement.stride = action.index->strides.back();
       placement.start = position_[nest_.column_axis()] * placement.stride;
     }
     action.move_kernel(block, placement);
@@ -162,12 +163,12 @@ class TileRunner {
         case Kind::Clamp: action.kernel(out, address(call.inputs[0]), &action.bounds, nullptr, count); break;
         case Kind::Constant: action.row_kernel(out, &action.bits, 1, count); break;
         case Kind::RowIndex:
-          write_row_index(static_cast<std::int64_t*>(out), action.index, shape.rows);
+          write_row_index(static_cast<std::int64_t*>(out), *action.index, shape.rows);
           break;
         case Kind::ColumnIndex:
           for (std::int64_t i = 0; i < count; ++i) {
             static_cast<std::int64_t*>(out)[i] =
-                (position_[nest_.column_axis()] + i) * action.index.strides.back();
+                (position_[nest_.column_axis()] + i) * action.index->strides.back();
           }
           break;
         case Kind::Spread: {
@@ -199,7 +200,13 @@ class TileRunner {
 class LoopTask final : public Task {
  public:
   LoopTask(const format::CpuLoop& loop, std::span<const std::int64_t> exprs, int threads)
-      : nest_(arrange_axes(loop, exprs)) {
+      : loop_(loop), nest_(arrange_axes(loop, exprs)) {
+    for (const std::uint32_t extent : format::items(loop.axes())) sizes_.push_back(exprs[extent]);
+    for (const format::CpuInstr* instr : format::items(loop.code())) {
+      if (!has_index(*instr)) continue;
+      for (const std::uint32_t stride : format::items(instr->index()->strides()))
+        sizes_.push_back(exprs[stride]);
+    }
     double work = format::items(loop.code()).size();
     for (const std::int64_t extent : nest_.extents) work *= static_cast<double>(extent);
     // The tile's size orders a reduction's additions, so it is fitted without regard to the threads.
@@ -226,7 +233,37 @@ class LoopTask final : public Task {
     TileRunner(nest_, tile_, buffers).run(schedule_, omp_get_thread_num(), omp_get_num_threads());
   }
 
+  // From one round or token to the next, most loops change only in their offsets. A layer that runs both ways
+  // also changes the distance between its rows.
+  bool adapt(std::span<const std::int64_t> exprs) override {
+    auto known = sizes_.begin();
+    for (const std::uint32_t extent : format::items(loop_.axes())) {
+      if (*known++ != exprs[extent]) return false;
+    }
+    const auto& code = format::items(loop_.code());
+    for (std::uint32_t i = 0; i < code.size(); ++i) {
+      if (!has_index(*code[i])) continue;
+      Affine& index = nest_.indices[i];
+      index.offset = exprs[code[i]->index()->offset()];
+      const auto& strides = format::items(code[i]->index()->strides());
+      for (std::uint32_t k = 0; k < strides.size(); ++k) {
+        const std::int64_t stride = exprs[strides[k]];
+        if (std::exchange(*known++, stride) == stride || sizes_[k] == 1) continue;
+        const int axis = nest_.row_axis_of[k];
+        if (axis < 0 || index.strides[axis] == 0 || relies_on_strides(index)) return false;
+        index.strides[axis] = stride;
+      }
+    }
+    return true;
+  }
+
  private:
+  bool relies_on_strides(const Affine& index) const {
+    return std::ranges::any_of(actions_, [&](const Action& action) {
+      return action.kind == Kind::Memory && action.index == &index && action.variation.by_row;
+    });
+  }
+
   // Returns the bytes that the blocks take.
   std::int64_t plan(const format::CpuLoop& loop, TileSize size, int threads) {
     tile_ = choose_tile(nest_, size, threads);
@@ -235,6 +272,8 @@ class LoopTask final : public Task {
     return schedule_.working_bytes;
   }
 
+  const format::CpuLoop& loop_;
+  std::vector<std::int64_t> sizes_;  // the loop's extents, and then each index's strides
   LoopNest nest_;
   TileShape tile_;
   std::vector<Action> actions_;

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "device/cpu/choose_kernel.h"
+#include "device/cpu/few_rows.h"
 #include "device/cpu/team_size.h"
 #include "format/exprs.h"
+#include "format/fields.h"
 #include "format/validate.h"
 
 namespace tare::device::cpu {
@@ -165,6 +167,43 @@ class ProductTask final : public Task {
   std::vector<Binding> bindings_;
 };
 
+// Keeps a product's task while no size that it reads changes.
+class LastingTask final : public Task {
+ public:
+  LastingTask(std::unique_ptr<Task> task, const format::CpuProduct& product, const format::Profile& profile,
+              std::span<const std::int64_t> exprs)
+      : task_(std::move(task)) {
+    const auto note = [&](const auto& list) {
+      for (const std::uint32_t expr : list) sizes_.emplace_back(expr, exprs[expr]);
+    };
+    if (const format::CpuMatmul* matmul = product.geometry_as_CpuMatmul()) {
+      note(std::array{matmul->batch(), matmul->m(), matmul->n(), matmul->k()});
+      for (const auto* list : {matmul->batch_shape(), matmul->weights_strides()}) note(format::items(list));
+    } else {
+      const format::CpuConv& conv = *product.geometry_as_CpuConv();
+      note(std::array{conv.groups()});
+      for (const auto* list : {conv.input_shape(), conv.weights_shape(), conv.output_shape(), conv.strides(),
+                               conv.dilations(), conv.pads()})
+        note(*list);
+    }
+    for (const auto* operand : {product.input(), product.weights(), product.output(), product.bias()}) {
+      if (operand != nullptr) note(std::array{operand->offset()});
+    }
+    if (const int size = profile.buffers()->Get(product.scratch())->size(); size >= 0)
+      sizes_.emplace_back(size, exprs[size]);
+  }
+
+  void run(std::span<std::byte* const> buffers) override { task_->run(buffers); }
+
+  bool adapt(std::span<const std::int64_t> exprs) override {
+    return std::ranges::all_of(sizes_, [&](const auto& size) { return exprs[size.first] == size.second; });
+  }
+
+ private:
+  std::unique_ptr<Task> task_;
+  std::vector<std::pair<std::uint32_t, std::int64_t>> sizes_;  // each expr, and its value
+};
+
 struct TwoTasks final : Task {
   void run(std::span<std::byte* const> buffers) override {
     for (const auto& task : tasks) task->run(buffers);
@@ -210,6 +249,12 @@ void Products::pack(const Packing& packing, std::byte* place) const {
 
 std::unique_ptr<Task> Products::make_task(const format::CpuProduct& product, const format::Profile& profile,
                                           std::span<const std::int64_t> exprs) const {
+  return std::make_unique<LastingTask>(choose_task(product, profile, exprs), product, profile, exprs);
+}
+
+std::unique_ptr<Task> Products::choose_task(const format::CpuProduct& product, const format::Profile& profile,
+                                            std::span<const std::int64_t> exprs) const {
+  if (auto task = make_few_rows_task(product, exprs)) return task;
   const std::uint64_t place = profile.buffers()->Get(product.weights()->buffer())->place();
   const Packing* packing = product.packs_weights() ? &packings_.at(place) : nullptr;
   if (packing != nullptr && packing->panels) return make_panel_task(product, exprs, *packing->panels);

@@ -37,6 +37,8 @@ class Products {
   };
 
   void pack(const Packing& packing, std::byte* place) const;
+  std::unique_ptr<Task> choose_task(const format::CpuProduct& product, const format::Profile& profile,
+                                    std::span<const std::int64_t> exprs) const;
 
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   std::map<std::uint64_t, Packing> packings_;  // by place in the weights

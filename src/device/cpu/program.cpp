@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <optional>
 
 #include "base/error.h"
 #include "device/cpu/loop_task.h"
@@ -59,20 +60,21 @@ class CpuExecutor final : public Executor {
         products_(products),
         plugins_(plugins, profile),
         threads_(threads),
-        walker_(profile) {
+        walker_(profile),
+        tasks_(items(profile.steps()).size()) {
     const std::vector<std::int64_t> usual = format::evaluate_exprs(profile, &format::Symbol::opt);
     if (format::passes_size_checks(profile, usual)) prepare(usual);
   }
 
   void enqueue(const Frame& frame, Stream /*stream*/) override {
-    if (!std::ranges::equal(frame.exprs, exprs_)) prepare(frame.exprs);
+    prepare(frame.exprs);
     walk(frame, [&](std::uint32_t step) { run_step(step, frame); });
   }
 
   void synchronize() override {}
 
   Timings time(const Frame& frame, int runs, bool each_step) override {
-    if (!std::ranges::equal(frame.exprs, exprs_)) prepare(frame.exprs);
+    prepare(frame.exprs);
     Timings timings;
     std::vector<std::vector<double>> samples(each_step && runs > 0 ? tasks_.size() : 0,
                                              std::vector<double>(runs));
@@ -97,7 +99,12 @@ class CpuExecutor final : public Executor {
   struct Prepared {
     std::unique_ptr<Task> task;
     std::vector<std::int64_t> internal_symbols;  // the values that it was made for
+    bool is_stale = false;                       // the inputs' sizes have changed since
   };
+
+  static void keep_if_it_adapts(std::unique_ptr<Task>& task, std::span<const std::int64_t> exprs) {
+    if (task && !task->adapt(exprs)) task.reset();
+  }
 
   template <class Run>
   void walk(const Frame& frame, const Run& run) {
@@ -119,10 +126,13 @@ class CpuExecutor final : public Executor {
     Prepared& prepared = tasks_[step];
     const auto& symbols = items(profile_.steps()->Get(step)->internal_symbols());
     prepared.internal_symbols.resize(symbols.size());
+    bool has_changed = false;
     for (std::uint32_t k = 0; k < symbols.size(); ++k) {
       const std::int64_t value = walker_.symbol(symbols[k]);
-      if (std::exchange(prepared.internal_symbols[k], value) != value) prepared.task.reset();
+      has_changed |= std::exchange(prepared.internal_symbols[k], value) != value;
     }
+    if (std::exchange(prepared.is_stale, false) || has_changed)
+      keep_if_it_adapts(prepared.task, walker_.exprs());
     if (!prepared.task) prepared.task = make_task(step, walker_.exprs());
     prepared.task->run(frame.buffers);
   }
@@ -134,17 +144,21 @@ class CpuExecutor final : public Executor {
     return products_.make_task(*work.task_as_CpuProduct(), profile_, exprs);
   }
 
-  // With control steps, a task is made when the run gets to it. A failure leaves the executor as it was.
+  // With control steps, a task is made when the run gets to it. After a failure, the next run prepares again.
   void prepare(std::span<const std::int64_t> exprs) {
-    std::vector<Prepared> tasks(items(profile_.steps()).size());
+    if (exprs_ && std::ranges::equal(exprs, *exprs_)) return;
+    exprs_.reset();
+    for (Prepared& prepared : tasks_) prepared.is_stale = true;
     if (!format::has_control_steps(profile_)) {
       for_each_step(profile_, threads_, [&](std::uint32_t step) {
-        if (!calls_plugin(profile_, step) && !format::is_left_out(*profile_.steps()->Get(step), exprs))
-          tasks[step].task = make_task(step, exprs);
+        if (calls_plugin(profile_, step) || format::is_left_out(*profile_.steps()->Get(step), exprs)) return;
+        Prepared& prepared = tasks_[step];
+        keep_if_it_adapts(prepared.task, exprs);
+        if (!prepared.task) prepared.task = make_task(step, exprs);
+        prepared.is_stale = false;
       });
     }
-    exprs_.assign(exprs.begin(), exprs.end());
-    tasks_ = std::move(tasks);
+    exprs_.emplace(exprs.begin(), exprs.end());
   }
 
   const format::Profile& profile_;
@@ -152,7 +166,7 @@ class CpuExecutor final : public Executor {
   ContextPlugins plugins_;
   const int threads_;
   format::StepWalker walker_;
-  std::vector<std::int64_t> exprs_;  // that the tasks are prepared for
+  std::optional<std::vector<std::int64_t>> exprs_;  // that the tasks are prepared for
   std::vector<Prepared> tasks_;
 };
 

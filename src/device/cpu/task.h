@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 namespace tare::device::cpu {
@@ -11,6 +12,8 @@ class Task {
   virtual ~Task() = default;
 
   virtual void run(std::span<std::byte* const> buffers) = 0;
+  // Makes it the task for other sizes, if that is quick. If it returns false, the task must not run again.
+  virtual bool adapt(std::span<const std::int64_t> /*exprs*/) { return false; }
 };
 
 }  // namespace tare::device::cpu

@@ -8,6 +8,7 @@
 #include "targets/cpu/lower_product.h"
 #include "targets/cpu/lower_routine.h"
 #include "targets/cpu/lowering.h"
+#include "targets/tied_weights.h"
 
 namespace tare::targets::cpu {
 namespace {
@@ -40,7 +41,10 @@ class CpuTarget final : public Target {
   bool unpacks_weights(const ir::Graph& /*graph*/, const ir::Node& /*node*/) const override { return false; }
 
   // lower() copies strided operands itself, into scratch memory.
-  void legalize(ir::Graph& graph) const override { pool_after_narrowing(graph); }
+  void legalize(ir::Graph& graph) const override {
+    tie_weights(graph);
+    pool_after_narrowing(graph);
+  }
 
   // A product is written before its epilogue reads anything.
   bool can_work_in_place(const ir::Node& node) const override { return node.as<ir::Map>() != nullptr; }

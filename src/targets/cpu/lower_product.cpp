@@ -59,29 +59,49 @@ struct Problem {
   format::CpuGeometryUnion geometry;
   std::int64_t groups = 1;
   std::int64_t packed_bytes = 0;  // 0 for weights that the device reads as they are
+  bool is_strided = false;        // the geometry says how the weights lie
   bool fixed_layout = true;       // whether one layout of the weights serves every run
   Dim patch_bytes = 0;            // for each thread, if oneDNN may have to unfold the input
 };
 
 Problem matmul_problem(const ir::Node& node, const ir::Matmul& matmul, Lowering& lowering) {
   Problem problem{.input = matmul.a, .weights = matmul.b};
+  ir::View& weights = problem.weights;
+  const ir::Value& stored = lowering.graph()[weights.value];
   format::CpuMatmulT sizes;
   const Dim &k = matmul.a.shape.back(), &n = node.axes.back();
   Dim m = node.axes[node.axes.size() - 2];
-  Dim batch = product(std::span(node.axes).first(node.axes.size() - 2));
-  if (const auto weights = shared_matrix(matmul.b)) {
-    problem.weights = *weights;
-    m *= std::exchange(batch, 1);
-    if (weights->shape[0].is_constant() && n.is_constant()) {
-      problem.packed_bytes =
-          packed_bytes(1, n.constant(), k.constant(), 1, size_of(lowering.graph()[matmul.a.value].type));
-    }
-  } else if (const auto input = shared_matrix(matmul.a)) {
+  Dims batch(node.axes.begin(), node.axes.end() - 2);
+  if (const auto input = shared_matrix(matmul.a); input && !shared_matrix(weights)) {
     problem.input = *input;
     sizes.shared_input = true;
+  } else {
+    // Items that share their weights, as a group of heads shares its keys, are more rows of one product.
+    for (auto axis = std::ssize(batch) - 1; axis >= 0 && (batch[axis] == 1 || weights.strides[axis] == 0);
+         --axis) {
+      m *= batch[axis];
+      for (Dims* dims : {&batch, &weights.shape, &weights.strides}) dims->erase(dims->begin() + axis);
+    }
   }
+  if (batch.empty() && !stored.is_tied && k.is_constant() && n.is_constant()) {
+    problem.packed_bytes =
+        packed_bytes(1, n.constant(), k.constant(), 1, size_of(lowering.graph()[matmul.a.value].type));
+  }
+
   ProgramWriter& program = lowering.program();
-  sizes.batch = program.expr(batch);
+  // With few rows, a copy of the weights would take longer than the product.
+  if (stored.type == DataType::Float32 &&
+      (problem.packed_bytes == 0 || !is_fixed_constant(lowering.graph(), weights))) {
+    const bool is_by_column = ir::transposed(weights).strides.back() == 1;
+    problem.is_strided = m.highest() <= format::kFewCpuRows && (is_by_column || weights.strides.back() == 1);
+    sizes.transposed_weights = is_by_column && (problem.is_strided || stored.is_tied);
+    if (sizes.transposed_weights) weights = ir::transposed(weights);
+    if (problem.is_strided) {
+      sizes.batch_shape = program.exprs(batch);
+      sizes.weights_strides = program.exprs(Dims(weights.strides.begin(), weights.strides.end() - 1));
+    }
+  }
+  sizes.batch = program.expr(product(batch));
   sizes.m = program.expr(m);
   sizes.n = program.expr(n);
   sizes.k = program.expr(k);
@@ -331,6 +351,8 @@ void lower_product(const ir::Node& node, Lowering& lowering) {
     // The first convolution to use them chooses their layout.
     const bool may_differ = packed.first_axes != node.axes || lowering.program().follows_a_profile;
     if (node.as<ir::Conv>() != nullptr && may_differ) problem.fixed_layout = false;
+  } else if (problem.is_strided) {
+    work.weights = make_operand({problem.weights.value, problem.weights.offset}, lowering);
   } else {
     work.weights = make_operand(make_dense(problem.weights, node, lowering), lowering);
   }

@@ -79,13 +79,23 @@ def test_a_step_moves_its_cache_only_to_attend(form):
     assert sum("split_attention" in step.kernel for step in info.steps) == 2
 
 
-def test_a_table_that_is_also_the_last_layer_is_stored_once():
+@pytest.mark.parametrize("form", FORMS)
+def test_a_step_on_the_cpu_copies_no_cache(form):
+    decoder = Decoder(form)
+    info = tare.build(decoder.proto(), target="cpu", states=STATES, dims=decoder.dims(1, 1)).info
+    others = [step for step in info.steps if "matmul" not in step.kernel]
+    assert max(step.bytes for step in others) < KEY_HEADS * ROOM * DEPTH * 4 / 2, others
+
+
+# The CPU's other weights have room for oneDNN's padding. A second table would add 64%.
+@pytest.mark.parametrize(("device", "precision", "width"), [("sm_90", "fp16", 2.02), ("cpu", "fp32", 4.4)])
+def test_a_table_that_is_also_the_last_layer_is_stored_once(device, precision, width):
     decoder = Decoder("concat")
     info = tare.build(
-        decoder.proto(), target="sm_90", precision="fp16", states=STATES, dims=decoder.dims()
+        decoder.proto(), target=device, precision=precision, states=STATES, dims=decoder.dims()
     ).info
     parameters = sum(np.prod(tensor.dims) for tensor in decoder.constants) - 4096 * 128
-    assert info.memory.weights < 1.01 * 2 * parameters
+    assert info.memory.weights < width * parameters
 
 
 def test_profiles_share_the_states(target):

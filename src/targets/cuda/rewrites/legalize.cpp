@@ -18,7 +18,7 @@
 #include "targets/cuda/rewrites/pad_rows.h"
 #include "targets/cuda/rewrites/pixel_blocks.h"
 #include "targets/cuda/rewrites/thin_convs.h"
-#include "targets/cuda/rewrites/tied_weights.h"
+#include "targets/tied_weights.h"
 
 namespace tare::targets::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include "targets/cuda/families/gemm/ampere_tactics.h"
 #include "targets/cuda/families/mma_policy.h"
 #include "targets/cuda/families/products.h"
-#include "targets/cuda/rewrites/tied_weights.h"
+#include "targets/tied_weights.h"
 
 namespace tare::targets::cuda {
 namespace {

@@ -9,7 +9,7 @@
 #include "targets/cuda/families/gemm/pointwise_product.h"
 #include "targets/cuda/families/gemm/row_moments.h"
 #include "targets/cuda/families/products.h"
-#include "targets/cuda/rewrites/tied_weights.h"
+#include "targets/tied_weights.h"
 
 namespace tare::targets::cuda {
 namespace {

@@ -1,19 +1,19 @@
-#include "targets/cuda/rewrites/tied_weights.h"
+#include "targets/tied_weights.h"
 
 #include <algorithm>
 #include <set>
 
 #include "ir/core/matrices.h"
 #include "ir/eval/repack.h"
-#include "targets/cuda/codegen/operands.h"
 
-namespace tare::targets::cuda {
+namespace tare::targets {
 namespace {
 
 using namespace ir;
 
 // Packed weights make a slightly quicker kernel, which is worth more than a copy of a small table.
 constexpr std::int64_t kLeastBytes = 1 << 20;
+constexpr std::int64_t kVectorBytes = 16;  // a GPU loads rows in these
 
 bool have_equal_contents(const Graph& graph, const View& weights, const Value& table) {
   View first_row = weights;
@@ -48,7 +48,7 @@ void tie_weights(Graph& graph) {
              graph[id].parameter == graph[weights->value].parameter &&
              have_equal_contents(graph, *weights, graph[id]);
     });
-    if (table == tables.end() || !exact_div(weights->shape[1], vector_elements(type))) continue;
+    if (table == tables.end() || !exact_div(weights->shape[1] * size_of(type), kVectorBytes)) continue;
     View& b = matmul->b;
     b = {*table, b.shape, Dims(b.shape.size())};
     b.strides.back() = weights->shape[1];
@@ -61,4 +61,4 @@ std::optional<View> weights_to_pack(const Graph& graph, const Matmul& matmul) {
   return graph[matmul.b.value].is_tied ? std::nullopt : weight_matrix(graph, matmul);
 }
 
-}  // namespace tare::targets::cuda
+}  // namespace tare::targets
