@@ -128,7 +128,7 @@ class PanelTask final : public Task {
           // Each tile fetches a share of the next panel, which that one's first tile would else wait for.
           for (std::int64_t i = 0; i < share; i += 64 / sizeof(*next))
             __builtin_prefetch(next + row / kPanelTileRows * share + i, 0, 2);
-          kTileKernels<Operands>[std::min(kPanelTileRows, rows - row) - 1](
+          kernels_[std::min(kPanelTileRows, rows - row) - 1](
               {.rows = block + row * kRowPitch<Operands>,
                .weights = weights_at(column, first),
                .bias = bias != nullptr ? bias + column : nullptr,
@@ -152,6 +152,7 @@ class PanelTask final : public Task {
   WeightPanels panels_;
   std::int64_t input_offset_, output_offset_, bias_offset_;
   Kernel activation_;
+  TileKernels<Operands> kernels_ = tile_kernels<Operands>();
   decltype(&gather_rows<Operands>) gather_ = vectorized<gather_rows<Operands>>();
 };
 
@@ -176,24 +177,26 @@ void pack_panels(const WeightPanels& panels, std::byte* place) {
 
 std::optional<WeightPanels> WeightPanels::of(const format::CpuProduct& product,
                                              std::span<const std::int64_t> exprs) {
-  if (vector_level() != VectorLevel::Avx2) return std::nullopt;
   WeightPanels panels{.are_codes = product.is_integer()};
-  std::int64_t channels = 0;
   if (const format::CpuMatmul* matmul = product.geometry_as_CpuMatmul()) {
     if (exprs[matmul->batch()] != 1) return std::nullopt;
-    panels.columns = exprs[matmul->n()], panels.depth = channels = exprs[matmul->k()];
+    panels.columns = exprs[matmul->n()], panels.depth = panels.channels = exprs[matmul->k()];
   } else {
     const format::CpuConv& conv = *product.geometry_as_CpuConv();
     if (exprs[conv.groups()] != 1) return std::nullopt;
     const auto& shape = *conv.weights_shape();
     panels.columns = exprs[shape[0]], panels.depth = 1, panels.is_conv = true;
-    for (std::uint32_t axis = 1; axis < shape.size(); ++axis) panels.depth *= channels = exprs[shape[axis]];
+    for (std::uint32_t axis = 1; axis < shape.size(); ++axis)
+      panels.depth *= panels.channels = exprs[shape[axis]];
   }
+  return panels.bytes() > 0 ? std::optional(panels) : std::nullopt;
+}
+
+bool WeightPanels::beat_onednn(const format::CpuProduct& product) const {
+  if (vector_level() != VectorLevel::Avx2) return false;
   // oneDNN does as well on floats with no window, or with few channels.
-  const bool gains = panels.are_codes ? !has_vnni() && !product.has_7_bit_weights()
-                                      : panels.depth > channels && channels >= kPanelColumns &&
-                                            panels.columns >= 2 * kPanelColumns;
-  return gains && panels.bytes() > 0 ? std::optional(panels) : std::nullopt;
+  return are_codes ? !has_vnni() && !product.has_7_bit_weights()
+                   : depth > channels && channels >= kPanelColumns && columns >= 2 * kPanelColumns;
 }
 
 std::int64_t WeightPanels::bytes() const {

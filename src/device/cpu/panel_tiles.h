@@ -1,8 +1,12 @@
-// The inner loops of panel_product.cpp, in AVX2.
+// The inner loops of panel_product.cpp.
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <type_traits>
+
+#include "device/cpu/vectorize.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -45,6 +49,27 @@ struct PanelTile {
 
 template <class Operands>
 using TileKernels = std::array<void (*)(const PanelTile<Operands>&), kPanelTileRows>;
+
+template <int kRows, class Operands>
+void multiply_tile_portably(const PanelTile<Operands>& tile) {
+  using Sum = std::conditional_t<std::is_same_v<Operands, FloatOperands>, float, std::int32_t>;
+  constexpr std::int64_t kTogether = Operands::kTogether;
+  for (int row = 0; row < kRows; ++row) {
+    Sum sums[kPanelColumns] = {};
+    for (std::int64_t k = 0; k < tile.steps * kTogether; ++k) {
+      const auto* weights = tile.weights + k / kTogether * kPanelColumns * kTogether + k % kTogether;
+#pragma omp simd
+      for (std::int64_t i = 0; i < kPanelColumns; ++i)
+        sums[i] += tile.rows[row * kRowPitch<Operands> + k] * weights[i * kTogether];
+    }
+    float* const output = tile.output + row * tile.output_pitch;
+    for (std::int64_t i = 0; i < tile.columns; ++i) {
+      const Sum sum = tile.is_first ? sums[i] : sums[i] + std::bit_cast<Sum>(output[i]);
+      output[i] = tile.is_last ? static_cast<float>(sum) : std::bit_cast<float>(sum);
+      if (tile.is_last && tile.bias != nullptr) output[i] += tile.bias[i];
+    }
+  }
+}
 
 #ifdef __x86_64__
 // NOLINTBEGIN(portability-simd-intrinsics): no loop is vectorised with its sums in registers
@@ -114,14 +139,18 @@ template <int kRows>
   }
 }
 // NOLINTEND(portability-simd-intrinsics)
+#endif
 
 // By the number of rows, less one.
 template <class Operands>
-constexpr TileKernels<Operands> kTileKernels{multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
-                                             multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
-#else
-template <class Operands>
-constexpr TileKernels<Operands> kTileKernels{};
+TileKernels<Operands> tile_kernels() {
+#ifdef __x86_64__
+  if (vector_level() != VectorLevel::Baseline)
+    return {multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
+            multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
 #endif
+  return {multiply_tile_portably<1>, multiply_tile_portably<2>, multiply_tile_portably<3>,
+          multiply_tile_portably<4>, multiply_tile_portably<5>, multiply_tile_portably<6>};
+}
 
 }  // namespace tare::device::cpu

@@ -48,26 +48,18 @@ Invocation make_reorder(const dnnl::memory& from, const dnnl::memory& to) {
   return reorder;
 }
 
+bool name_has(const dnnl::primitive_desc& kernel, std::string_view part) {
+  return std::string_view(kernel.impl_info_str()).find(part) != std::string_view::npos;
+}
+
 // Without its "brg" kernels, oneDNN's matmul packs the weights anew in each call, and can take twice as long
 // as a 1x1 convolution, which keeps them packed.
 bool runs_better_as_conv(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
                          const dnnl::engine& engine) {
   const format::CpuMatmul* matmul = product.geometry_as_CpuMatmul();
   if (matmul == nullptr || exprs[matmul->batch()] != 1) return false;
-  const auto kernel_is = [&](bool as_conv, std::string_view family) {
-    const dnnl::primitive_desc kernel = DnnlProblem(product, exprs, as_conv).best_kernel(engine);
-    return std::string_view(kernel.impl_info_str()).find(family) != std::string_view::npos;
-  };
-  return !kernel_is(false, "brg") && kernel_is(true, "1x1");
-}
-
-// oneDNN's depthwise kernels take two axes, and on some processors neither dilation nor wide padding.
-bool has_depthwise_kernel(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
-                          const dnnl::engine& engine) {
-  if (product.geometry_as_CpuConv()->strides()->size() != 2) return false;
-  const dnnl::primitive_desc kernel = DnnlProblem(product, exprs, false).best_kernel(engine);
-  const std::string_view name = kernel.impl_info_str();
-  return name.find("dw") != std::string_view::npos || name.find("int8") != std::string_view::npos;
+  const auto best = [&](bool as_conv) { return DnnlProblem(product, exprs, as_conv).best_kernel(engine); };
+  return !name_has(best(false), "brg") && name_has(best(true), "1x1");
 }
 
 // What oneDNN may use. An integer product keeps the rest for a copy of its input.
@@ -84,9 +76,8 @@ std::int64_t scratch_room(const format::CpuProduct& product, const DnnlProblem& 
 // Without VNNI, oneDNN adds each two products in 16 bits, and saturates. So the input's top bit is multiplied
 // apart from the other seven, which keeps each such sum within 128 * 128 * 2.
 bool may_saturate(const format::CpuProduct& product, const dnnl::primitive_desc& kernel) {
-  const std::string_view name = kernel.impl_info_str();
-  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
-  return product.is_integer() && !product.has_7_bit_weights() && !has("vnni") && !has("amx");
+  return product.is_integer() && !product.has_7_bit_weights() && !name_has(kernel, "vnni") &&
+         !name_has(kernel, "amx");
 }
 
 // Some bits of an integer product's input, which are copied to its scratch buffer.
@@ -218,20 +209,35 @@ void Products::pack_weights(const format::CpuProduct& product, const format::Pro
                             std::span<const std::int64_t> exprs, std::byte* weights) {
   const format::Buffer& buffer = *profile.buffers()->Get(product.weights()->buffer());
   if (!product.packs_weights() || packings_.contains(buffer.place())) return;
-  if (const auto panels = WeightPanels::of(product, exprs);
-      panels && std::cmp_less_equal(panels->bytes(), buffer.bytes()))
-    return pack(packings_[buffer.place()] = {.panels = panels}, weights + buffer.place());
-  if (const auto depthwise = DepthwiseWeights::of(product, exprs);
-      depthwise && std::cmp_less_equal(depthwise->bytes(), buffer.bytes()) &&
-      !has_depthwise_kernel(product, exprs, engine_))
-    return pack(packings_[buffer.place()] = {.depthwise = depthwise}, weights + buffer.place());
+  pack(packings_[buffer.place()] = choose_packing(product, profile, exprs, buffer.bytes()),
+       weights + buffer.place());
+}
+
+Products::Packing Products::choose_packing(const format::CpuProduct& product, const format::Profile& profile,
+                                           std::span<const std::int64_t> exprs, std::uint64_t bytes) const {
+  const auto fits = [&](const auto& own) { return own && std::cmp_less_equal(own->bytes(), bytes); };
+  const auto panels = WeightPanels::of(product, exprs);
+  if (fits(panels) && panels->beat_onednn(product)) return {.panels = panels};
   const bool as_conv = runs_better_as_conv(product, exprs, engine_);
   const DnnlProblem problem(product, exprs, as_conv);
   const Layout& dense = problem.dense_weights();
-  format::require(dense.get_size() <= buffer.bytes(), "a product's weights are larger than their buffer");
-  Layout packed = choose_layout(problem, scratch_room(product, problem, profile, exprs), engine_);
-  if (packed.get_size() > buffer.bytes()) packed = dense;
-  pack(packings_[buffer.place()] = {dense, packed, as_conv}, weights + buffer.place());
+  format::require(dense.get_size() <= bytes, "a product's weights are larger than their buffer");
+  const std::int64_t room = scratch_room(product, problem, profile, exprs);
+  Layout packed = choose_layout(problem, room, engine_);
+  if (packed.get_size() > bytes) packed = dense;
+  if (const format::CpuConv* conv = product.geometry_as_CpuConv()) {
+    const dnnl::primitive_desc kernel = choose_kernel(problem, packed, room, engine_).description;
+    // The reference kernels take a hundred times as long, and the unfolding ones become those at larger
+    // sizes.
+    const bool is_direct = !name_has(kernel, "ref") && !name_has(kernel, "gemm");
+    if (fits(panels) && !is_direct) return {.panels = panels};
+    // oneDNN's depthwise kernels take two axes.
+    const auto depthwise = DepthwiseWeights::of(product, exprs);
+    if (fits(depthwise) &&
+        (conv->strides()->size() != 2 || !(name_has(kernel, "dw") || name_has(kernel, "int8"))))
+      return {.depthwise = depthwise};
+  }
+  return {dense, packed, as_conv};
 }
 
 void Products::pack_again(std::byte* weights) const {

@@ -36,6 +36,8 @@ class Products {
     std::optional<DepthwiseWeights> depthwise;
   };
 
+  Packing choose_packing(const format::CpuProduct& product, const format::Profile& profile,
+                         std::span<const std::int64_t> exprs, std::uint64_t bytes) const;
   void pack(const Packing& packing, std::byte* place) const;
   std::unique_ptr<Task> choose_task(const format::CpuProduct& product, const format::Profile& profile,
                                     std::span<const std::int64_t> exprs) const;

@@ -318,8 +318,10 @@ bool is_library_product(const ir::Graph& graph, const ir::Node& node) {
   const auto* conv = node.as<ir::Conv>();
   if (conv == nullptr) return true;
   if (conv->strides.empty() || conv->strides.size() > format::kMaxCpuSpatialAxes) return false;
-  // For one waveform, oneDNN may have only its reference kernel.
-  if (conv->strides.size() == 1 && conv->weights.shape.front() == 1) return false;
+  // For one waveform, oneDNN may have only its reference kernel, and the device's own takes only constants.
+  if (conv->strides.size() == 1 && conv->weights.shape.front() == 1 &&
+      !is_fixed_constant(graph, conv->weights))
+    return false;
   for (std::size_t axis = 0; axis < conv->strides.size(); ++axis) {
     // oneDNN pads, but does not crop: one more output position must not fit.
     const Dim next_end = node.axes[axis + 1] * conv->strides[axis] - conv->pads[axis] +

@@ -70,6 +70,9 @@ WINDOWS = {
 }
 PRODUCTS = WINDOWS | {
     "deep window": ((1, 131, 5, 4), (17, 131, 3, 3), {"pads": [1] * 4}),
+    "1d depthwise": ((2, 37, 50), (37, 1, 9), {"pads": [8, 0], "group": 37}),
+    "3d depthwise": ((1, 6, 4, 5, 9), (6, 1, 3, 3, 3), {"pads": [1] * 6, "group": 6}),
+    "wide padding": ((1, 131, 30), (3, 131, 9), {"pads": [24, 24], "dilations": [6]}),
     "matrix": ((40, 96), (96, 48), None),
     "deep matrix": ((1, 1025), (1025, 7), None),
     "many rows": ((2, 401, 33), (33, 41), None),
