@@ -217,11 +217,12 @@ TEST(CpuMap, FollowsOffsetsAndStridesThatChangeAlone) {
         const Dim offset =
             is_by_row ? at[0] * 80 + at[1] * apart + at[2] : at[0] + at[2] * floor_div(apart, 20);
         return b.apply(Op::Add, b.load_flat(x, start + offset),
-                       b.convert(b.index(at[0] * apart + start), Float32));
+                       b.convert(b.index(at[0] * apart + at[1] + start), Float32));
       }));
     }
   }
-  model.check({}, {{1, 1}, {7, 1}, {7, 40}, {9, 40}, {9, 41}, {9, 0}, {0, 0}, {3, 25}, {3, 26}, {3, 40}});
+  model.check({},
+              {{1, 1}, {7, 1}, {7, 40}, {9, 40}, {9, 41}, {9, 0}, {0, 0}, {3, 25}, {3, 0}, {3, 40}, {3, 41}});
 }
 
 TEST(CpuMap, StoresSeveralResultsInDifferentLayouts) {
