@@ -249,7 +249,8 @@ class LoopTask final : public Task {
       for (std::uint32_t k = 0; k < strides.size(); ++k) {
         const std::int64_t stride = exprs[strides[k]];
         if (std::exchange(*known++, stride) == stride || sizes_[k] == 1) continue;
-        const int axis = nest_.row_axis_of[k];
+        // A reduction's order of additions must not depend on the sizes of earlier runs.
+        const int axis = loop_.kept() == strides.size() ? nest_.row_axis_of[k] : -1;
         if (axis < 0 || index.strides[axis] == 0 || relies_on_strides(index)) return false;
         index.strides[axis] = stride;
       }
