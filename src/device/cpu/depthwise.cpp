@@ -1,12 +1,11 @@
 #include "device/cpu/depthwise.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "base/checked.h"
 #include "device/cpu/own_products.h"
+#include "device/cpu/team_size.h"
 #include "device/cpu/vectorize.h"
 #include "format/validate.h"
 
@@ -120,38 +119,30 @@ template <class Input, class Weight>
 class DepthwiseTask final : public Task {
  public:
   DepthwiseTask(const format::CpuProduct& product, std::span<const std::int64_t> exprs, std::int64_t taps)
-      : product_(product),
+      : places_(product, exprs),
         windows_(windows_of(product, exprs)),
-        is_parallel_(windows_.rows * windows_.channels * taps >= 1 << 17),
-        input_offset_(exprs[product.input()->offset()]),
-        output_offset_(exprs[product.output()->offset()]),
-        bias_offset_(product.bias() != nullptr ? exprs[product.bias()->offset()] : 0),
+        taps_(taps),
         activation_(activation_of(product)) {}
 
   void run(std::span<std::byte* const> buffers) override {
-    const DepthwiseOperands<Input, Weight> operands{
-        &windows_, reinterpret_cast<const Input*>(buffers[product_.input()->buffer()]) + input_offset_,
-        reinterpret_cast<const Weight*>(buffers[product_.weights()->buffer()]),
-        product_.bias() != nullptr
-            ? reinterpret_cast<const float*>(buffers[product_.bias()->buffer()]) + bias_offset_
-            : nullptr,
-        reinterpret_cast<float*>(buffers[product_.output()->buffer()]) + output_offset_};
-#pragma omp parallel if (is_parallel_)
-    {
-      const std::int64_t part = omp_get_thread_num(), parts = omp_get_num_threads();
-      const std::int64_t first = windows_.rows * part / parts, end = windows_.rows * (part + 1) / parts;
-      convolve_(operands, first, end);
-      float* const results = operands.output + first * windows_.channels;
-      if (activation_ != nullptr)
-        activation_(results, results, nullptr, nullptr, (end - first) * windows_.channels);
-    }
+    constexpr std::int64_t kTapsPerElement = 8;  // so many take as long as an element of a routine
+    const DepthwiseOperands<Input, Weight> operands{&windows_, places_.input.in<Input>(buffers),
+                                                    places_.weights.in<Weight>(buffers),
+                                                    places_.bias.in(buffers), places_.output.in(buffers)};
+    share(windows_.rows * windows_.channels * taps_ / kTapsPerElement,
+          [&](std::int64_t part, std::int64_t parts) {
+            const std::int64_t first = windows_.rows * part / parts, end = windows_.rows * (part + 1) / parts;
+            convolve_(operands, first, end);
+            float* const results = operands.output + first * windows_.channels;
+            if (activation_ != nullptr)
+              activation_(results, results, nullptr, nullptr, (end - first) * windows_.channels);
+          });
   }
 
  private:
-  const format::CpuProduct& product_;
+  OperandPlaces places_;
   Windows windows_;
-  bool is_parallel_;
-  std::int64_t input_offset_, output_offset_, bias_offset_;
+  std::int64_t taps_;
   Kernel activation_;
   decltype(&convolve_depthwise<Input, Weight>) convolve_ = vectorized<convolve_depthwise<Input, Weight>>();
 };

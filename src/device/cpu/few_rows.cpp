@@ -1,13 +1,12 @@
 #include "device/cpu/few_rows.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <numeric>
 #include <vector>
 
 #include "base/checked.h"
 #include "device/cpu/own_products.h"
+#include "device/cpu/team_size.h"
 #include "device/cpu/vectorize.h"
 #include "format/fields.h"
 #include "format/validate_cpu.h"
@@ -90,18 +89,15 @@ void multiply_by_columns(const FewRows& part) {
 class FewRowsTask final : public Task {
  public:
   FewRowsTask(const format::CpuProduct& product, std::span<const std::int64_t> exprs)
-      : product_(product), matmul_(*product.geometry_as_CpuMatmul()), activation_(activation_of(product)) {
-    const auto value_of = [&](std::uint32_t expr) { return exprs[expr]; };
-    items_ = value_of(matmul_.batch()), m_ = value_of(matmul_.m()), n_ = value_of(matmul_.n()),
-    k_ = value_of(matmul_.k());
-    input_offset_ = value_of(product.input()->offset()),
-    weights_offset_ = value_of(product.weights()->offset());
-    output_offset_ = value_of(product.output()->offset());
-    if (product.bias() != nullptr) bias_offset_ = value_of(product.bias()->offset());
-    for (const std::uint32_t expr : format::items(matmul_.batch_shape()))
-      batch_shape_.push_back(value_of(expr));
-    for (const std::uint32_t expr : format::items(matmul_.weights_strides()))
-      strides_.push_back(value_of(expr));
+      : places_(product, exprs),
+        matmul_(*product.geometry_as_CpuMatmul()),
+        items_(exprs[matmul_.batch()]),
+        m_(exprs[matmul_.m()]),
+        n_(exprs[matmul_.n()]),
+        k_(exprs[matmul_.k()]),
+        activation_(activation_of(product)) {
+    for (const std::uint32_t expr : format::items(matmul_.batch_shape())) batch_shape_.push_back(exprs[expr]);
+    for (const std::uint32_t expr : format::items(matmul_.weights_strides())) strides_.push_back(exprs[expr]);
     if (strides_.empty())
       batch_shape_ = {items_}, strides_ = {n_ * k_, matmul_.transposed_weights() ? k_ : n_};
   }
@@ -110,7 +106,7 @@ class FewRowsTask final : public Task {
     // A part's sums stay in the first-level cache.
     constexpr std::int64_t kMostSums = 4096, kVector = 16, kLeastSharedWork = 1 << 16;
     if (items_ * m_ * n_ == 0) return;
-    const std::int64_t threads = items_ * m_ * n_ * k_ < kLeastSharedWork ? 1 : omp_get_max_threads();
+    const std::int64_t threads = items_ * m_ * n_ * k_ < kLeastSharedWork ? 1 : TeamSize::current();
     const std::int64_t vectors = ceil_div(n_, kVector),
                        slices = std::min(vectors, round_up(ceil_div(n_ * m_, kMostSums),
                                                            threads / std::gcd(threads, items_)));
@@ -125,34 +121,29 @@ class FewRowsTask final : public Task {
  private:
   void multiply(std::span<std::byte* const> buffers, std::int64_t item, std::int64_t first,
                 std::int64_t end) const {
-    const auto floats = [&](const format::CpuOperand* operand) {
-      return reinterpret_cast<float*>(buffers[operand->buffer()]);
-    };
-    std::int64_t offset = weights_offset_ + first * (matmul_.transposed_weights() ? strides_.back() : 1);
+    std::int64_t offset = first * (matmul_.transposed_weights() ? strides_.back() : 1);
     for (std::int64_t axis = std::ssize(batch_shape_) - 1, left = item; axis >= 0;
          left /= batch_shape_[axis--])
       offset += left % batch_shape_[axis] * strides_[axis];
-    const FewRows part{
-        floats(product_.input()) + input_offset_ + (matmul_.shared_input() ? 0 : item * m_ * k_),
-        floats(product_.weights()) + offset,
-        floats(product_.output()) + output_offset_ + item * m_ * n_ + first,
-        m_,
-        end - first,
-        k_,
-        strides_.back(),
-        n_};
+    const FewRows part{places_.input.in(buffers) + (matmul_.shared_input() ? 0 : item * m_ * k_),
+                       places_.weights.in(buffers) + offset,
+                       places_.output.in(buffers) + item * m_ * n_ + first,
+                       m_,
+                       end - first,
+                       k_,
+                       strides_.back(),
+                       n_};
     multiply_(part);
+    const float* bias = places_.bias.in(buffers);
     for (float* row = part.output; row < part.output + m_ * n_; row += n_) {
-      if (product_.bias() != nullptr)
-        add_(row, row, floats(product_.bias()) + bias_offset_ + first, nullptr, part.columns);
+      if (bias != nullptr) add_(row, row, bias + first, nullptr, part.columns);
       if (activation_ != nullptr) activation_(row, row, nullptr, nullptr, part.columns);
     }
   }
 
-  const format::CpuProduct& product_;
+  OperandPlaces places_;
   const format::CpuMatmul& matmul_;
   std::int64_t items_, m_, n_, k_;
-  std::int64_t input_offset_, weights_offset_, output_offset_, bias_offset_ = 0;
   std::vector<std::int64_t> batch_shape_, strides_;
   Kernel activation_, add_ = find_kernel(format::CpuOp::Add, DataType::Float32);
   void (*multiply_)(const FewRows&) = matmul_.transposed_weights() ? vectorized<multiply_by_columns>()

@@ -13,7 +13,7 @@ namespace {
 using format::CpuOp;
 using format::items;
 
-constexpr std::int64_t kTileElements = 1024, kCacheLineElements = 16;
+constexpr std::int64_t kCacheLineElements = 16;
 // A reduction over so many rows fills its tiles with them. A pool's window is shorter.
 constexpr std::int64_t kLongSweep = 32;
 constexpr std::int64_t kLargestGroup = 64;

@@ -41,6 +41,9 @@ struct LoopNest {
   std::int64_t count(std::size_t first_axis, std::size_t end_axis) const;
 };
 
+// Blocks of this many floats leave room for several in the first-level cache.
+constexpr std::int64_t kTileElements = 1024;
+
 struct TileShape {
   std::int64_t rows = 1, columns = 1;
 };

@@ -18,7 +18,7 @@ using Kind = Action::Kind;
 constexpr std::int64_t kWorkingBytes = 128 << 10;
 constexpr std::int64_t kLargestTile = 4096;
 // Larger tiles make fewer calls, but their blocks must stay in the first-level cache.
-constexpr std::int64_t kSmallTile = 1024, kCachedBytes = 20 << 10;
+constexpr std::int64_t kCachedBytes = 20 << 10;
 // Elements times instructions. Less work than this is over before other threads could start on it.
 constexpr double kLeastParallelWork = 1 << 16;
 
@@ -211,14 +211,19 @@ class LoopTask final : public Task {
     for (const std::int64_t extent : nest_.extents) work *= static_cast<double>(extent);
     // The tile's size orders a reduction's additions, so it is fitted without regard to the threads.
     TileSize size{kLargestTile, kLargestTile};
-    while (size.usual > kSmallTile && plan(loop, size, 1) > kCachedBytes) size.usual /= 2;
-    while (plan(loop, size, 1) > kWorkingBytes) {
+    std::int64_t bytes = plan(loop, size, 1);
+    while (size.usual > kTileElements && bytes > kCachedBytes) {
+      size.usual /= 2;
+      bytes = plan(loop, size, 1);
+    }
+    while (bytes > kWorkingBytes) {
       if (size.longest_row == 1) {
         fail(ErrorCode::LimitExceeded, "a fused expression keeps more values alive than fit {} bytes",
              kWorkingBytes);
       }
       size.longest_row /= 2;
       size.usual = std::min(size.usual, size.longest_row);
+      bytes = plan(loop, size, 1);
     }
     if (threads > 1 && work >= kLeastParallelWork) {
       is_parallel_ = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -20,6 +21,32 @@ struct Windows {
 };
 
 Windows windows_of(const format::CpuProduct& product, std::span<const std::int64_t> exprs);
+
+// Where an operand starts, at one set of sizes. One that the product lacks is at null.
+class OperandPlace {
+ public:
+  OperandPlace(const format::CpuOperand* operand, std::span<const std::int64_t> exprs)
+      : operand_(operand), offset_(operand != nullptr ? exprs[operand->offset()] : 0) {}
+
+  template <class T = float>
+  T* in(std::span<std::byte* const> buffers) const {
+    return operand_ != nullptr ? reinterpret_cast<T*>(buffers[operand_->buffer()]) + offset_ : nullptr;
+  }
+
+ private:
+  const format::CpuOperand* operand_;
+  std::int64_t offset_;
+};
+
+struct OperandPlaces {
+  OperandPlaces(const format::CpuProduct& product, std::span<const std::int64_t> exprs)
+      : input(product.input(), exprs),
+        weights(product.weights(), exprs),
+        bias(product.bias(), exprs),
+        output(product.output(), exprs) {}
+
+  OperandPlace input, weights, bias, output;
+};
 
 // Null if the product has none.
 Kernel activation_of(const format::CpuProduct& product);

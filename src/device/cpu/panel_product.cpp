@@ -63,12 +63,9 @@ class PanelTask final : public Task {
  public:
   PanelTask(const format::CpuProduct& product, std::span<const std::int64_t> exprs,
             const WeightPanels& panels)
-      : product_(product),
+      : places_(product, exprs),
         windows_(windows_of(product, exprs)),
         panels_(panels),
-        input_offset_(exprs[product.input()->offset()]),
-        output_offset_(exprs[product.output()->offset()]),
-        bias_offset_(product.bias() != nullptr ? exprs[product.bias()->offset()] : 0),
         activation_(activation_of(product)) {}
 
   void run(std::span<std::byte* const> buffers) override {
@@ -99,18 +96,11 @@ class PanelTask final : public Task {
 
   void multiply_block(std::span<std::byte* const> buffers, std::int64_t first_row, std::int64_t rows,
                       std::int64_t first_column, std::int64_t end_column) const {
-    const auto* input =
-        reinterpret_cast<const typename Operands::Input*>(buffers[product_.input()->buffer()]) +
-        input_offset_;
-    const auto* weights =
-        reinterpret_cast<const typename Operands::Weight*>(buffers[product_.weights()->buffer()]);
-    const float* bias =
-        product_.bias() != nullptr
-            ? reinterpret_cast<const float*>(buffers[product_.bias()->buffer()]) + bias_offset_
-            : nullptr;
+    const auto* input = places_.input.in<typename Operands::Input>(buffers);
+    const auto* weights = places_.weights.in<typename Operands::Weight>(buffers);
+    const float* bias = places_.bias.in(buffers);
     const std::int64_t columns = panels_.columns, depth = panels_.depth;
-    float* const output =
-        reinterpret_cast<float*>(buffers[product_.output()->buffer()]) + output_offset_ + first_row * columns;
+    float* const output = places_.output.in(buffers) + first_row * columns;
     const auto weights_at = [&](std::int64_t column, std::int64_t k) {
       return weights + column * round_up(depth, Operands::kTogether) + k * kPanelColumns;
     };
@@ -147,10 +137,9 @@ class PanelTask final : public Task {
     }
   }
 
-  const format::CpuProduct& product_;
+  OperandPlaces places_;
   Windows windows_;
   WeightPanels panels_;
-  std::int64_t input_offset_, output_offset_, bias_offset_;
   Kernel activation_;
   TileKernels<Operands> kernels_ = tile_kernels<Operands>();
   decltype(&gather_rows<Operands>) gather_ = vectorized<gather_rows<Operands>>();

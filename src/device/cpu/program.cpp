@@ -99,12 +99,8 @@ class CpuExecutor final : public Executor {
   struct Prepared {
     std::unique_ptr<Task> task;
     std::vector<std::int64_t> internal_symbols;  // the values that it was made for
-    bool is_stale = false;                       // the inputs' sizes have changed since
+    bool is_stale = false;                       // some size has changed since
   };
-
-  static void keep_if_it_adapts(std::unique_ptr<Task>& task, std::span<const std::int64_t> exprs) {
-    if (task && !task->adapt(exprs)) task.reset();
-  }
 
   template <class Run>
   void walk(const Frame& frame, const Run& run) {
@@ -126,15 +122,19 @@ class CpuExecutor final : public Executor {
     Prepared& prepared = tasks_[step];
     const auto& symbols = items(profile_.steps()->Get(step)->internal_symbols());
     prepared.internal_symbols.resize(symbols.size());
-    bool has_changed = false;
     for (std::uint32_t k = 0; k < symbols.size(); ++k) {
       const std::int64_t value = walker_.symbol(symbols[k]);
-      has_changed |= std::exchange(prepared.internal_symbols[k], value) != value;
+      prepared.is_stale |= std::exchange(prepared.internal_symbols[k], value) != value;
     }
-    if (std::exchange(prepared.is_stale, false) || has_changed)
-      keep_if_it_adapts(prepared.task, walker_.exprs());
-    if (!prepared.task) prepared.task = make_task(step, walker_.exprs());
-    prepared.task->run(frame.buffers);
+    task_for(step, walker_.exprs()).run(frame.buffers);
+  }
+
+  Task& task_for(std::uint32_t step, std::span<const std::int64_t> exprs) {
+    Prepared& prepared = tasks_[step];
+    if (std::exchange(prepared.is_stale, false) && prepared.task && !prepared.task->adapt(exprs))
+      prepared.task.reset();
+    if (!prepared.task) prepared.task = make_task(step, exprs);
+    return *prepared.task;
   }
 
   std::unique_ptr<Task> make_task(std::uint32_t step, std::span<const std::int64_t> exprs) const {
@@ -151,11 +151,8 @@ class CpuExecutor final : public Executor {
     for (Prepared& prepared : tasks_) prepared.is_stale = true;
     if (!format::has_control_steps(profile_)) {
       for_each_step(profile_, threads_, [&](std::uint32_t step) {
-        if (calls_plugin(profile_, step) || format::is_left_out(*profile_.steps()->Get(step), exprs)) return;
-        Prepared& prepared = tasks_[step];
-        keep_if_it_adapts(prepared.task, exprs);
-        if (!prepared.task) prepared.task = make_task(step, exprs);
-        prepared.is_stale = false;
+        if (!calls_plugin(profile_, step) && !format::is_left_out(*profile_.steps()->Get(step), exprs))
+          task_for(step, exprs);
       });
     }
     exprs_.emplace(exprs.begin(), exprs.end());

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "device/cpu/team_size.h"
 #include "format/cpu_generated.h"
 #include "tare/types.h"
 
@@ -35,16 +36,6 @@ void run_sort(const RoutineArguments& call);
 void run_scatter(const RoutineArguments& call);
 void run_suppress(const RoutineArguments& call);
 void run_write_rows(const RoutineArguments& call);
-
-// Calls work(thread, threads) on the whole team, or on this thread alone if waking the others would cost more
-// than they save on so few elements.
-template <class Work>
-void share(std::int64_t elements, const Work& work) {
-  constexpr std::int64_t kLeastSharedElements = 16384;
-  if (elements < kLeastSharedElements || omp_get_max_threads() == 1) return work(0, 1);
-#pragma omp parallel
-  work(omp_get_thread_num(), omp_get_num_threads());
-}
 
 // Calls visit(T()) for the record's type.
 template <class Visit>

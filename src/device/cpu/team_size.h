@@ -2,6 +2,8 @@
 
 #include <omp.h>
 
+#include <cstdint>
+
 namespace tare::device::cpu {
 
 // Sets the size of the calling thread's OpenMP team, which oneDNN reads too, and puts the caller's back.
@@ -17,5 +19,15 @@ class TeamSize {
  private:
   int previous_;
 };
+
+// Calls work(thread, threads) on the whole team, or on this thread alone if waking the others would cost more
+// than they save on so few elements.
+template <class Work>
+void share(std::int64_t elements, const Work& work) {
+  constexpr std::int64_t kLeastSharedElements = 16384;
+  if (elements < kLeastSharedElements || omp_get_max_threads() == 1) return work(0, 1);
+#pragma omp parallel
+  work(omp_get_thread_num(), omp_get_num_threads());
+}
 
 }  // namespace tare::device::cpu
