@@ -1,6 +1,7 @@
 // Matmuls and convolutions against the reference evaluation.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <limits>
 #include <random>
 
@@ -212,12 +213,14 @@ TEST(CpuConv, AwkwardGeometries) {
     SCOPED_TRACE(shape_text(test.input) + " by " + shape_text(test.weights));
     Model model;
     const ValueId x = model.input(test.input);
+    model.expose(model.conv(x, model.input(test.weights), test.geometry()));
     const ValueId w = model.constant(test.weights);
     add_bias(model, model.conv(x, w, test.geometry()));
     add_bias(model, model.conv(x, w, test.geometry()),
              [](BodyBuilder& b, const Dims& /*at*/, Ref biased) { return b.apply(Op::Gelu, biased); });
-    EXPECT_THAT(model.kernels(), testing::Not(testing::Contains("conv loop")));
-    model.expose(model.conv(x, model.input(test.weights), test.geometry()));
+    // One waveform is a loop if its weights are an input.
+    const bool is_waveform = test.weights.size() == 3 && test.weights[0] == 1;
+    EXPECT_EQ(std::ranges::count(model.kernels(), "conv loop"), is_waveform ? 1 : 0);
     model.check(kSums);
   }
 }
