@@ -54,9 +54,7 @@ def main() -> int:
         tasks += [(name, peer.next_line) for name, peer in peers.items()]
         outcomes = processes.in_parallel(lambda task: task[1](), tasks)
         failures = {task[0]: outcome for task, outcome in outcomes if isinstance(outcome, Exception)}
-        rows: list[report.Row] = []
-        for name in args.models:
-            report.record(rows, name, processes.attempt(measure, name), COLUMNS)
+        rows = report.measure_each(args.models, measure, COLUMNS)
     return report.finish(rows, args.json)
 
 

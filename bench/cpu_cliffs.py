@@ -46,9 +46,7 @@ def main() -> int:
     exports = dict(
         processes.in_parallel(lambda name: cache.zoo_model(name, args.exporter, "fp32"), args.models)
     )
-    rows: list[report.Row] = []
-    for name in args.models:
-        report.record(rows, name, processes.attempt(measure, name), COLUMNS)
+    rows = report.measure_each(args.models, measure, COLUMNS)
     return report.finish(rows, args.json)
 
 

@@ -85,9 +85,7 @@ def main() -> int:
 
     report.say(f"Exporting {len(cases)} models, then timing each with {args.threads} threads")
     exports = dict(processes.in_parallel(export, cases))
-    rows: list[report.Row] = []
-    for case in cases:
-        report.record(rows, str(case), processes.attempt(measure, case), COLUMNS)
+    rows = report.measure_each(cases, measure, COLUMNS)
     return report.finish(rows, args.json)
 
 

@@ -62,11 +62,9 @@ def main() -> int:
         return row
 
     columns = {"fixed_steps": "d", "dynamic_steps": "d", "fixed_ms": ".3f", "dynamic_ms": ".3f"}
-    rows: list[report.Row] = []
     with tempfile.TemporaryDirectory() as folder:
         engines = dict(processes.in_parallel(build, list(itertools.product(args.models, KINDS))))
-        for name in args.models:
-            report.record(rows, name, processes.attempt(compare, name), columns | {"time_ratio": ".3f"})
+        rows = report.measure_each(args.models, compare, columns | {"time_ratio": ".3f"})
     return report.finish(rows, args.json)
 
 

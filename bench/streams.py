@@ -29,9 +29,7 @@ def main() -> int:
         ours, theirs = throughput(args.tare.with_name("tare-trtexec"), model), throughput(args.peer, model)
         return {"tare_per_s": ours, "peer_per_s": theirs, "speedup": ours / theirs}
 
-    rows: list[report.Row] = []
-    for name in args.models:
-        report.record(rows, name, processes.attempt(measure, name), COLUMNS)
+    rows = report.measure_each(args.models, measure, COLUMNS)
     return report.finish(rows, args.json)
 
 

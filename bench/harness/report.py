@@ -3,10 +3,11 @@
 import argparse
 import json
 import statistics
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from bench.harness.processes import ROOT
+from bench.harness.processes import ROOT, Item, attempt
 
 Row = dict[str, Any]
 
@@ -76,3 +77,11 @@ def record(rows: list[Row], name: str, outcome: Row | Exception, columns: dict[s
     rows.append(row)
     cells = [(format(row[key], form) if key in row else "-").rjust(len(key)) for key, form in columns.items()]
     say("  ".join([f"{name:<30}", *cells, f"FAILED: {row['failure']}" if "failure" in row else "ok"]))
+
+
+def measure_each(cases: Iterable[Item], measure: Callable[[Item], Row], columns: dict[str, str]) -> list[Row]:
+    """Records a row for each case, one at a time."""
+    rows: list[Row] = []
+    for case in cases:
+        record(rows, str(case), attempt(measure, case), columns)
+    return rows
