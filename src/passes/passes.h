@@ -75,6 +75,9 @@ void split_shared_samples(ir::Graph& graph);
 // be nearly empty, and a Map needs no transposed copies.
 void unroll_tiny_products(ir::Graph& graph);
 
+// Makes a Map of a large Reduce that adds a few terms, such as the branches of split attention.
+void unroll_tiny_sums(ir::Graph& graph);
+
 // Moves a scalar factor from a Matmul's operand to its result.
 void hoist_scales(ir::Graph& graph);
 
@@ -95,6 +98,9 @@ void skip_unread_rows(ir::Graph& graph);
 
 // Makes one product of two whose results are added, as those of a residual block and its shortcut are.
 void join_sums(ir::Graph& graph);
+
+// Makes one Conv of two that read the same input, and whose results are added.
+void join_parallel_convs(ir::Graph& graph);
 
 // Where several products read one matrix, gives each a dense result, which Maps copy to where it was stored.
 // They can then be merged alike in every profile, which therefore share their weights.

@@ -62,6 +62,8 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"form attention", attention},
       // Only now, since it could give an attention's two products different axes.
       {"split shared samples", split_shared_samples},
+      // A Reduce is never evaluated inside its readers.
+      {"unroll tiny sums", unroll_tiny_sums},
       {"fuse into consumers", fuse_into_consumers},
       // Once they have taken in what computes their values.
       {kFused, merge_checks},
@@ -69,6 +71,7 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"peel projections", graph.shares_weights ? peel_projections : nullptr},
       // After attention is formed, since it spreads Q, K and V apart.
       {"merge matmuls", merge_matmuls},
+      {"join parallel convs", join_parallel_convs},
       {"join sums", join_sums},
       // After fusion, so that only what is really stored is rounded.
       {kAssignTypes, [&](ir::Graph& current) { assign_types(current, options.storage); }, true},

@@ -6,6 +6,7 @@
 #include "ir/core/matrices.h"
 #include "passes/fusion/columns.h"
 #include "passes/passes.h"
+#include "passes/simplify/added_result.h"
 
 namespace tare::passes {
 namespace {
@@ -37,64 +38,21 @@ std::optional<Product> as_product(const Graph& graph, const Uses& uses, const No
   return product;
 }
 
-bool has_one_use(const Body& body, Ref ref) {
-  auto count = std::ranges::count(body.stores, ref, &Store::value);
-  for (const Instr& instr : body.code) count += std::ranges::count(instr.operands(), ref);
-  return count == 1;
-}
-
-// The bias, if the instruction is the node's product plus that, and no other instruction sees either.
-std::optional<std::vector<float>> bias_of(const Graph& graph, const Node& node, Ref ref) {
-  const Instr& instr = node.body.code[ref];
-  if (!has_one_use(node.body, ref)) return std::nullopt;
-  if (instr.op == Op::Result) return std::vector<float>(node.axes.back().constant());
-  if (instr.op != Op::Add) return std::nullopt;
-  const bool is_first = node.body.code[instr.args[0]].op == Op::Result;
-  const Ref sum = instr.args[is_first ? 0 : 1];
-  if (node.body.code[sum].op != Op::Result || !has_one_use(node.body, sum)) return std::nullopt;
-  return column_constants(graph, node, node.body.code[instr.args[is_first ? 1 : 0]]);
-}
-
-struct Sum {
-  Ref add = -1;
-  int earlier = -1;  // the place of the node whose result is added
+struct Sum : AddedResult {
   Product first, second;
-  std::vector<float> bias;
-  std::optional<int> parameter;
 };
 
 std::optional<Sum> find_sum(const Graph& graph, const Uses& uses, int place) {
   const Node& node = graph.nodes[place];
   const auto second = as_product(graph, uses, node);
-  for (Ref ref = 0; second && ref < node.body.code.size(); ++ref) {
-    const Instr& add = node.body.code[ref];
-    if (add.op != Op::Add) continue;
-    for (const int side : {0, 1}) {
-      const Instr& load = node.body.code[add.args[side]];
-      if (load.op != Op::Load || load.index != dense_offset(node.axes) || uses.writer(load.source) < 0 ||
-          !uses.is_private_to(load.source, place) || !has_one_use(node.body, add.args[side]) ||
-          std::ranges::count(node.body.code, load.source, &Instr::source) != 1 ||
-          second->rows.value == load.source) {
-        continue;
-      }
-      const Node& earlier = graph.nodes[uses.writer(load.source)];
-      const auto first = as_product(graph, uses, earlier);
-      if (!first || earlier.axes != node.axes || !has_dense_result(earlier) || graph[load.source].is_pinned ||
-          graph[first->rows.value].type != graph[second->rows.value].type ||
-          graph[load.source].type != graph[second->rows.value].type ||
-          first->depth() + second->depth() > node.axes.back().constant()) {
-        continue;
-      }
-      auto bias = bias_of(graph, node, add.args[1 - side]);
-      const auto other = bias_of(graph, earlier, earlier.body.stores[0].value);
-      const auto parameter =
-          parameter_of(graph, node) ? parameter_of(graph, node) : parameter_of(graph, earlier);
-      if (!bias || !other || (!parameter && (has_huge_shift(*bias) || has_huge_shift(*other)))) continue;
-      std::ranges::transform(*bias, *other, bias->begin(), std::plus());
-      return Sum{ref, uses.writer(load.source), *first, *second, std::move(*bias), parameter};
-    }
-  }
-  return std::nullopt;
+  const auto can_join = [&](const Node& earlier) {
+    const auto first = as_product(graph, uses, earlier);
+    return first && graph[first->rows.value].type == graph[second->rows.value].type &&
+           first->depth() + second->depth() <= node.axes.back().constant();
+  };
+  const auto added = second ? find_added_result(graph, uses, place, can_join) : std::nullopt;
+  if (!added) return std::nullopt;
+  return Sum{*added, *as_product(graph, uses, graph.nodes[added->earlier]), *second};
 }
 
 // A Concat, whose parts write_into_slices() later gives to their producers.
