@@ -103,3 +103,55 @@ def test_a_gelu_in_16_bits_is_one_operation(tmp_path):
             json.loads(tare("inspect", tmp_path / "model.tare", "--json").stdout)["steps"][0]["flops"]
         )
     assert sizes[0] == sizes[1]
+
+
+@pytest.mark.parametrize(
+    "windows, stride, groups, convs",
+    [
+        ([(1, 0, 1), (3, 1, 1)], 2, 1, 1),
+        ([(7, 3, 1), (3, 1, 1), (3, 1, 1), (1, 0, 1)], 1, 16, 1),
+        ([(3, 2, 2), (1, 0, 1), (5, 4, 2)], 1, 2, 1),
+        ([(3, 2, 2), (3, 1, 1)], 1, 1, 2),  # neither window holds the other
+    ],
+)
+def test_parallel_convolutions_become_one(target, windows, stride, groups, convs):
+    m, total = Model(), None
+    x = m.input(m.normal(2, 16, 11, 10))
+    for size, pad, dilation in windows:
+        weights = m.normal(32, 16 // groups, size, size) / np.float32(size)
+        shape = {"pads": [pad] * 4, "dilations": [dilation] * 2, "strides": [stride] * 2, "group": groups}
+        y = m.add("Conv", x, weights, m.normal(32), keep=False, **shape)
+        total = y if total is None else m.add("Add", total, y, keep=False)
+    m.add("Relu", total)
+    check(target, m)
+    steps = json.loads(tare("inspect", target.folder / "model.tare", "--json").stdout)["steps"]
+    assert sum(" x " in step["types"] for step in steps) == convs
+
+
+def test_a_short_filter_on_one_channel_needs_no_product(target):
+    m = Model()
+    shape = {"pads": [3, 1], "strides": [2], "dilations": [2]}
+    m.add("Conv", m.input(m.normal(3, 1, 41)), m.normal(1, 1, 5), m.normal(1), **shape)
+    check(target, m)
+    assert [kernel.split()[0] for kernel in kernels_of(target)] == ["map"]
+
+
+def test_a_sum_of_a_few_branches_is_not_stored(target):
+    m = Model()
+    total = m.add("ReduceSum", m.input(m.normal(2, 3, 32, 24, 24)), [1], keepdims=0, keep=False)
+    m.add("GlobalAveragePool", total)
+    check(target, m)
+    assert len(kernels_of(target)) == 1
+
+
+def test_capped_scores_still_skip_masked_keys(target):
+    m = Model()
+    q, k, v = (m.input(m.normal(1, 4, 400, 16)) for _ in range(3))
+    scores = m.add("MatMul", q, m.add("Transpose", k, perm=[0, 1, 3, 2], keep=False), keep=False)
+    capped = m.add("Tanh", m.add("Div", scores, np.float32(5), keep=False), keep=False)
+    mask = m.input(np.triu(np.full((400, 400), -np.inf, np.float32), 1))
+    masked = m.add("Add", m.add("Mul", capped, np.float32(5), keep=False), mask, keep=False)
+    m.add("MatMul", m.add("Softmax", masked, keep=False), v)
+    check(target, m)
+    if target.name == "cuda":
+        assert sum(kernel.startswith("reduce") for kernel in kernels_of(target)) == 1  # it finds the spans

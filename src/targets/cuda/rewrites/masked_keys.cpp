@@ -22,8 +22,8 @@ constexpr double kLeastHope = -1000;
 // it.
 constexpr double kLowestHalf = -65504;
 
-// Whether the product is only scaled moderately, added to and chosen, so that the score at a product of 0 is
-// the mask.
+// Whether the product is only scaled moderately, capped, added to and chosen, so that the score at a product
+// of 0 is the mask.
 bool is_product_and_mask(const Body& score) {
   std::vector<bool> has_product;
   for (const Instr& instr : score.code) {
@@ -37,7 +37,9 @@ bool is_product_and_mask(const Body& score) {
     };
     const bool scales = (instr.op == Op::Mul && std::ranges::any_of(used, is_moderate)) ||
                         (instr.op == Op::Div && is_moderate(instr.args[1]));
-    if (!scales && instr.op != Op::Add && instr.op != Op::Sub && instr.op != Op::Select) return false;
+    if (!scales && instr.op != Op::Tanh && instr.op != Op::Add && instr.op != Op::Sub &&
+        instr.op != Op::Select)
+      return false;
   }
   return true;
 }
