@@ -258,17 +258,41 @@ TARE_INLINE unsigned in_order(const Config& config, unsigned number = blockIdx.x
 }
 
 // A kernel may start while the one before it still runs. Until wait_for_inputs() it may read weights, and
-// nothing else; it may write nothing. Every kernel calls it, so that finishing implies that all before it
+// nothing else; it may write nothing. Every kernel waits, so that finishing implies that all before it
 // have. No pointer is marked restrict, as that would let the compiler move a load above the wait.
+//
+// The kernels of a round do not depend on each other. The first lets the next start only once it has waited
+// itself, so the others find their inputs done, and wait only before they finish.
+enum class Role { Alone, Leads, Follows };
+#ifndef TARE_ROLE
+#define TARE_ROLE Alone
+#endif
+
 TARE_INLINE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
+  if constexpr (Role::TARE_ROLE != Role::Leads) asm volatile("griddepcontrol.launch_dependents;");
+  // In place of the wait, this drops what L1 holds of earlier tensors.
+  if constexpr (Role::TARE_ROLE == Role::Follows) {
+#if 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+  }
 #endif
 }
 
 TARE_INLINE void wait_for_inputs() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  if constexpr (Role::TARE_ROLE != Role::Follows) asm volatile("griddepcontrol.wait;" ::: "memory");
+  if constexpr (Role::TARE_ROLE == Role::Leads)
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+TARE_INLINE void wait_for_round() {
+#if __CUDA_ARCH__ >= 900
+  if (Role::TARE_ROLE == Role::Follows && blockIdx.x == 0) asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 

@@ -45,6 +45,11 @@ TARE_INLINE void cluster_sync() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// After it, each block sees what the others have stored.
+TARE_INLINE void cluster_sync_memory() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
 struct Barrier {
   unsigned address;
 
@@ -177,6 +182,24 @@ TARE_INLINE void send_to_block(int rank, unsigned to, Barrier barrier, const Sum
       "r"(in_block(barrier.address, rank)), "r"(bits_of(values[0])), "r"(bits_of(values[1])),
       "r"(bits_of(values[2])), "r"(bits_of(values[3]))
       : "memory");
+}
+
+// The same for any count, to the place in each block of the cluster that `own` has in this one.
+template <int kBlocks, int kCount>
+TARE_INLINE void send_to_cluster(Barrier barrier, float* own, const float (&values)[kCount]) {
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(own));
+  TARE_UNROLL for (int rank = 0; rank < kBlocks; ++rank) {
+    TARE_UNROLL for (int i = 0; i < kCount; i += kCount % 4 == 0 ? 4 : 1) {
+      if constexpr (kCount % 4 == 0) {
+        send_to_block(rank, to + 4 * i, barrier, values + i);
+      } else {
+        asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %2, [%1];" ::"r"(
+                         in_block(to + 4 * i, rank)),
+                     "r"(in_block(barrier.address, rank)), "r"(bits_of(values[i]))
+                     : "memory");
+      }
+    }
+  }
 }
 
 }  // namespace tare

@@ -17,6 +17,12 @@ TARE_INLINE UInt64 describe_tile(unsigned address) {
   return (address & 0x3FFFF) >> 4 | 1ull << 16 | kEightRows << 32 | kSwizzle << 62;
 }
 
+// A transposed tile is blocks, with a row of kRowBytes for each of kDepth places along the depth.
+template <int kRowBytes, int kDepth>
+TARE_INLINE UInt64 describe_transposed_tile(unsigned address) {
+  return describe_tile<kRowBytes>(address) + (UInt64{kDepth * kRowBytes / 16 - 1} << 16);
+}
+
 // The tile that lies `bytes` further on.
 TARE_INLINE UInt64 move_tile(UInt64 tile, unsigned bytes) {
   return tile >> 32 << 32 | (static_cast<unsigned>(tile) + (bytes >> 4));
@@ -85,37 +91,38 @@ TARE_INLINE void wait_for_multiplies() { asm volatile("wgmma.wait_group.sync.ali
 #define TARE_MULTIPLY(n, depth, type, transposes)                                                    \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n depth ".f32." type "." type " {" TARE_SUMS_##n \
                "}, %0, %1, 1, 1, 1" transposes ";"                                                   \
-               : "+l"(a), "+l"(b), TARE_BIND_##n("+f"))
+               : "+l"(a), "+l"(b), TARE_BIND_##n("+f")                                               \
+               : "n"(kTransposedA), "n"(kTransposedB))
 
-// sums += a b', where both tiles run along the depth.
-#define TARE_DEFINE_MULTIPLY(n)                                        \
-  template <class Stored>                                              \
+// sums += a b'. The tiles run along the depth, unless they are transposed, as only 16-bit ones may be.
+#define TARE_DEFINE_MULTIPLY(n, flags)                                 \
+  template <class Stored, int kTransposedA = 0, int kTransposedB = 0>  \
   TARE_INLINE void multiply(float(&sums)[n / 2], UInt64 a, UInt64 b) { \
     if constexpr (kSame<Stored, Half>) {                               \
-      TARE_MULTIPLY(n, "k16", "f16", ", 0, 0");                        \
+      TARE_MULTIPLY(n, "k16", "f16", flags);                           \
     } else if constexpr (kSame<Stored, BFloat>) {                      \
-      TARE_MULTIPLY(n, "k16", "bf16", ", 0, 0");                       \
+      TARE_MULTIPLY(n, "k16", "bf16", flags);                          \
     } else {                                                           \
       TARE_MULTIPLY(n, "k8", "tf32", "");                              \
     }                                                                  \
   }
 
-TARE_DEFINE_MULTIPLY(16)
-TARE_DEFINE_MULTIPLY(32)
-TARE_DEFINE_MULTIPLY(48)
-TARE_DEFINE_MULTIPLY(64)
-TARE_DEFINE_MULTIPLY(80)
-TARE_DEFINE_MULTIPLY(96)
-TARE_DEFINE_MULTIPLY(112)
-TARE_DEFINE_MULTIPLY(128)
-TARE_DEFINE_MULTIPLY(144)
-TARE_DEFINE_MULTIPLY(160)
-TARE_DEFINE_MULTIPLY(176)
-TARE_DEFINE_MULTIPLY(192)
-TARE_DEFINE_MULTIPLY(208)
-TARE_DEFINE_MULTIPLY(224)
-TARE_DEFINE_MULTIPLY(240)
-TARE_DEFINE_MULTIPLY(256)
+TARE_DEFINE_MULTIPLY(16, ", %10, %11")
+TARE_DEFINE_MULTIPLY(32, ", %18, %19")
+TARE_DEFINE_MULTIPLY(48, ", %26, %27")
+TARE_DEFINE_MULTIPLY(64, ", %34, %35")
+TARE_DEFINE_MULTIPLY(80, ", %42, %43")
+TARE_DEFINE_MULTIPLY(96, ", %50, %51")
+TARE_DEFINE_MULTIPLY(112, ", %58, %59")
+TARE_DEFINE_MULTIPLY(128, ", %66, %67")
+TARE_DEFINE_MULTIPLY(144, ", %74, %75")
+TARE_DEFINE_MULTIPLY(160, ", %82, %83")
+TARE_DEFINE_MULTIPLY(176, ", %90, %91")
+TARE_DEFINE_MULTIPLY(192, ", %98, %99")
+TARE_DEFINE_MULTIPLY(208, ", %106, %107")
+TARE_DEFINE_MULTIPLY(224, ", %114, %115")
+TARE_DEFINE_MULTIPLY(240, ", %122, %123")
+TARE_DEFINE_MULTIPLY(256, ", %130, %131")
 
 #define TARE_MULTIPLY_HELD(type)                                                             \
   asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" TARE_SUMS_64 \

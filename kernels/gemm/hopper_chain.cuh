@@ -1,59 +1,24 @@
-// One to three products in a row, whose weights all stay in shared memory, for sm_90a. The first is a Matmul,
-// or a convolution with stride 1: then a tile's pixels are loaded once, with their halo, and each tap
-// multiplies a shifted part of them. Each later one multiplies the result before it, which stays in
-// registers. Warpgroups work on their own.
+// One to three products in a row, for sm_90a. The first is that of patch_product.cuh. Each later one
+// multiplies the result before it, which stays in registers, by weights that stay in shared memory.
 //
-// Config:
-//   kWarpgroups, kStages  and the tiles of input that each holds
-//   kRowBlocks            of 64 rows in a tile. In an image, a tile is 8 pixels wide, and 8 high for each
-//   kSpareRegisters       as in hopper_gemm.cuh
-//   kWeightBytes, tiles(), rows()
-//   kGroups               of a lone convolution, whose inputs lie kGroupChannels apart. A block serves one
-//   kIsImage              then also kWindowY and X, kDilationY and X; pad_y(), pad_x(), output_height(),
-//                         output_width(); the divisors tiles_y() and tiles_x()
-//   Layer0, Layer1...     each with
-//     Stored              its input's type
-//     kRowBytes, kChunks  of its depth in one tile, and the tiles in a tap
-//     kColumns, kTileN    which it takes so many at a time
-//     kOffset             of its weights in shared memory
+// Config: as there, and
+//   kRowBlocks       of 64 rows in a tile. In an image, a tile is 8 pixels wide, and 8 high for each
+//   kSpareRegisters  as in hopper_gemm.cuh
+//   rows()
 // Bodies: see tile_epilogue.cuh. Each output pixel is a row. All but the last call keep_words(),
 // and the next weights have their depth in that order.
 #pragma once
 
-#include "arch/hopper_copy.cuh"
-#include "arch/hopper_held_mma.cuh"
-#include "gemm/tile_epilogue.cuh"
+#include "gemm/patch_product.cuh"
 
 namespace tare {
-
-template <class Layer, class Epilogue>
-struct ChainLayer : Layer {
-  using Sum = SumOf<typename Layer::Stored>;
-  using Body = Epilogue;
-  static constexpr int kTiles = ceil_div(Layer::kColumns, Layer::kTileN),
-                       kStepBytes = Layer::kTileN * Layer::kRowBytes,
-                       kTileK = Layer::kRowBytes / sizeof(typename Layer::Stored);
-  const Epilogue& epilogue;
-  const TensorMap& weights;
-};
 
 template <class Config>
 class HopperChain {
   using C = Config;
   using Index = typename C::Index;
-  using Head = typename C::Layer0;
-  static constexpr int kRowBytes = Head::kRowBytes, kTaps = C::kWindowY * C::kWindowX;
-  static constexpr int kPatchX = 8 + (C::kWindowX - 1) * C::kDilationX,
-                       kPatchY = 8 * C::kRowBlocks + (C::kWindowY - 1) * C::kDilationY;
-  static constexpr int kPatchBytes = kPatchY * kPatchX * kRowBytes,
-                       kChunkBytes =
-                           ceil_div(kPatchY * kPatchX, 8) * 8 * kRowBytes,  // whole swizzle patterns
-      kStageBytes = Head::kChunks * kChunkBytes;
-  static constexpr int kRowsEach = 2 * C::kRowBlocks, kMostLayers = 3;
+  static constexpr int kRowsEach = 2 * C::kRowBlocks;
 
-  struct Tile {
-    int image, y, x;
-  };
   // A thread's, as TileEpilogue takes them.
   struct Rows {
     Index first, end, step;
@@ -63,68 +28,23 @@ class HopperChain {
   struct Held {
     unsigned words[C::kRowBlocks][kMultiplies][4];
   };
-  // The first layer's, and the tile that is to take its place.
+  // The first layer's.
   struct Staged {
     RingPosition<C::kStages> position;
-    int next;
+    int tile;
   };
 
   const C& config;
-  const TensorMap& pixels;
-  const int warp = uniform_warp_index(), warpgroup = warp / 4;
-  const unsigned held = aligned_shared_memory(),
-                 ring = held + C::kWeightBytes + warpgroup * C::kStages * kStageBytes;
-  const Barrier weights_ready{held + C::kWeightBytes + C::kWarpgroups * C::kStages * kStageBytes},
-      full = weights_ready[kMostLayers + warpgroup * C::kStages];
-  const int group = blockIdx.x % C::kGroups,
-            first_tile = blockIdx.x / C::kGroups * C::kWarpgroups + warpgroup,
-            tile_stride = gridDim.x / C::kGroups * C::kWarpgroups;
+  const PatchProduct<C> patches;
 
-  TARE_INLINE Tile locate(unsigned number) const {
-    const unsigned place = in_order(config, number, config.tiles());
-    if constexpr (C::kIsImage) {
-      const unsigned line = place / config.tiles_x();
-      return {static_cast<int>(line / config.tiles_y()),
-              static_cast<int>(line % config.tiles_y() * (8 * C::kRowBlocks)),
-              static_cast<int>(place % config.tiles_x() * 8)};
-    } else {
-      return {0, static_cast<int>(place * (64 * C::kRowBlocks)), 0};
-    }
-  }
-
-  TARE_INLINE Rows rows_of(const Tile& tile) const {
+  TARE_INLINE Rows rows_of(const PatchTile& tile) const {
+    const int warp = patches.warp;
     if constexpr (C::kIsImage) {
       const Index width = config.output_width(), top = Index(tile.image) * config.output_height(),
                   x = tile.x + threadIdx.x % 32 / 4, y = tile.y + warp % 4 * 2;
       return {(top + y) * width + x, x < width ? (top + config.output_height()) * width : 0, width};
     } else {
       return {Index(tile.y + warp % 4 * 16 + threadIdx.x % 32 / 4), config.rows(), 8};
-    }
-  }
-
-  TARE_INLINE void load_patch(int stage, int number) const {
-    if (threadIdx.x % 128 != 0 || number >= config.tiles()) return;
-    const Tile tile = locate(number);
-    full[stage].arrive_and_expect(Head::kChunks * kPatchBytes);
-    TARE_UNROLL for (int chunk = 0; chunk < Head::kChunks; ++chunk) {
-      const unsigned to = ring + stage * kStageBytes + chunk * kChunkBytes;
-      const int depth = group * C::kGroupChannels + chunk * kRowBytes / sizeof(typename Head::Stored);
-      if constexpr (C::kIsImage) {
-        load_tile(to, pixels, full[stage], depth, tile.x - config.pad_x(),
-                  Matrix<2>{{int(tile.y - config.pad_y()), tile.image}});
-      } else {
-        load_tile(to, pixels, full[stage], depth, tile.y, Matrix<0>{});
-      }
-    }
-  }
-
-  template <class Layer>
-  TARE_INLINE void load_weights(const Layer& layer, int number) const {
-    const int steps = (number == 0 ? kTaps : 1) * Layer::kChunks;
-    weights_ready[number].arrive_and_expect(Layer::kTiles * steps * Layer::kStepBytes);
-    _Pragma("unroll 1") for (int i = 0; i < Layer::kTiles * steps; ++i) {
-      load_tile(held + Layer::kOffset + i * Layer::kStepBytes, layer.weights, weights_ready[number],
-                i % steps * Layer::kTileK, i / steps * Layer::kTileN, config.matrix_b0(group));
     }
   }
 
@@ -142,41 +62,16 @@ class HopperChain {
 
   template <class Layer, class Sums>
   TARE_INLINE void multiply_tile(Sums& sums, int tile, const Staged& input) const {
-    constexpr int kSteps = kTaps * Layer::kChunks;
     const int stage = input.position.stage;
-    const UInt64 left = describe_tile<kRowBytes, kPatchX>(ring + stage * kStageBytes),
-                 right = describe_tile<kRowBytes>(held + tile * kSteps * Layer::kStepBytes);
-    if (tile == 0) full[stage].wait(input.position.parity);
-    TARE_UNROLL for (auto& block : sums) pin(block);
-    begin_multiplies();
-    TARE_UNROLL for (int step = 0; step < kSteps; ++step) {
-      const int tap = step / Layer::kChunks,
-                shift = tap / C::kWindowX * C::kDilationY * kPatchX + tap % C::kWindowX * C::kDilationX;
-      TARE_UNROLL for (int k = 0; k < kRowBytes; k += 32) {
-        TARE_UNROLL for (int block = 0; block < C::kRowBlocks; ++block) {
-          const UInt64 rows = move_tile(left, step % Layer::kChunks * kChunkBytes +
-                                                  (shift + block * 8 * kPatchX) * kRowBytes + k),
-                       columns = move_tile(right, step * Layer::kStepBytes + k);
-          if constexpr (kSame<typename Layer::Stored, E4M3>) {
-            multiply_float8<E4M3>(sums[block], rows, columns, true);
-          } else {
-            multiply<typename Layer::Stored>(sums[block], rows, columns);
-          }
-        }
-      }
-    }
-    end_multiplies<0>();
-    TARE_UNROLL for (auto& block : sums) pin(block);
-    if (tile + 1 < Layer::kTiles) return;
-    sync_warpgroup();
-    load_patch(stage, input.next);
-    __syncwarp();
+    if (tile == 0) patches.full[stage].wait(input.position.parity);
+    patches.template multiply_patch<Layer, C::kPatchX>(sums, tile, stage);
+    if (tile + 1 == Layer::kTiles) patches.refill(stage, input.tile);
   }
 
   template <class Layer, class Sums, int kMultiplies>
   TARE_INLINE void multiply_tile(Sums& sums, int tile, const Held<kMultiplies>& input) const {
-    const UInt64 right =
-        describe_tile<Layer::kRowBytes>(held + Layer::kOffset + tile * Layer::kChunks * Layer::kStepBytes);
+    const UInt64 right = describe_tile<Layer::kRowBytes>(patches.held + Layer::kOffset +
+                                                         tile * Layer::kChunks * Layer::kStepBytes);
     TARE_UNROLL for (auto& block : sums) pin(block);
     begin_multiplies();
     TARE_UNROLL for (int k = 0; k < kMultiplies; ++k) {
@@ -195,7 +90,8 @@ class HopperChain {
                                 Keep keep) const {
     constexpr int kUnits = Layer::kTileN / 32 * kRowsEach;
     TileEpilogue<typename Layer::Body, Index, kUnits, kRowsEach, C::kSpareRegisters> finisher(
-        layer.epilogue, group, rows.first, rows.end, tile * Layer::kTileN, Layer::kColumns, rows.step);
+        layer.epilogue, patches.group, rows.first, rows.end, tile * Layer::kTileN, Layer::kColumns,
+        rows.step);
     typename Layer::Sum sums[C::kRowBlocks][Layer::kTileN / 2] = {};
     multiply_tile<Layer>(sums, tile, input);
     TARE_UNROLL for (int unit = 0; unit < kUnits; ++unit) {
@@ -229,31 +125,17 @@ class HopperChain {
   }
 
  public:
-  TARE_INLINE HopperChain(const C& sizes, const TensorMap& input) : config(sizes), pixels(input) {}
+  TARE_INLINE HopperChain(const C& sizes, const TensorMap& input) : config(sizes), patches{sizes, input} {}
 
   template <class... Layers>
   TARE_INLINE void run(const Layers&... layers) const {
-    let_next_kernel_start();
-    if (threadIdx.x == 0) {
-      (prefetch_map(layers.weights), ...), prefetch_map(pixels);
-      TARE_UNROLL for (int i = 0; i < kMostLayers + C::kWarpgroups * C::kStages; ++i) weights_ready[i].init(
-          1);
-      publish_barriers();
-      int number = 0;
-      (load_weights(layers, number++), ...);
-    }
-    __syncthreads();
-    wait_for_inputs();
-    TARE_UNROLL for (int stage = 0; stage < C::kStages; ++stage)
-        load_patch(stage, first_tile + stage * tile_stride);
-    __syncwarp();
-    TARE_UNROLL for (int number = 0; number < sizeof...(layers); ++number) weights_ready[number].wait(0);
+    patches.start(layers...);
     RingPosition<C::kStages> position;
-    _Pragma("unroll 1") for (int number = first_tile; number < config.tiles();
-                             number += tile_stride, position.advance()) {
-      const Rows rows = rows_of(locate(number));
+    _Pragma("unroll 1") for (int number = patches.first_tile; number < config.tiles();
+                             number += patches.tile_stride, position.advance()) {
+      const Rows rows = rows_of(patches.locate(number));
       if constexpr (sizeof...(layers) > 1) (prefetch(layers, rows), ...);
-      compute(rows, Staged{position, number + C::kStages * tile_stride}, layers...);
+      compute(rows, Staged{position, number}, layers...);
     }
   }
 };

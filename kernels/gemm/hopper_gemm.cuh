@@ -19,6 +19,9 @@
 //   kPromotionSteps         FP8 sums keep only 14 bits, so they are added to FP32 ones after this many steps.
 //                           It is 0 where that is never needed
 //   kPackedB                B is weights, laid out by pack_weights()
+//   kBlockA, kBlockB        if not 0, that operand lies transposed, and is loaded in blocks of so many rows
+//   or
+//                           columns
 //   kGatheredAxes           2 if A is an image, 3 if it is a volume, else 0. Then kChunks (steps in a tap),
 //                           kGroupChannels, and along each axis kWindowX, kStrideX, kDilationX, kPadX and
 //                           the divisor outputs_x()
@@ -94,6 +97,10 @@ class HopperGemm {
                     plane / config.outputs_z(), tap_x, tap_line % C::kWindowY * C::kDilationY,
                     tap_line / C::kWindowY * C::kDilationZ);
       }
+    } else if constexpr (C::kBlockA > 0) {
+      TARE_UNROLL for (int row = 0; row < kTileM; row += C::kBlockA)
+          load_tile(to + row * kRowBytes, a, full[stage], tile.row + row, step * C::kTileK,
+                    config.matrix_a(tile.batch));
     } else {
       load_tile(to, a, full[stage], step * C::kTileK, tile.row, config.matrix_a(tile.batch));
     }
@@ -104,6 +111,10 @@ class HopperGemm {
     if constexpr (C::kMulticasts) {
       const int half = rank * (C::kTileN / 2);
       load_tile_for_pair(to + half * kRowBytes, b, full[stage], step * C::kTileK, tile.column + half);
+    } else if constexpr (C::kBlockB > 0) {
+      TARE_UNROLL for (int column = 0; column < C::kTileN; column += C::kBlockB)
+          load_tile(to + column * kRowBytes, b, full[stage], tile.column + column, step * C::kTileK,
+                    config.matrix_b(tile.batch));
     } else {
       load_tile(to, b, full[stage], step * C::kTileK, tile.column, config.matrix_b(tile.batch));
     }
@@ -149,6 +160,14 @@ class HopperGemm {
     }
   }
 
+  // An operand's tile, and the bytes from one multiply's part of its depth to the next.
+  template <int kBlock>
+  static TARE_INLINE UInt64 describe(unsigned address) {
+    return kBlock > 0 ? describe_transposed_tile<most(2 * kBlock, 32), C::kTileK>(address)
+                      : describe_tile<kRowBytes>(address);
+  }
+  static constexpr int kDeeperA = 32 * most(C::kBlockA, 1), kDeeperB = 32 * most(C::kBlockB, 1);
+
   TARE_INLINE void multiply_tile(Sum (&sums)[C::kRowBlocks][C::kTileN / 2], int consumer,
                                  Position& position) const {
     const unsigned own_rows = C::kPingPong ? 0 : consumer * C::kRowBlocks * 64 * kRowBytes;
@@ -160,15 +179,18 @@ class HopperGemm {
     if constexpr (kIsOneLap) position.stage = 0;
     _Pragma("unroll kUnrolled") for (int step = 0; step < steps; ++step, position.advance()) {
       const unsigned stage = ring + position.stage * kStageBytes;
-      const UInt64 left = describe_tile<kRowBytes>(stage + own_rows),
-                   right = describe_tile<kRowBytes>(stage + kBytesA);
+      const UInt64 left = describe<C::kBlockA>(stage + own_rows),
+                   right = describe<C::kBlockB>(stage + kBytesA);
       full[position.stage].wait(position.parity);
       begin_multiplies();
       TARE_UNROLL for (int k = 0; k < kRowBytes / 32; ++k) {
         TARE_UNROLL for (int block = 0; block < C::kRowBlocks; ++block) {
-          const UInt64 rows = left + (block * 64 * kRowBytes + 32 * k) / 16;
+          const UInt64 rows = left + (block * 64 * kRowBytes + kDeeperA * k) / 16;
           if constexpr (kSame<typename C::Stored, E4M3>) {
             multiply_float8<E4M3>(sums[block], rows, right + 2 * k, true);
+          } else if constexpr (C::kBlockA + C::kBlockB > 0) {
+            multiply<typename C::Stored, (C::kBlockA > 0), (C::kBlockB > 0)>(sums[block], rows,
+                                                                             right + kDeeperB * k / 16);
           } else {
             multiply<typename C::Stored>(sums[block], rows, right + 2 * k);
           }

@@ -64,7 +64,7 @@ class Recurrence {
     for (int i = threadIdx.x; i < kOutbox / 16; i += kThreads) shared_array<uint4>()[i] = {};
     if constexpr (C::kBlocks > 1) {
       if (threadIdx.x == 0) arrived[0].init(1), arrived[1].init(1), publish_barriers();
-      asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+      cluster_sync_memory();
     } else {
       __syncthreads();
     }

@@ -83,16 +83,20 @@ struct Row {
   }
 };
 
-// Takes the rows of block number `block`.
+// Takes a block's worth of rows from `first` on, but none from `end` on.
+template <class Body, class Index>
+TARE_INLINE void reduce_rows(const Body& body, Index first, Index end) {
+  using Config = typename Body::Config;
+  constexpr int kParts = Config::kParts, kRows = Row<Config>::kRowsInBlock;
+  const int part = (Config::kPartsAreAdjacent ? threadIdx.x : threadIdx.x / kRows) % kParts;
+  const Index row = first + (Config::kPartsAreAdjacent ? threadIdx.x / kParts : threadIdx.x % kRows);
+  body.run(Row<Config>{least<Index>(row, end - 1), body.columns(), part, row < end});
+}
+
 template <class Body>
 TARE_INLINE void reduce_block(const Body& body, unsigned block) {
   using Config = typename Body::Config;
-  using Index = typename Config::Index;
-  constexpr int kParts = Config::kParts, kRows = Row<Config>::kRowsInBlock;
-  const int part = (Config::kPartsAreAdjacent ? threadIdx.x : threadIdx.x / kRows) % kParts;
-  const Index row = static_cast<Index>(block) * kRows +
-                    (Config::kPartsAreAdjacent ? threadIdx.x / kParts : threadIdx.x % kRows);
-  body.run(Row<Config>{least<Index>(row, body.rows() - 1), body.columns(), part, row < body.rows()});
+  reduce_rows(body, static_cast<typename Config::Index>(block) * Row<Config>::kRowsInBlock, body.rows());
 }
 
 template <class Config, class Body>

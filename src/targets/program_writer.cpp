@@ -212,6 +212,12 @@ void ProgramWriter::touch(std::uint32_t buffer) {
   step_traffic_.try_emplace(buffer, record.bytes);
 }
 
+void ProgramWriter::keep_last_step_alive() {
+  kept_buffers_ = last_buffers_;
+  for (const std::uint32_t number : kept_buffers_)
+    profile_.buffers[number]->last_step = profile_.steps.size();
+}
+
 std::uint32_t ProgramWriter::buffer(ir::ValueId value) {
   const ir::Value& tensor = graph_[value];
   if (overwrites_.contains(value)) value_buffers_[value] = value_buffers_.at(overwrites_[value]);
@@ -362,7 +368,9 @@ void ProgramWriter::add_step(std::span<const ir::Node> nodes, std::string kernel
   }
   note_whole_reads(nodes);
   std::uint64_t scratch = 0;
+  last_buffers_ = std::exchange(kept_buffers_, {});
   for (const auto& [number, bytes] : std::exchange(step_traffic_, {})) {
+    if (profile_.buffers[number]->space == format::Space::Arena) last_buffers_.push_back(number);
     step.bytes += bytes;
     if (scratch_buffers_.contains(number)) scratch += bytes;
   }

@@ -50,6 +50,8 @@ class ProgramWriter {
   std::uint32_t add_scratch(std::string name, const Dim& bytes);
   // Keeps such a buffer alive for the next step too.
   void touch(std::uint32_t buffer);
+  // For a next step that may run at once with the last: it takes no memory that was alive for that one.
+  void keep_last_step_alive();
   // Where a failure of this check is recorded.
   std::uint32_t add_fault(const CheckSite& site);
 
@@ -64,6 +66,7 @@ class ProgramWriter {
   void set_types(std::string types) { profile_.steps.back()->types = std::move(types); }
   // For the nodes of one kernel: no result takes the buffer of a value that an earlier one touches.
   void forbid_overwrites(std::span<const ir::Node> nodes);
+  const std::map<ir::ValueId, ir::ValueId>& overwrites() const { return overwrites_; }
   // Writes the step of a node that is the same on every target, and returns whether it is one.
   bool add_control_step(const ir::Node& node);
 
@@ -110,8 +113,9 @@ class ProgramWriter {
   std::multimap<std::uint64_t, std::pair<std::function<Bytes()>, std::uint32_t>> weights_by_hash_;
   std::map<std::uint32_t, std::uint64_t> step_traffic_;  // bytes of the next step's buffers that are no value
   std::set<ir::ValueId> step_values_;
-  std::set<std::uint32_t> step_symbols_;   // the internal ones
-  std::vector<std::size_t> open_repeats_;  // their steps
+  std::vector<std::uint32_t> last_buffers_, kept_buffers_;  // alive for the last step; kept for the next
+  std::set<std::uint32_t> step_symbols_;                    // the internal ones
+  std::vector<std::size_t> open_repeats_;                   // their steps
   std::set<std::uint32_t> scratch_buffers_;
   ScratchNeed most_scratch_;
   const ir::Node* last_node_ = nullptr;

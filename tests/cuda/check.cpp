@@ -134,6 +134,9 @@ Built build_engine(const Net& net, const Check& options, std::size_t tactic) {
       .logger = [&](LogLevel level, std::string_view text) {
         if (level >= LogLevel::Warning) built.warnings += text;
       }};
+  // At a test's sizes, it would take the nodes that the test is about.
+  if (!options.kernel.empty() && !options.kernel.starts_with("per_sample"))
+    std::erase_if(target.families, [](const auto& family) { return family.name == "per_sample"; });
   if (options.multiprocessors > 0) target.gpu.multiprocessors = options.multiprocessors;
   for (targets::cuda::Family& family : target.families) {
     if (options.tactics.empty()) break;
@@ -154,11 +157,12 @@ Built build_engine(const Net& net, const Check& options, std::size_t tactic) {
 
 // Whether this machine's GPU can have the kernel, which is named for its tier.
 bool has_tier_of(std::string_view kernel) {
-  const TensorCores cores = architecture_of(gpu_architecture() == 0 ? 90 : gpu_architecture()).tensor_cores;
-  return cores >= (kernel.starts_with("hopper")   ? TensorCores::Hopper
-                   : kernel.starts_with("ampere") ? TensorCores::Ampere
-                   : kernel.starts_with("turing") ? TensorCores::Turing
-                                                  : TensorCores::None);
+  const Architecture own = architecture_of(gpu_architecture() == 0 ? 90 : gpu_architecture());
+  if (kernel.starts_with("per_sample") || kernel.starts_with("beside")) return own.cluster > 1;
+  return own.tensor_cores >= (kernel.starts_with("hopper")   ? TensorCores::Hopper
+                              : kernel.starts_with("ampere") ? TensorCores::Ampere
+                              : kernel.starts_with("turing") ? TensorCores::Turing
+                                                             : TensorCores::None);
 }
 
 double default_tolerance(DataType type) {

@@ -53,12 +53,13 @@ Action barrier_action(const Statement& s) {
 void deliver(Warp& w, std::uint32_t to, std::uint32_t barrier, std::vector<std::byte> bytes,
              int swizzle_bytes) {
   std::vector<std::byte*> pieces;
-  for (std::uint32_t offset = 0; offset < bytes.size(); offset += 16) {
-    pieces.push_back(w.memory(Space::Cluster, swizzled(to + offset, swizzle_bytes), 16, Access::Write, 0));
-    std::fill_n(pieces.back(), 16, std::byte{0xFF});
+  const std::size_t size = std::min<std::size_t>(bytes.size(), 16);
+  for (std::uint32_t offset = 0; offset < bytes.size(); offset += size) {
+    pieces.push_back(w.memory(Space::Cluster, swizzled(to + offset, swizzle_bytes), size, Access::Write, 0));
+    std::fill_n(pieces.back(), size, std::byte{0xFF});
   }
-  w.grid->transfers.emplace_back([pieces, bytes = std::move(bytes), &counter = barrier_at(w, barrier)] {
-    for (std::size_t i = 0; i < pieces.size(); ++i) std::memcpy(pieces[i], &bytes[16 * i], 16);
+  w.grid->transfers.emplace_back([pieces, size, bytes = std::move(bytes), &counter = barrier_at(w, barrier)] {
+    for (std::size_t i = 0; i < pieces.size(); ++i) std::memcpy(pieces[i], &bytes[size * i], size);
     count(counter, 0, bytes.size());
   });
 }
@@ -137,10 +138,10 @@ Action copy_engine_action(const Statement& s) {
       w.set(s.at(0), lane, in_block(w.get<std::uint32_t>(s.at(1), lane), w.get<int>(s.at(2), lane)));
     });
   }
-  if (s.name != "st" || !s.has("v4")) return nullptr;
+  if (s.name != "st") return nullptr;
   return for_each_lane([&s](Warp& w, int lane) {
-    std::vector<std::byte> bytes(16);
-    for (int i = 0; i < 4; ++i) std::memcpy(&bytes[4 * i], &w.registers[s.at(1, i)][lane], 4);
+    std::vector<std::byte> bytes(s.has("v4") ? 16 : 4);
+    for (int i = 0; i < bytes.size() / 4; ++i) std::memcpy(&bytes[4 * i], &w.registers[s.at(1, i)][lane], 4);
     deliver(w, w.address(s.operands[0], lane), w.address(s.operands[2], lane), std::move(bytes), 0);
   });
 }

@@ -5,7 +5,9 @@
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <set>
+#include <unordered_map>
 
 #include "emulator/ptx.h"
 
@@ -97,6 +99,11 @@ struct Warp {
   std::byte* memory(Space space, std::uint64_t address, std::size_t bytes, Access access, int lane);
 };
 
+// The bytes of global memory that kernels have read and written, as masks of 64.
+struct Footprint {
+  std::unordered_map<std::uint64_t, std::uint64_t> read, written;
+};
+
 struct Grid {
   const Module* module = nullptr;
   std::vector<std::byte> parameters;
@@ -105,6 +112,11 @@ struct Grid {
   std::function<Range(std::uint64_t address)> find_allocation;
   // The starts of the allocations that the kernel before this one wrote to, and that this one has.
   std::set<std::uint64_t> written_before, written;
+  // Of the round that the kernel before this one was in, if any. A kernel leads a round by letting the next
+  // start after its own wait, and follows in one by a fence in place of the wait.
+  std::optional<Footprint> round;
+  bool leads = false, follows = false;
+  Footprint touched;
 
   std::vector<Block> cluster;
   Rendezvous cluster_barrier;

@@ -126,10 +126,12 @@ Action multiply_in_warpgroup(const Statement& s) {
       [&s, left = element_of(s, 0), element = element_of(s, 1), is_integer = s.has("s32")](Warp& w) {
         const bool a_is_held = s.operands[1].registers.size() == 4;
         const bool transposes_b = element < Element::Tf32 && w.get<int>(s.at(s.operands.size() - 1), 0) != 0;
+        const bool transposes_a =
+            element < Element::Tf32 && !a_is_held && w.get<int>(s.at(s.operands.size() - 2), 0) != 0;
         std::array<Line, 16> rows =
             a_is_held ? rows_in_registers(w, s.operands[1], left) : std::array<Line, 16>();
         for (int row = 0; row < 16 && !a_is_held; ++row)
-          rows[row] = line_in_tile(w, w.registers[s.at(1)][0], w.number % 4 * 16 + row, false, left);
+          rows[row] = line_in_tile(w, w.registers[s.at(1)][0], w.number % 4 * 16 + row, transposes_a, left);
         const std::vector<int>& sums = s.operands[0].registers;
         if (w.get<int>(s.at(3), 0) == 0) {
           for (const int sum : sums) {

@@ -11,6 +11,16 @@ std::byte* within(std::vector<std::byte>& memory, std::uint64_t offset, std::siz
   return memory.data() + offset;
 }
 
+void note_in_round(Grid& grid, std::uint64_t address, std::size_t bytes, Access access) {
+  const std::uint64_t mask = (bytes < 64 ? (1ULL << bytes) - 1 : ~0ULL) << address % 64;
+  (access == Access::Read ? grid.touched.read : grid.touched.written)[address / 64] |= mask;
+  if (!grid.follows) return;
+  if (!grid.round) throw Fault("a kernel follows in a round that no kernel leads");
+  if ((grid.round->written[address / 64] & mask) != 0 ||
+      (access == Access::Write && (grid.round->read[address / 64] & mask) != 0))
+    throw Fault("a race with an earlier kernel of the round");
+}
+
 std::byte* device_memory(Grid& grid, std::uint64_t address, std::size_t bytes, Access access, bool is_early) {
   Range& last = access == Access::Read ? grid.last_read : grid.last_written;
   if (!last.holds(address, bytes)) {
@@ -18,7 +28,8 @@ std::byte* device_memory(Grid& grid, std::uint64_t address, std::size_t bytes, A
     if (!last.holds(address, bytes)) throw Fault("an access outside every allocation");
     if (access == Access::Write) grid.written.insert(last.start);
   }
-  if (is_early && (access == Access::Write || grid.written_before.contains(last.start)))
+  if (grid.leads || grid.follows) note_in_round(grid, address, bytes, access);
+  if (is_early && !grid.follows && (access == Access::Write || grid.written_before.contains(last.start)))
     throw Fault("an access to an activation before the wait for the kernel before this one");
   return reinterpret_cast<std::byte*>(address);
 }
@@ -118,9 +129,13 @@ Action memory_action(const Statement& s) {
   if (s.name == "atom" && s.has("shared") && s.has("add") && s.has("u32")) return add_atomically(s);
   if (s.name == "red" && s.has("global") && s.has("max") && s.has("u32")) return raise_atomically(s);
   if (s.name == "griddepcontrol") {
-    return
-        [waits = s.has("wait")](Warp& warp, Mask mask) { return warp.has_inputs |= waits ? mask : 0, true; };
+    return [waits = s.has("wait")](Warp& warp, Mask mask) {
+      warp.grid->leads |= !waits && (warp.has_inputs & mask) != 0;
+      return warp.has_inputs |= waits ? mask : 0, true;
+    };
   }
+  if (s.name == "fence" && s.has("gpu"))
+    return [](Warp& warp, Mask) { return warp.grid->follows = warp.grid->starts_early, true; };
   if (s.name == "fence" || s.name == "membar" || s.name == "prefetch" || s.name == "setmaxnreg" ||
       s.has("prefetch"))
     return [](Warp&, Mask) { return true; };

@@ -63,9 +63,15 @@ class CudaExecutor final : public StreamExecutor {
     if (each_step) {
       // Each step must find its real inputs, since the time of a gather or a sort depends on them. Repeating
       // one that works in place spoils its result.
+      std::uint32_t first = 0;  // of the round. A later step of it counts for what it adds
+      double before = 0;
+      bool spoils = false;
       for (std::uint32_t step = 0; step < steps_.size(); ++step) {
-        timings.steps_ms.push_back(time_step(step, frame));
-        if (may_work_in_place(launch_of(step), frame)) launch_steps(step + 1, frame, own_stream_.get());
+        if (!launch_of(step).is_beside_last()) first = step, before = 0, spoils = false;
+        const double ms = std::max(time_steps(first, step, frame), before);
+        timings.steps_ms.push_back(ms - std::exchange(before, ms));
+        spoils = spoils || may_work_in_place(launch_of(step), frame);
+        if (spoils) launch_steps(step + 1, frame, own_stream_.get());
       }
       run(frame);
     }
@@ -167,15 +173,19 @@ class CudaExecutor final : public StreamExecutor {
         gpu_, [&] { graph.launch(own_stream_.get()); }, own_stream_.get(), runs);
   }
 
-  // A graph of one kernel many times over has none of the host's gaps, and spreads the cost of its own
+  // A graph of the same kernels many times over has none of the host's gaps, and spreads the cost of its own
   // launch.
-  double time_step(std::uint32_t step, const Frame& frame) {
+  double time_steps(std::uint32_t first, std::uint32_t last, const Frame& frame) {
     constexpr int kRepeats = 20, kSamples = 5;
-    if (nodes_[step] == nullptr) return 0;
+    if (nodes_[last] == nullptr) return 0;
+    Graph repeats(gpu_);
+    for (int i = 0; i < kRepeats; ++i) {
+      for (std::uint32_t step = first; step <= last; ++step) {
+        if (nodes_[step] != nullptr) with_call(step, frame, [&] { repeats.append(call_); });
+      }
+    }
     std::vector<double> samples;
-    with_call(step, frame, [&] {
-      Graph repeats(gpu_);
-      for (int i = 0; i < kRepeats; ++i) repeats.append(call_);
+    with_call(last, frame, [&] {
       repeats.instantiate();
       samples = time_graph(repeats, kSamples);
     });

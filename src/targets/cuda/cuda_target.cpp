@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "ir/core/print.h"
-#include "ir/routines/plugin_call.h"
-#include "ir/routines/routine.h"
 #include "targets/cuda/families/products.h"
 #include "targets/cuda/jit/nvrtc.h"
 #include "targets/cuda/kernel_origin.h"
 #include "targets/cuda/layer_parts.h"
 #include "targets/cuda/rewrites/legalize.h"
+#include "targets/cuda/step_order.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -78,71 +76,6 @@ std::unique_ptr<format::ArgumentT> write_argument(const ir::Graph& graph, Progra
   return record;
 }
 
-// Consecutive nodes, and their kernel. A step that is the same on every target has none.
-struct Group {
-  std::span<const ir::Node> nodes;
-  std::optional<Match> match;
-  Kernel kernel;
-  bool is_given = false;                  // by the tuner
-  std::shared_ptr<const LayerPart> part;  // if set, it holds `nodes`
-};
-
-// Its first product, if it has one.
-const ir::Node& main_node(const Group& group) {
-  const auto product =
-      std::ranges::find_if(group.nodes, [](const ir::Node& node) { return !node.views().empty(); });
-  return product != group.nodes.end() ? *product : group.nodes.front();
-}
-
-// A loop's state is written where it lies, and one kernel's blocks run in no order. So a group ends before a
-// node that writes what an earlier one of it reads. It also leaves a preferred family the start of its group.
-Match match_group(const TargetOptions& options, const Workload& workload) {
-  const Match match = first_match(options.families, workload);
-  std::set<ir::ValueId> read;
-  for (std::size_t place = 0; place < match.workload.nodes.size(); ++place) {
-    const ir::Node& node = workload.nodes[place];
-    Workload rest = workload;
-    rest.nodes = rest.nodes.subspan(place);
-    const auto starts_group = [&](const Family& family) { return family.matches(rest) > 1; };
-    if (std::ranges::any_of(node.outputs(), [&](ir::ValueId id) { return read.contains(id); }) ||
-        (place > 0 && std::any_of(options.families.data(), &match.family, starts_group)))
-      return match_group(options, workload.first(place));
-    std::ranges::copy(node.inputs(), std::inserter(read, read.end()));
-  }
-  return match;
-}
-
-std::vector<Group> form_groups(const ir::Graph& graph, std::span<const int> readers,
-                               const TargetOptions& options) {
-  const auto is_control = [](const ir::Node& node) {
-    return ir::sets_symbols(node) || node.routine<ir::PluginCall>() != nullptr;
-  };
-  std::vector<Group> groups;
-  // No group reaches across a control step, or replaces a state that its own earlier nodes may be reading.
-  const auto starts_run = [&](const ir::Node& node) {
-    return is_control(node) || std::ranges::any_of(graph.states, [&](const ir::State& state) {
-             return state.update == ir::State::Update::Whole &&
-                    std::ranges::count(node.body.stores, state.after, &ir::Store::target) > 0;
-           });
-  };
-  auto run_end = graph.nodes.begin();
-  for (auto node = graph.nodes.begin(); node != graph.nodes.end(); node += std::ssize(groups.back().nodes)) {
-    if (is_control(*node)) {
-      const Workload rest{graph, {node, graph.nodes.end()}, options.gpu, options.tf32, readers};
-      Group& group = groups.emplace_back(Group{{node, 1}});
-      for (const Family& family : options.families) {
-        const std::size_t taken = family.takes_loops && !group.match ? family.matches(rest) : 0;
-        if (taken > 0) group.nodes = group.match.emplace(family, rest.first(taken)).workload.nodes;
-      }
-      continue;
-    }
-    if (run_end <= node) run_end = std::find_if(node + 1, graph.nodes.end(), starts_run);
-    const Match match = match_group(options, {graph, {node, run_end}, options.gpu, options.tf32, readers});
-    groups.push_back({match.workload.nodes, match});
-  }
-  return groups;
-}
-
 void take_given_kernels(std::vector<Group>& groups, std::span<const std::uint64_t> hashes,
                         const TargetOptions& options) {
   if (hashes.size() != groups.size()) fail_as_other_program();
@@ -169,28 +102,6 @@ void cut_large_layers(const std::shared_ptr<ir::Graph>& graph, std::vector<Group
       groups.push_back({.nodes = part->nodes, .match = group.match, .kernel = part->kernel, .part = part});
     }
     if (parts.empty()) groups.push_back(std::move(group));
-  }
-}
-
-// Sends each kernel the other way from the last one that touched its largest input. See in_order() in
-// kernels/arch/common.cuh.
-void alternate_directions(const ir::Graph& graph, std::vector<Group>& groups) {
-  std::map<ir::ValueId, bool> went_backwards;
-  const auto bytes = [&](ir::ValueId value) {
-    return went_backwards.contains(value) ? graph[value].count().typical() * size_of(graph[value].type) : 0;
-  };
-  for (Group& group : groups) {
-    const std::vector<ir::ValueId> inputs = group.nodes.front().inputs();
-    const auto largest = std::ranges::max_element(inputs, {}, bytes);
-    const auto direction = std::ranges::find(group.kernel.arguments, true, &Argument::is_direction);
-    const bool backwards = direction != group.kernel.arguments.end() && largest != inputs.end() &&
-                           bytes(*largest) > 0 && !went_backwards[*largest];
-    if (backwards) direction->number = 1;
-    for (const auto& values : {inputs, group.nodes.back().outputs()}) {
-      for (const ir::ValueId value : values) {
-        if (!graph[value].data) went_backwards[value] = backwards;
-      }
-    }
   }
 }
 
@@ -229,6 +140,10 @@ class CudaTarget final : public Target {
     std::map<std::string, Cubin> cubins;  // by source
     const std::vector<int> readers = count_readers(whole);
     std::vector<Group> groups = form_groups(whole, readers, options_);
+    for (const Group& group : groups) program.forbid_overwrites(group.nodes);
+    // The parts of a layer come only later, and could not share a round.
+    if (options_.forms_rounds && options_.gpu.has_dependent_launch() && program.part_bytes == UINT64_MAX)
+      form_rounds(whole, groups, program.overwrites());
     if (program.given != nullptr)
       take_given_kernels(groups, program.given->kernels, options_);
     else
@@ -241,22 +156,25 @@ class CudaTarget final : public Target {
       if (program.given == nullptr) compile_new_kernels(groups, cubins, progress);
     }
     alternate_directions(graph, groups);
-    std::map<std::string_view, std::uint32_t> numbers;
+    std::map<std::string, std::uint32_t> numbers;
     for (const Group& group : groups) {
       progress("laying out weights", &group - groups.data(), groups.size());
       if (!group.match && program.add_control_step(group.nodes.front())) continue;
-      program.forbid_overwrites(group.nodes);
+      const bool follows = group.role == Group::Role::Follows;
+      if (follows) program.keep_last_step_alive();
       const ir::Node& main = main_node(group);
       ScratchBuffers scratch;
       for (const Kernel* kernel : launches_of(group.kernel)) {
-        if (!numbers.contains(kernel->source)) {
-          const Cubin& cubin = cubins[kernel->source];  // a refit has none
+        const std::string source = group.source_of(*kernel);
+        if (!numbers.contains(source)) {
+          const Cubin& cubin = cubins[source];  // a refit has none
           report(group.nodes.front(), *kernel, cubin);
-          numbers[kernel->source] = program.add_kernel(kernel->entry, cubin.bytes, cubin.ptx_bytes);
+          numbers[source] = program.add_kernel(kernel->entry, cubin.bytes, cubin.ptx_bytes);
         }
-        program.add_step(
-            group.nodes, kernel->tactic,
-            write_launch(graph, program, *kernel, numbers[kernel->source], scratch, group.part.get()));
+        format::WorkUnion work =
+            write_launch(graph, program, *kernel, numbers[source], scratch, group.part.get());
+        work.AsLaunch()->is_beside_last = follows;
+        program.add_step(group.nodes, kernel->tactic + (follows ? ", beside the last" : ""), std::move(work));
         program.set_types(ir::types_text(graph, main, main.views().empty() ? group.nodes.back() : main));
       }
     }
@@ -269,7 +187,8 @@ class CudaTarget final : public Target {
     for (int backoff = 0; backoff <= kMostBackoff; ++backoff) {
       for (Group& group : groups) {
         if (!group.match) continue;
-        if (backoff > 0 && (group.is_given || !cubins.at(group.kernel.source).is_strained())) continue;
+        if (backoff > 0 && (group.is_given || !cubins.at(group.source_of(group.kernel)).is_strained()))
+          continue;
         const ir::Node& node = group.nodes.front();
         if (backoff > 0)
           log(options_.logger, LogLevel::Debug, "{}: {} is short of registers", describe(node),
@@ -298,22 +217,22 @@ class CudaTarget final : public Target {
 
   void compile_new_kernels(const std::vector<Group>& groups, std::map<std::string, Cubin>& cubins,
                            const Progress& progress) const {
-    std::vector<std::pair<const ir::Node*, const Kernel*>> fresh;
+    std::vector<std::pair<const Group*, const Kernel*>> fresh;
     for (const Group& group : groups) {
       if (!group.match) continue;
       for (const Kernel* kernel : launches_of(group.kernel)) {
-        if (cubins.try_emplace(kernel->source).second) fresh.emplace_back(&group.nodes.front(), kernel);
+        if (cubins.try_emplace(group.source_of(*kernel)).second) fresh.emplace_back(&group, kernel);
       }
     }
     const auto compile = [&](std::size_t job) {
-      const Kernel& kernel = *fresh[job].second;
-      if (auto known = options_.known_cubin ? options_.known_cubin(kernel.source) : std::nullopt) {
-        cubins.at(kernel.source) = std::move(*known);
+      const auto& [group, kernel] = fresh[job];
+      const std::string source = group->source_of(*kernel);
+      if (auto known = options_.known_cubin ? options_.known_cubin(source) : std::nullopt) {
+        cubins.at(source) = std::move(*known);
         return;
       }
-      cubins.at(kernel.source) =
-          with_context(fmt::format("{}, {}", describe(*fresh[job].first), kernel.tactic),
-                       [&] { return compile_kernel(kernel.source, options_.toolchain()); });
+      cubins.at(source) = with_context(fmt::format("{}, {}", describe(group->nodes.front()), kernel->tactic),
+                                       [&] { return compile_kernel(source, options_.toolchain()); });
     };
     parallel_for(fresh.size(), compile,
                  [&](std::size_t done) { progress("compiling kernels", done, fresh.size()); });

@@ -126,7 +126,7 @@ std::vector<LayerPart> cut_layer(ir::Graph& graph, const Match& layer, const Ker
                                  std::uint64_t bytes, const TargetOptions& options) {
   const std::optional<ir::View> weights =
       weights_by_column(graph, layer.workload.nodes[place_of_product(layer.workload.nodes)]);
-  if (!weights || !whole.earlier.empty()) return {};
+  if (!weights || !whole.earlier.empty() || !layer.family.takes_parts) return {};
   const std::int64_t columns = weights->shape[0].constant();
   const std::uint64_t all_bytes =
       product(weights->shape).constant() * traits_of(graph[weights->value].type).bits / 8;

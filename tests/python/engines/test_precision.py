@@ -225,9 +225,8 @@ def test_a_pinned_engine_matches_onnxruntime(target):
     engine = target.build(model, "--precision", "fp16", "--keep-fp32", "MatMul_3")
     expected = onnxruntime_outputs(model, inputs)
     if target.name == "cuda":
-        assert [
-            "MatMul_3" in step["nodes"] for step in steps_of(engine) if "plain_gemm" in step["kernel"]
-        ].count(True) == 1
+        kernels = [step["kernel"].split()[0] for step in steps_of(engine) if "MatMul_3" in step["nodes"]]
+        assert kernels.count("plain_gemm") + kernels.count("per_sample") == 1  # neither has tensor cores
     for name, actual in target.run(engine, inputs, expected).items():
         assert np.linalg.norm(actual - expected[name]) < 1e-2 * np.linalg.norm(expected[name])
 

@@ -83,3 +83,60 @@ def test_fused_layers_give_what_onnxruntime_gives(target, kind, seed):
         # A code near a tie may differ, but that is less than what quantising costs.
         tolerance = max(np.linalg.norm(rounded[k] - exact[k]) / np.linalg.norm(exact[k]) for k in exact)
     target.check_runs(model, [inputs], "--dim=batch=1:1000:1000", "--precision=fp16", tolerance=tolerance)
+
+
+class BranchedStack(Stack):
+    """Its images keep their size, but for a last pool."""
+
+    def gate(self, x, width):
+        mean = self.add("GlobalAveragePool", x)
+        if self.pick(True, False, False):
+            line = self.add(
+                "Conv", self.add("Reshape", mean, [0, 1, width]), self.m.normal(1, 1, 5), pads=[2, 2]
+            )
+            return self.add("Reshape", line, [0, width, 1, 1])
+        hidden = self.pick(4, 10, 24)
+        squeezed = self.add(
+            "Relu", self.add("Conv", mean, self.m.normal(hidden, width, 1, 1), self.m.normal(hidden))
+        )
+        return self.add("Conv", squeezed, self.m.normal(width, hidden, 1, 1) / np.float32(hidden))
+
+    def grow(self):
+        x, width = self.pick(self.seen[-1], self.pick(*self.seen))
+        if self.pick(True, False):
+            self.seen.append((x := self.add("Mul", x, self.add("Sigmoid", self.gate(x, width))), width))
+        branches = [self.product(x, width) for _ in range(self.pick(1, 2, 3))]
+        joined, total = branches[0]
+        for y, more in branches[1:]:
+            if more == total:
+                joined = self.add("Add", joined, y)
+            else:
+                joined, total = self.add("Concat", joined, self.add("Relu", y), axis=1), total + more
+        self.seen.append((joined, total))
+        if self.pick(True, False):
+            super().grow()
+
+    def finish(self):
+        for _ in range(self.pick(1, 2, 3)):
+            self.grow()
+        window, pad = self.pick((2, 0), (3, 1), (3, 0))
+        shape = {
+            "kernel_shape": [window] * 2,
+            "pads": [pad] * 4,
+            "strides": [2, 2],
+            "ceil_mode": self.pick(0, 1),
+        }
+        y, _ = self.product(*self.seen[-1])
+        self.m.add(self.pick("MaxPool", "AveragePool"), self.add("Relu", y), **shape)
+        self.m.add("Identity", self.pick(*self.seen[1:])[0])
+        return self.m.proto()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_branches_gates_and_pools_give_what_onnxruntime_gives(target, seed):
+    stack = BranchedStack(seed, True)
+    batch, precision = stack.pick("2", "1:8:16", "1:100:100"), stack.pick("fp16", "fp16", "fp32")
+    flags = [f"--dim=batch={batch}", f"--precision={precision}"]
+    target.check_runs(
+        stack.finish(), [stack.m.inputs], *flags, tolerance=5e-3 if precision == "fp16" else 1e-4
+    )

@@ -46,5 +46,6 @@ def test_the_tokens_that_are_read_are_right(target, pick, is_dynamic, precision)
     engine = target.check_runs(m.proto(), runs, *flags, tolerance=1e-4 if precision == "fp32" else 1e-2)
     if target.name == "cuda" and pick != "third":
         # Of 63 rows, the last two layers and the head have 3. They may share kernels.
-        last = sum(step["flops"] for step in engine["steps"][-2:])
-        assert 2 * 3 * WIDTH * WIDTH < last < 3 * 2 * 3 * WIDTH * WIDTH
+        last = engine["steps"][-2:]
+        products = sum(node.startswith("MatMul") for step in last for node in step["nodes"])
+        assert 1 < sum(step["flops"] for step in last) / (2 * 3 * WIDTH * WIDTH) < products

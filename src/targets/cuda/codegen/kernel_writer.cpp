@@ -60,11 +60,17 @@ void KernelWriter::note_size(const Dim& dim) {
 }
 
 std::string KernelWriter::pointer(ir::ValueId value) {
-  if (const auto offset = shared_offsets_.find(value); offset != shared_offsets_.end())
-    return fmt::format("shared_array<{}>({})", stored_name(graph_[value].type), offset->second);
+  if (const auto place = shared_places_.find(value); place != shared_places_.end())
+    return fmt::format("(shared_array<{}>({}) - {})", stored_name(type_of(value)), place->second.offset,
+                       place->second.first);
   const std::size_t slot = std::find(pointers_.begin(), pointers_.end(), value) - pointers_.begin();
   if (slot == pointers_.size()) pointers_.push_back(value);
   return fmt::format("p{}", slot);
+}
+
+std::string KernelWriter::packed_pointer(Argument weights) {
+  packed_.push_back(std::move(weights));
+  return fmt::format("w{}", packed_.size() - 1);
 }
 
 std::string KernelWriter::fault(const std::shared_ptr<const CheckSite>& site) {
@@ -84,10 +90,10 @@ std::string KernelWriter::integer(std::int64_t value) {
 }
 
 std::string KernelWriter::peak(const ir::Store& store) {
-  const std::string name = fmt::format("peak{}", std::ranges::count(peaks_, '\n')),
+  const std::string name = fmt::format("peak{}", std::ranges::count(body_members_, '\n')),
                     target = pointer(store.target);
-  peaks_ += fmt::format("  mutable Peak<{}> {}{{{} + {}}};\n", store.peak == ir::Op::Max, name, target,
-                        integer(store.offset.constant()));
+  body_members_ += fmt::format("  mutable Peak<{}> {}{{{} + {}}};\n", store.peak == ir::Op::Max, name, target,
+                               integer(store.offset.constant()));
   return name;
 }
 
@@ -163,7 +169,8 @@ void KernelWriter::divisor(std::string_view name, const Dim& value) {
 }
 
 void KernelWriter::add_body(std::string_view name, std::string_view members) {
-  bodies_ += fmt::format("struct {} : Arguments {{\n{}{}}};\n\n", name, members, std::exchange(peaks_, {}));
+  bodies_ +=
+      fmt::format("struct {} : Arguments {{\n{}{}}};\n\n", name, members, std::exchange(body_members_, {}));
   call_ += fmt::format(", {}{{arguments}}", name);
 }
 
@@ -185,6 +192,13 @@ Kernel KernelWriter::finish(std::string_view path, Kernel kernel, int occupancy)
         fmt::format("{}{}* {}", is_written ? "" : "const ", stored_name(graph_[value].type), values.back()));
     fields += fmt::format("  {};\n", parameters_.back());
     arguments_.push_back({value, advances_[value] * static_cast<std::int64_t>(size_of(graph_[value].type))});
+  }
+  for (std::size_t slot = 0; slot < packed_.size(); ++slot) {
+    values.push_back(fmt::format("w{}", slot));
+    parameters_.push_back(
+        fmt::format("const {}* {}", stored_name(graph_[packed_[slot].value].type), values.back()));
+    fields += fmt::format("  {};\n", parameters_.back());
+    arguments_.push_back(std::move(packed_[slot]));
   }
   for (std::size_t slot = 0; slot < faults_.size(); ++slot) {
     values.push_back(fmt::format("f{}", slot));
@@ -228,7 +242,7 @@ Kernel KernelWriter::finish(std::string_view path, Kernel kernel, int occupancy)
       "#include \"{12}.cuh\"\nusing namespace tare;\nusing Index = {1};\nusing Unsigned = {2};\n\n"
       "struct Arguments {{\n{3}}};\n\nstruct Config : Arguments {{\n  using Index = ::Index;\n{4}}};\n\n{5}"
       "extern \"C\" __global__ __launch_bounds__({6}, {7}) void {8}({9}) {{\n"
-      "  const Arguments arguments{{{10}}};\n  {0}(Config{{arguments}}{11});\n}}\n",
+      "  const Arguments arguments{{{10}}};\n  {0}(Config{{arguments}}{11});\n  wait_for_round();\n}}\n",
       name, is_wide_ ? "Int64" : "int", is_wide_ ? "UInt64" : "unsigned", fields, config_, bodies_,
       kernel.threads, occupancy, kernel.entry, join(parameters_, ", "), join(values, ", "), call_, path);
   return kernel;

@@ -3,6 +3,7 @@
 #include <map>
 #include <string_view>
 
+#include "base/text.h"
 #include "targets/cuda/codegen/kernel.h"
 
 namespace tare::targets::cuda {
@@ -24,6 +25,7 @@ class KernelWriter {
 
   // Expressions that the Config and the bodies may use.
   std::string pointer(ir::ValueId value);
+  std::string packed_pointer(Argument weights);
   std::string fault(const std::shared_ptr<const CheckSite>& site);
   std::string index(const Dim& dim, const VariableNamer& name_variable = {});
   // In a quantised model these are arguments, since layers that differ only in their scales should share
@@ -32,8 +34,24 @@ class KernelWriter {
   std::string integer(std::int64_t value);
   // The thread's own part of a store's peak. It reaches memory when the body is destroyed.
   std::string peak(const ir::Store& store);
-  // The value is no argument: it lies in the block's dynamic shared memory, from this byte on.
-  void keep_in_shared_memory(ir::ValueId value, int offset) { shared_offsets_[value] = offset; }
+  // Where a value lies in the block's dynamic shared memory. The strings are expressions.
+  struct SharedPlace {
+    std::string offset;       // in bytes
+    std::string first = "0";  // the element that lies there
+    // If set, the value is held as floats, and is stored by a call that starts so and takes the address and
+    // them.
+    std::string send;
+  };
+  // The value is then no argument.
+  void keep_in_shared_memory(ir::ValueId value, SharedPlace place) {
+    shared_places_[value] = std::move(place);
+  }
+  std::string send_of(ir::ValueId value) const {
+    return shared_places_.contains(value) ? shared_places_.at(value).send : "";
+  }
+  DataType type_of(ir::ValueId value) const {
+    return send_of(value).empty() ? graph_[value].type : DataType::Float32;
+  }
   // The body that stores the value leaves it in its sums: as floats, or as the words that would be stored, in
   // the first of them. It is no argument unless it is also stored.
   enum class Kept { No, AsFloats, AsWords, AsWordsAndStored };
@@ -59,6 +77,9 @@ class KernelWriter {
   // For a template that calls in_order().
   void add_direction() { has_direction_ = true; }
 
+  // A member of the next body.
+  void body_member(std::string_view text) { body_members_ += fmt::format("  {}\n", text); }
+
   // The template's arguments after the Config, in order.
   void add_body(std::string_view name, std::string_view members);
   void add_argument(std::string_view type, Argument argument);
@@ -75,11 +96,13 @@ class KernelWriter {
   std::vector<std::shared_ptr<const CheckSite>> faults_;
   std::map<int, Dim> symbols_;
   std::map<ir::ValueId, std::int64_t> advances_;
-  std::map<ir::ValueId, int> shared_offsets_, given_;
+  std::map<ir::ValueId, SharedPlace> shared_places_;
+  std::map<ir::ValueId, int> given_;
+  std::vector<Argument> packed_;
   std::map<ir::ValueId, Kept> kept_;
   Dims divisors_;
   std::vector<std::int64_t> numbers_;
-  std::string peaks_;  // members of the body that is being written
+  std::string body_members_;
   bool is_quantized_ = false;
   bool is_wide_ = false, has_direction_ = false;
   std::string config_, bodies_, call_;

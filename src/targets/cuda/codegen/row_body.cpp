@@ -29,7 +29,8 @@ Sweep make_sweep(const Node& node, bool is_along_row, int vector_size) {
 class PassWriter {
  public:
   PassWriter(KernelWriter& writer, const Node& node, const Sweep& sweep, int steps, int register_budget)
-      : graph_(writer.graph()),
+      : writer_(writer),
+        graph_(writer.graph()),
         sweep_(sweep),
         node_(node),
         code_(writer, node.body, sweep.coordinates),
@@ -87,7 +88,7 @@ class PassWriter {
     if (reduction.op != Op::ReduceMax || reduction.type != DataType::Float32 ||
         !code_.is_packed(reduction.args[0]))
       return false;
-    const DataType type = graph_[body_.code[reduction.args[0]].source].type;
+    const DataType type = writer_.type_of(body_.code[reduction.args[0]].source);
     return sweep_.coordinates.vector_size >= 4 && !sweep_.is_along_row &&
            (type == DataType::Float16 || type == DataType::Int8 || type == DataType::UInt8);
   }
@@ -187,6 +188,7 @@ class PassWriter {
                        after);
   }
 
+  const KernelWriter& writer_;
   const Graph& graph_;
   const Sweep& sweep_;
   const Node& node_;
@@ -217,6 +219,8 @@ Sweep choose_sweep(const Graph& graph, const Node& node, int largest_vector_size
   const bool is_contiguous = affine && affine->strides.back() == 1 && columns.typical() >= 16;
   return make_sweep(node, is_contiguous || rows.typical() < 32, 1);
 }
+
+Sweep sweep_across(const Node& node, int vector_size) { return make_sweep(node, false, vector_size); }
 
 void add_row_body(KernelWriter& writer, std::string_view name, const Node& node, const Sweep& sweep,
                   int threads, int parts, int backoff) {

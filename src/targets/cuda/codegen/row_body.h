@@ -15,6 +15,8 @@ struct Sweep {
 // Follows the largest input through memory.
 Sweep choose_sweep(const ir::Graph& graph, const ir::Node& node, int largest_vector_size);
 
+Sweep sweep_across(const ir::Node& node, int vector_size);
+
 // Adds a struct with its own Config, in which `parts` of a block's threads share a row.
 void add_row_body(KernelWriter& writer, std::string_view name, const ir::Node& node, const Sweep& sweep,
                   int threads, int parts, int backoff);

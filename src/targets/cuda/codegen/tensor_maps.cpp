@@ -64,6 +64,11 @@ bool tma_can_read(const ir::Graph& graph, const ir::View& view) {
          (view.shape[last - 1] == 1 || moves(view, last - 1)) && has_aligned_rows(graph, view);
 }
 
+bool tma_can_read_transposed(const ir::Graph& graph, const ir::View& view) {
+  return is_half(graph[view.value].type) && view.shape.back().highest() <= INT32_MAX / 2 &&
+         tma_can_read(graph, transposed(view));
+}
+
 Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& view, int rows, int columns) {
   const std::size_t row_axis = view.shape.size() - 2;
   const std::int64_t element_bytes = size_of(writer.graph()[view.value].type);

@@ -10,6 +10,9 @@ namespace tare::targets::cuda {
 // Whether the last axis is contiguous, all else is aligned to 16 bytes, and there are few enough axes.
 bool tma_can_read(const ir::Graph& graph, const ir::View& view);
 
+// The same with its last two axes swapped, if wgmma can then take it, which needs 16 bits.
+bool tma_can_read_transposed(const ir::Graph& graph, const ir::View& view);
+
 // For tiles of `rows` by `columns` of a view of (batch..., rows, columns). It also adds the Config's
 // matrix_`name`(batch), which finds a batch's matrix in the map.
 Argument tile_map(KernelWriter& writer, std::string_view name, const ir::View& view, int rows, int columns);

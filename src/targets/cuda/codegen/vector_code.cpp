@@ -223,7 +223,7 @@ void VectorCode::find_guards() {
 
 std::string VectorCode::element(Ref ref) const {
   const Instr& instr = body_.code[ref];
-  if (instr.op == Op::Load && is_float(instr.type) && is_integer(writer_.graph()[instr.source].type) &&
+  if (instr.op == Op::Load && is_float(instr.type) && is_integer(writer_.type_of(instr.source)) &&
       is_packed(ref))
     return places_[ref] + ".real(component)";
   return is_vector(ref) ? places_[ref] + "[component]" : places_[ref];
@@ -231,8 +231,8 @@ std::string VectorCode::element(Ref ref) const {
 
 int VectorCode::registers_of(Ref ref) const {
   const Instr& instr = body_.code[ref];
-  const std::size_t bytes = is_packed(ref) ? size_of(writer_.graph()[instr.source].type)
-                                           : std::max<std::size_t>(size_of(instr.type), 4);
+  const std::size_t bytes =
+      is_packed(ref) ? size_of(writer_.type_of(instr.source)) : std::max<std::size_t>(size_of(instr.type), 4);
   return static_cast<int>(ceil_div(bytes * (is_vector(ref) ? coordinates_.vector_size : 1), 4));
 }
 
@@ -304,8 +304,7 @@ std::string VectorCode::expression(const Instr& instr) {
 std::string VectorCode::declare(Ref ref, std::string_view name) const {
   const Instr& instr = body_.code[ref];
   if (is_packed(ref))
-    return fmt::format("    Pack<{}, kVectorSize> {};\n", stored_name(writer_.graph()[instr.source].type),
-                       name);
+    return fmt::format("    Pack<{}, kVectorSize> {};\n", stored_name(writer_.type_of(instr.source)), name);
   return fmt::format("    {} {}{};\n", compute_name(instr.type), name, is_vector(ref) ? "[kVectorSize]" : "");
 }
 
@@ -360,12 +359,16 @@ std::string VectorCode::store(const Store& store) {
   std::string text =
       kept == Kept::No ? "" : with_values(fmt::format("keep_words<{}>(result", stored_name(type)));
   if (kept == Kept::AsWords) return text;
-  const std::string pointer = writer_.pointer(store.target);
+  const std::string pointer = writer_.pointer(store.target), send = writer_.send_of(store.target);
   if (is_aligned_vector(store.offset, coordinates_)) {
     const Dim start = store.offset - Dim::variable(coordinates_.component, coordinates_.vector_size);
-    return text + with_values(fmt::format("store_pack({} + ({})", pointer, index(start)));
+    return text + with_values(
+                      fmt::format("{}{} + ({})", send.empty() ? "store_pack(" : send, pointer, index(start)));
   }
   const bool loops = is_vector(store.value) || store.offset.uses_variable(coordinates_.component);
+  if (!send.empty())
+    return fmt::format("    {}{}{} + ({}), {{{}}});\n", loops ? "TARE_EACH_COMPONENT " : "", send, pointer,
+                       index(store.offset), value);
   return text + fmt::format("    {}{}[{}] = narrow<{}>({});\n", loops ? "TARE_EACH_COMPONENT " : "", pointer,
                             index(store.offset), stored_name(type), value);
 }

@@ -21,6 +21,7 @@ Match find_match(const auto& families, Workload workload) {
 const std::vector<Family>& all_families() {
   static const std::vector<Family> kFamilies{
       recurrence_family(),
+      per_sample_family(),
       maps_family(),
       map_family(),
       expand_depthwise_family(),
@@ -32,6 +33,7 @@ const std::vector<Family>& all_families() {
       ampere_attention_family(TensorCores::Ampere),
       ampere_attention_family(TensorCores::Turing),
       depthwise_family(),
+      hopper_pooled_conv_family(),
       hopper_chain_family(),
       hopper_direct_conv_family(),
       hopper_gemm_family(),

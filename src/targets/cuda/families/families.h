@@ -7,6 +7,7 @@ namespace tare::targets::cuda {
 // Every family, in order of preference. A node goes to the first that takes it.
 const std::vector<Family>& all_families();
 
+Family per_sample_family();
 Family maps_family();
 Family map_family();
 Family reduce_family();
@@ -19,6 +20,7 @@ Family unpacking_gemm_family();
 Family split_attention_family();
 Family hopper_attention_family();
 Family hopper_direct_conv_family();
+Family hopper_pooled_conv_family();
 Family hopper_chain_family();
 Family hopper_gemm_family();
 // For Ampere's tensor cores or Turing's, which share their templates.

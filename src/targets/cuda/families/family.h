@@ -49,6 +49,10 @@ struct Family {
   bool is_specialist = false;
   // It is offered the nodes from a loop's start on, which no other family sees.
   bool takes_loops = false;
+  // Its kernel may have earlier launches, although its node is no routine.
+  bool may_launch_twice = false;
+  // Its last product can be taken in parts: see layer_parts.h.
+  bool takes_parts = true;
 };
 
 // A kernel that the compiler leaves short of registers is chosen again, with a backoff that rises from 0 to

@@ -8,6 +8,7 @@
 #include "targets/cuda/codegen/operands.h"
 #include "targets/cuda/codegen/tensor_maps.h"
 #include "targets/cuda/codegen/tile_body.h"
+#include "targets/cuda/families/gemm/hopper_tactics.h"
 #include "targets/cuda/families/gemm/pointwise_product.h"
 #include "targets/cuda/families/products.h"
 #include "targets/cuda/rewrites/constant_tables.h"
@@ -100,8 +101,14 @@ void legalize_for_tensor_cores(GraphBuilder& builder, Node& node, const TargetOp
   if (auto* attention = node.as<Attention>()) {
     for (View* view : {&attention->q, &attention->k, &attention->v}) *view = aligned(*view, batch_axes);
   } else if (auto* matmul = node.as<Matmul>()) {
-    matmul->a = aligned(matmul->a, batch_axes);
-    if (!weight_matrix(graph, *matmul)) matmul->b = transposed(aligned(transposed(matmul->b), batch_axes));
+    const bool can_transpose = takes_transposed_operands(options.workload(graph, node));
+    const auto readable = [&](const View& view) {
+      return can_transpose && !graph[view.value].data && tma_can_read_transposed(graph, view)
+                 ? view
+                 : aligned(view, batch_axes);
+    };
+    matmul->a = readable(matmul->a);
+    if (!weight_matrix(graph, *matmul)) matmul->b = transposed(readable(transposed(matmul->b)));
   } else {
     if (const auto block = choose_pixel_block(graph, node, options.gpu)) join_pixels(builder, node, *block);
     Conv& conv = *node.as<Conv>();

@@ -59,6 +59,13 @@ std::int64_t largest_vector_size(const Dim& extent) {
   return vector_size;
 }
 
+// Whether its first axis is kept, and is the outermost in memory.
+bool starts_with_samples(const Graph& graph, const Node& node) {
+  const Dims strides = largest_input_strides(graph, node);
+  return !node.kept_axes().empty() &&
+         (node.axes[0] == 1 || std::ranges::max_element(strides, {}, &Dim::typical) == strides.begin());
+}
+
 class Splitter {
  public:
   Splitter(Graph& graph, const Node& node, const RowCut& cut)
@@ -72,6 +79,7 @@ class Splitter {
         lanes_(cut.keeps_last_axis ? 1 : largest_vector_size(node.axes.back())),
         vectors_(floor_div(product(cut_axes_), lanes_)),
         length_(ceil_div(vectors_, chunks_)),
+        chunk_axis_(starts_with_samples(graph, node) ? 1 : 0),
         rounds_(node),
         saved_(code_.size(), kNoValue) {
     add_values();
@@ -125,15 +133,16 @@ class Splitter {
 
   // Chunks are cut between vectors, so that their loads stay whole.
   Node reduce_chunks(int round) const {
-    Dims axes{chunks_};
-    axes.insert(axes.end(), kept_.begin(), kept_.end());
+    Dims axes = kept_;
+    axes.insert(axes.begin() + chunk_axis_, chunks_);
     axes.push_back(strands_);
     const int kept = static_cast<int>(axes.size());
     const Dim part = dense_offset(axes);
     axes.insert(axes.end(), {length_, lanes_});
     const Dims at = axis_variables(axes);
-    const Dim vector = at[0] * length_ + at[kept];
-    Dims position(at.begin() + 1, at.begin() + kept - 1);
+    const Dim vector = at[chunk_axis_] * length_ + at[kept];
+    Dims position(at.begin(), at.begin() + kept - 1);
+    position.erase(position.begin() + chunk_axis_);
     std::ranges::copy(unflatten(min(vector, vectors_ - 1) * lanes_ + at.back(), cut_axes_),
                       std::back_inserter(position));
     position.resize(node_.axes.size(), at[kept - 1]);
@@ -150,7 +159,7 @@ class Splitter {
       Ref term = places[instr.args[0]];
       if (rounds_.spreads.contains(ref)) {
         term = places[rounds_.spreads.at(ref).term];
-        const Ref count = body.convert(body.index(max(terms_in(at[0]), 1)), instr.type);
+        const Ref count = body.convert(body.index(max(terms_in(at[chunk_axis_]), 1)), instr.type);
         const Ref mean = body.apply(Op::Div, reduce(term), count), distance = body.apply(Op::Sub, term, mean);
         body.store(means_.at(ref), part, mean);
         term = body.apply(Op::Mul, distance, distance);
@@ -165,8 +174,12 @@ class Splitter {
     axes.insert(axes.end(), {chunks_, strands_});
     position.resize(node_.axes.size());
     const Dims at = axis_variables(axes);
-    const Dim row = dense_offset(kept_), &chunk = at[kept_.size()],
-              part = (chunk * product(kept_) + row) * strands_ + at.back();
+    const Dim row = dense_offset(kept_), &chunk = at[kept_.size()];
+    const auto in_order_of_parts = [&](Dims dims) {
+      std::rotate(dims.begin() + chunk_axis_, dims.end() - 2, dims.end() - 1);
+      return dims;
+    };
+    const Dim part = flatten(in_order_of_parts(at), in_order_of_parts(axes));
     BodyBuilder body(graph_);
     std::map<Ref, Ref> second_operands;
     const auto over_parts = [&](const Instr& instr, Ref ref) -> std::optional<Ref> {
@@ -220,6 +233,7 @@ class Splitter {
   const Dim strands_;  // the last axis, if it is kept
   const std::int64_t chunks_, lanes_;
   const Dim vectors_, length_;  // of a strand, and of a chunk
+  const int chunk_axis_;        // after the samples, so that one cluster can take each
   const Rounds rounds_;
   std::vector<ValueId> saved_;  // by instruction
   std::map<Ref, ValueId> partials_, means_;

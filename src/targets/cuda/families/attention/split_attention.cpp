@@ -154,17 +154,21 @@ bool has_few_queries(const Workload& workload) {
 }  // namespace
 
 Family split_attention_family() {
-  return {"split_attention", has_few_queries,
-          [](const Workload& workload) {
-            const SplitProblem problem(workload);
-            return cheapest_first(list_tactics(problem, workload.gpu), [&](const SplitTactic& tactic) {
-              return estimate_cycles(problem, tactic, workload.gpu);
-            });
-          },
-          [](const Workload& workload, const Tactic& tactic) {
-            return split_attention_kernel(workload, std::any_cast<SplitTactic>(tactic.config));
-          },
-          true};
+  return {.name = "split_attention",
+          .matches = has_few_queries,
+          .tactics =
+              [](const Workload& workload) {
+                const SplitProblem problem(workload);
+                return cheapest_first(list_tactics(problem, workload.gpu), [&](const SplitTactic& tactic) {
+                  return estimate_cycles(problem, tactic, workload.gpu);
+                });
+              },
+          .emit =
+              [](const Workload& workload, const Tactic& tactic) {
+                return split_attention_kernel(workload, std::any_cast<SplitTactic>(tactic.config));
+              },
+          .is_specialist = true,
+          .may_launch_twice = true};
 }
 
 }  // namespace tare::targets::cuda

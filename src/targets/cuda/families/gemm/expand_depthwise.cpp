@@ -16,16 +16,10 @@ constexpr int kExpandWarps = 4;
 bool passes_its_result_on(const Workload& workload) {
   const ir::Node &first = workload.nodes[0], &second = workload.nodes[1];
   const auto middle = as_rows(second.as<ir::Conv>()->input);
-  const auto depends_on_pixel = [&](const ir::Instr& instr) {
-    for (int axis = 0; axis + 1 < std::ssize(first.axes); ++axis) {
-      if (instr.op != ir::Op::Result && instr.index.uses_variable(axis)) return true;
-    }
-    return false;
-  };
   return middle && first.body.stores.size() == 1 && stores_as_read(first, *middle) &&
          product(first.axes) == workload.graph[middle->value].count() &&
          size_of(workload.graph[middle->value].type) <= 2 && workload.has_one_reader(middle->value) &&
-         !ir::has_checks(first.body) && std::ranges::none_of(first.body.code, depends_on_pixel) &&
+         is_same_in_every_row(first) &&
          std::ranges::count(second.body.code, middle->value, &ir::Instr::source) == 0;
 }
 

@@ -4,6 +4,7 @@
 #include "targets/cuda/codegen/tile_body.h"
 #include "targets/cuda/families/families.h"
 #include "targets/cuda/families/gemm/staged_rows.h"
+#include "targets/cuda/families/gemm/weight_columns.h"
 #include "targets/cuda/families/products.h"
 
 namespace tare::targets::cuda {
@@ -64,26 +65,6 @@ std::vector<Tactic> gemv_tactics(const Workload& workload) {
       tactics, [&](const GemvTactic& tactic) { return estimate_cost(problem, tactic, workload.gpu); });
 }
 
-// Unless they are tied, they lie as the other families want them, so that profiles share them.
-void add_weights(KernelWriter& writer, const GemvProblem& problem, const Architecture& gpu) {
-  const ir::Graph& graph = writer.graph();
-  const bool is_tied = graph[problem.weights.value].is_tied;
-  const std::int64_t pitch =
-      round_up(problem.depth, is_tied || gpu.tensor_cores != TensorCores::Hopper ? 8 : 64);
-  const int vector_size = epilogue_vector_size(graph, problem.node, problem.columns);
-  writer.note_size(round_up(problem.columns, kColumnGroup) * pitch);
-  writer.member(fmt::format(
-      "TARE_INLINE Index column_of_b(Index column) const {{ return {} * {}; }}",
-      is_tied ? "column" : fmt::format("Index(place_of_column<{}>(column))", vector_size), pitch));
-  Argument weights{.value = problem.weights.value};
-  if (!is_tied) {
-    weights.pack = [=, &graph, matrix = problem.weights] {
-      return pack_weights(graph, matrix, 1, pitch, vector_size, OperandForm::AsStored);
-    };
-  }
-  writer.add_argument(fmt::format("const {}*", stored_name(graph[weights.value].type)), weights);
-}
-
 Kernel gemv_kernel(const Workload& workload, const GemvTactic& tactic) {
   const GemvProblem problem(workload);
   const Matrices result = Matrices::of_product(problem.node);
@@ -99,7 +80,11 @@ Kernel gemv_kernel(const Workload& workload, const GemvTactic& tactic) {
   writer.size("columns", result.columns);
   add_staged_rows(writer, workload, 32 * tactic.warps(), tactic.ring_bytes());
   add_tile_body(writer, "Epilogue", problem.node.body, result, problem.columns % 2 == 0 ? 2 : 1);
-  add_weights(writer, problem, workload.gpu);
+  const WeightColumns columns(writer, problem.node, problem.weights, workload.gpu);
+  writer.member(fmt::format("TARE_INLINE Index column_of_b(Index column) const {{ return {}; }}",
+                            columns.offset_of_column));
+  writer.add_argument(fmt::format("const {}*", stored_name(workload.graph[problem.weights.value].type)),
+                      columns.argument);
   return writer.finish(
       "gemm/gemv",
       {.tactic = fmt::format("{}gemv {}x{} slices={} stages={}", prologue_text(workload), 8 * tactic.tiles,

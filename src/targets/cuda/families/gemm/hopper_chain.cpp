@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "base/text.h"
@@ -7,7 +6,7 @@
 #include "targets/cuda/families/estimates.h"
 #include "targets/cuda/families/families.h"
 #include "targets/cuda/families/gemm/hopper_cost.h"
-#include "targets/cuda/families/gemm/product_chain.h"
+#include "targets/cuda/families/gemm/patch_product.h"
 
 namespace tare::targets::cuda {
 namespace {
@@ -19,21 +18,16 @@ struct ChainTactic {
   int registers = 0;       // for sums and results, at the most
   std::int64_t slice = 0;  // if set, a block holds the weights of only so many columns
 
-  int tile_n(const ChainLayer& layer) const {
-    int width = widest;
-    while (layer.padded_columns() % width != 0) width -= kColumnGroup;
-    return width;
-  }
+  int tile_n(const ChainLayer& layer) const { return layer.widest_tile(widest); }
   int spare_registers() const {
     constexpr int kForAddressesAndOneUnit = 52;
     return std::min(248, registers_among(4 * warpgroups)) - registers - kForAddressesAndOneUnit;
   }
+  std::int64_t stage_bytes(const ProductChain& chain) const {
+    return round_up(chain.patch_y(row_blocks) * chain.patch_x(), 8) * chain.pixel_bytes();
+  }
   std::int64_t shared_bytes(const ProductChain& chain) const {
-    constexpr int kBarrierBytes = 256;
-    const ChainLayer& head = chain.layers[0];
-    return chain.weight_bytes() + kBarrierBytes +
-           warpgroups * stages * head.chunks * round_up(chain.patch_y(row_blocks) * chain.patch_x(), 8) *
-               head.row_bytes;
+    return chain.weight_bytes() + kChainBarrierBytes + warpgroups * stages * stage_bytes(chain);
   }
 };
 
@@ -62,7 +56,7 @@ int count_registers(const ProductChain& chain, const ChainTactic& tactic) {
 // Of one multiprocessor.
 double estimate_cycles(const ProductChain& chain, const ChainTactic& tactic, const Architecture& gpu) {
   const ChainLayer& head = chain.layers[0];
-  const double load = 3.0 * head.chunks * chain.patch_y(tactic.row_blocks) * chain.patch_x();
+  const double load = chain.load_cycles(chain.patch_y(tactic.row_blocks) * chain.patch_x());
   double multiply = 0, epilogue = 0, waits = 0,
          bytes = head.depth_bytes(true) / (chain.is_sliced ? static_cast<double>(chain.groups()) : 1);
   for (const ChainLayer& layer : chain.layers) {
@@ -137,73 +131,33 @@ std::vector<Tactic> chain_tactics(const ProductChain& chain, const Architecture&
   });
 }
 
-// Puts the depth in the order in which the layer before leaves its results.
-Bytes follow_results(const Bytes& packed, int element_bytes, int vector_size) {
-  std::vector<std::byte> moved(packed.size());
-  for (std::int64_t k = 0; k < std::ssize(moved) / element_bytes; ++k) {
-    std::int64_t place = place_of_column(k, vector_size);
-    if (element_bytes == 1) place = place / 16 * 16 + place % 8 / 2 * 4 + place % 16 / 8 * 2 + place % 2;
-    std::memcpy(&moved[place * element_bytes], packed.data() + k * element_bytes, element_bytes);
-  }
-  return Bytes(std::move(moved));
-}
-
-Argument add_input(KernelWriter& writer, const ProductChain& chain, int row_blocks) {
-  const int tile_k = chain.layers[0].row_bytes / chain.layers[0].element_bytes();
-  writer.flag("kIsImage", chain.image.has_value());
-  if (!chain.image) {
-    for (const char* name : {"kWindowY", "kWindowX", "kDilationY", "kDilationX"}) writer.constant(name, 1);
-    return tile_map(writer, "a", chain.matrix, 64 * row_blocks, tile_k);
-  }
-  add_window(writer, *chain.image);
-  writer.divisor("tiles_y", chain.tiles_y(row_blocks));
-  writer.divisor("tiles_x", ceil_div(chain.image->output_width, 8));
-  return patch_map(writer.graph(), *chain.image, chain.patch_y(row_blocks), chain.patch_x(), tile_k);
-}
-
 Kernel chain_kernel(const Workload& workload, const Tactic& chosen) {
   const auto tactic = std::any_cast<ChainTactic>(chosen.config);
   const ProductChain chain = as_sliced(*ProductChain::of(workload), tactic);
   KernelWriter writer(workload.graph, workload.nodes);
-  writer.add_direction();
   writer.constant("kSpareRegisters", tactic.spare_registers());
-  writer.constant("kWarpgroups", tactic.warpgroups);
-  writer.constant("kStages", tactic.stages);
-  writer.constant("kRowBlocks", tactic.row_blocks);
-  writer.constant("kWeightBytes", chain.weight_bytes());
-  writer.constant("kGroups", chain.groups());
-  writer.constant("kGroupChannels", chain.is_sliced ? 0 : chain.layers[0].weights.shape.back().constant());
-  writer.size("tiles", chain.tiles(tactic.row_blocks));
   writer.size("rows", chain.rows());
-  std::vector<Argument> maps{add_input(writer, chain, tactic.row_blocks)};
+  for (const char* name : {"top_of", "left_of"})
+    writer.member(fmt::format("TARE_INLINE int {}(int pixel) const {{ return pixel; }}", name));
+  std::vector<Argument> maps{add_patches(
+      writer, chain,
+      {.warpgroups = tactic.warpgroups,
+       .row_blocks = tactic.row_blocks,
+       .stages = tactic.stages,
+       .stage_bytes = tactic.stage_bytes(chain),
+       .patch = {chain.patch_y(tactic.row_blocks), chain.patch_x()},
+       .step = {(chain.image ? 8 : 64) * tactic.row_blocks, 8},
+       .tiles = chain.image ? Dims{chain.tiles_y(tactic.row_blocks), ceil_div(chain.image->output_width, 8)}
+                            : Dims{chain.tiles(tactic.row_blocks)}})};
   std::vector<std::string> widths;
-  std::int64_t offset = 0;
-  for (int i = 0, last_vector_size = 0; i < std::ssize(chain.layers); ++i) {
+  for (std::size_t i = 0; i < chain.layers.size(); ++i) {
     const ChainLayer& layer = chain.layers[i];
-    const int vector_size = epilogue_vector_size(workload.graph, *layer.node, layer.columns());
-    writer.member(
-        fmt::format("struct Layer{} {{ using Stored = {}; static constexpr int kRowBytes = {}, kChunks = {}, "
-                    "kColumns = {}, "
-                    "kTileN = {}, kOffset = {}; }};",
-                    i, stored_name(layer.type), layer.row_bytes, layer.chunks, layer.columns(),
-                    tactic.tile_n(layer), offset));
-    if (i + 1 < std::ssize(chain.layers))
+    if (i + 1 < chain.layers.size())
       writer.keep_in_registers(
           chain.layers[i + 1].node->views()[0]->value,
           layer.is_stored ? KernelWriter::Kept::AsWordsAndStored : KernelWriter::Kept::AsWords);
-    add_tile_body(writer, fmt::format("Epilogue{}", i), layer.node->body,
-                  Matrices::of_pixels(layer.node->axes, layer.groups), vector_size);
-    maps.push_back(packed_weights_map(writer, fmt::format("b{}", i), layer.weights, layer.groups,
-                                      tactic.tile_n(layer), layer.row_bytes / layer.element_bytes(),
-                                      vector_size, OperandForm::AsStored));
-    if (i > 0) {
-      maps.back().pack = [pack = maps.back().pack, bytes = layer.element_bytes(), last_vector_size] {
-        return follow_results(pack(), bytes, last_vector_size);
-      };
-    }
+    maps.push_back(add_layer(writer, chain, i, tactic.tile_n(layer)));
     widths.push_back(std::to_string(tactic.tile_n(layer)));
-    offset += layer.weight_bytes();
-    last_vector_size = vector_size;
   }
   for (Argument& map : maps) writer.add_argument(kTensorMapParameter, std::move(map));
   // The runtime may cut a persistent grid to any size, which groups could not share evenly.
@@ -241,11 +195,6 @@ bool is_direct_conv(const Workload& workload) {
   return !tactics.empty() && tactics.front().cost < cycles_of_tiled_product(workload.first(1));
 }
 
-double estimate_cycles_alone(const Workload& workload) {
-  return is_direct_conv(workload) ? tactics_of_chain(workload).front().cost
-                                  : cycles_of_tiled_product(workload);
-}
-
 // The length that saves most.
 std::size_t count_chained(const Workload& workload) {
   constexpr double kLaunch = 1000, kStart = 1500, kLeastGain = 1.2;
@@ -266,6 +215,11 @@ std::size_t count_chained(const Workload& workload) {
 }
 
 }  // namespace
+
+double estimate_cycles_alone(const Workload& workload) {
+  return is_direct_conv(workload) ? tactics_of_chain(workload).front().cost
+                                  : cycles_of_tiled_product(workload);
+}
 
 Family hopper_chain_family() { return {"hopper_chain", count_chained, tactics_of_chain, chain_kernel}; }
 

@@ -23,6 +23,7 @@ struct TmaOperands {
   View a;                       // if it is not: (batch..., rows, depth)
   View b;                       // (batch..., columns, depth), or weights as (columns, window..., depth)
   bool b_is_weights = false;
+  bool is_a_transposed = false, is_b_transposed = false;  // in memory
   std::int64_t groups = 1, taps = 1, depth = 1;
   int element_bytes = 2;
 
@@ -62,20 +63,27 @@ std::optional<TmaOperands> find_tma_operands(const Graph& graph, const Node& nod
                                           graph[conv->weights.value].data && is_static(conv->weights))
     return conv_operands(graph, node, *conv, Dims(node.axes.begin() + 1, node.axes.end() - 1));
   const auto* matmul = node.as<Matmul>();
-  if (matmul == nullptr || !matmul->a.shape.back().is_constant() || !tma_can_read(graph, matmul->a))
-    return std::nullopt;
+  if (matmul == nullptr || !matmul->a.shape.back().is_constant()) return std::nullopt;
   TmaOperands operands{.a = matmul->a,
                        .b = transposed(matmul->b),
                        .depth = matmul->a.shape.back().constant(),
                        .element_bytes = static_cast<int>(size_of(graph[matmul->a.value].type))};
   if (const auto weights = weights_to_pack(graph, *matmul))
     operands.b = *weights, operands.b_is_weights = true;
-  return operands.b_is_weights || tma_can_read(graph, operands.b) ? std::optional(operands) : std::nullopt;
+  operands.is_a_transposed = !tma_can_read(graph, operands.a);
+  operands.is_b_transposed = !operands.b_is_weights && !tma_can_read(graph, operands.b);
+  return (!operands.is_a_transposed || tma_can_read_transposed(graph, operands.a)) &&
+                 (!operands.is_b_transposed || tma_can_read_transposed(graph, operands.b))
+             ? std::optional(operands)
+             : std::nullopt;
 }
 
 Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic, int vector_size,
                OperandForm form) {
   const int rows = tactic.tile_n / (tactic.multicasts ? 2 : 1);
+  const int block = !operands.is_b_transposed ? 0 : rows % 64 == 0 ? 64 : 32;
+  writer.constant("kBlockB", block);
+  if (block > 0) return tile_map(writer, "b", transposed(operands.b), operands.tile_k(), block);
   if (!operands.b_is_weights) return tile_map(writer, "b", operands.b, rows, operands.tile_k());
   return packed_weights_map(writer, "b", operands.b, operands.groups, rows, operands.tile_k(), vector_size,
                             form);
@@ -83,6 +91,8 @@ Argument b_map(KernelWriter& writer, const TmaOperands& operands, const GemmTact
 
 Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTactic& tactic) {
   writer.constant("kGatheredAxes", operands.windows ? std::ssize(operands.outputs) : 0);
+  writer.constant("kBlockA", operands.is_a_transposed ? 64 : 0);
+  if (operands.is_a_transposed) return tile_map(writer, "a", transposed(operands.a), operands.tile_k(), 64);
   if (!operands.windows) return tile_map(writer, "a", operands.a, tactic.tile_m(), operands.tile_k());
   const Conv& conv = *operands.windows;
   writer.constant("kChunks", operands.chunks());
@@ -145,7 +155,18 @@ Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
       tactic.occupancy);
 }
 
+// The template counts rows and tiles in 32 bits.
+bool can_count_tiles(const Matrices& result) {
+  return (result.batches * result.rows * ceil_div(result.columns, 2048)).highest() <= INT32_MAX / 2;
+}
+
 }  // namespace
+
+bool takes_transposed_operands(const Workload& workload) {
+  return workload.gpu.tensor_cores == TensorCores::Hopper &&
+         workload.node().as<Matmul>()->a.shape.back().is_constant() && uses_tensor_cores(workload) &&
+         can_count_tiles(Matrices::of_product(workload.node()));
+}
 
 std::optional<GemmProblem> as_hopper_gemm(const Workload& workload) {
   if (workload.gpu.tensor_cores != TensorCores::Hopper || !uses_tensor_cores(workload)) return std::nullopt;
@@ -154,9 +175,7 @@ std::optional<GemmProblem> as_hopper_gemm(const Workload& workload) {
   const auto operands = find_tma_operands(graph, node);
   if (!operands) return std::nullopt;
   const Matrices result = Matrices::of_product(node);
-  // The template counts rows and tiles in 32 bits.
-  if ((result.batches * result.rows * ceil_div(result.columns, 2048)).highest() > INT32_MAX / 2)
-    return std::nullopt;
+  if (!can_count_tiles(result)) return std::nullopt;
   // Data may leave a product empty at its usual sizes.
   return GemmProblem{.batches = max(result.batches, 1).typical(),
                      .rows = max(result.rows, 1).typical(),

@@ -52,6 +52,9 @@ struct GemmTactic {
 // Every tactic worth considering, quickest first by the cost model. Never empty.
 std::vector<Tactic> rank_tactics(const GemmProblem& problem, const Architecture& gpu);
 
+// Whether it will take a Matmul's operands where they lie, if tma_can_read_transposed() holds for them.
+bool takes_transposed_operands(const Workload& workload);
+
 // Null unless the template takes the workload's product, with its operands as they lie.
 std::optional<GemmProblem> as_hopper_gemm(const Workload& workload);
 

@@ -37,4 +37,14 @@ bool stores_as_read(const ir::Node& node, const ir::View& rows) {
          store->offset == rows.offset_at(Dims{ir::dense_offset(outer), ir::axis_variables(node.axes).back()});
 }
 
+bool is_same_in_every_row(const ir::Node& node) {
+  const auto depends_on_row = [&](const ir::Instr& instr) {
+    for (int axis = 0; axis + 1 < std::ssize(node.axes); ++axis) {
+      if (instr.op != ir::Op::Result && instr.index.uses_variable(axis)) return true;
+    }
+    return false;
+  };
+  return !ir::has_checks(node.body) && std::ranges::none_of(node.body.code, depends_on_row);
+}
+
 }  // namespace tare::targets::cuda

@@ -19,4 +19,7 @@ std::optional<ir::View> as_rows(const ir::View& view);
 // Whether one of the node's stores puts each row of its result where `rows` has that row.
 bool stores_as_read(const ir::Node& node, const ir::View& rows);
 
+// Whether a product's epilogue checks nothing, and does not depend on the row but for its sums.
+bool is_same_in_every_row(const ir::Node& node);
+
 }  // namespace tare::targets::cuda

@@ -18,6 +18,11 @@ struct ChainLayer {
 
   std::int64_t columns() const { return weights.shape[0].constant() / groups; }
   int padded_columns() const { return static_cast<int>(round_up(columns(), kColumnGroup)); }
+  // That divides the columns.
+  int widest_tile(int most) const {
+    while (padded_columns() % most != 0) most -= kColumnGroup;
+    return most;
+  }
   int element_bytes() const { return static_cast<int>(size_of(type)); }
   // A result in registers has whole groups of columns.
   std::int64_t depth_bytes(bool is_first) const {
@@ -35,6 +40,8 @@ struct ProductChain {
   ir::View matrix;                  // its input, if not
   bool is_sliced = false;           // then its groups all read the same channels
 
+  std::int64_t pixel_bytes() const { return layers[0].chunks * layers[0].row_bytes; }
+  double load_cycles(std::int64_t pixels) const { return 3.0 * layers[0].chunks * pixels; }
   std::int64_t patch_x() const { return image ? 8 + (image->window_x() - 1) * image->dilations[1] : 8; }
   std::int64_t patch_y(int row_blocks) const {
     return 8 * row_blocks + (image ? (image->window_y() - 1) * image->dilations[0] : 0);
@@ -59,5 +66,8 @@ struct ProductChain {
   // The longest that the workload starts with, whether or not it fits on the chip.
   static std::optional<ProductChain> of(const Workload& workload);
 };
+
+// For the first node, in the better of the families that take it alone.
+double estimate_cycles_alone(const Workload& workload);
 
 }  // namespace tare::targets::cuda

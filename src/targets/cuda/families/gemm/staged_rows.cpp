@@ -49,7 +49,7 @@ void add_staged_rows(KernelWriter& writer, const Workload& workload, int threads
   const bool is_staged = staged_bytes(graph, workload.nodes.back()) > 0,
              has_prologue = workload.nodes.size() > 1;
   if (has_prologue) {
-    writer.keep_in_shared_memory(a.value, offset);
+    writer.keep_in_shared_memory(a.value, {std::to_string(offset)});
     const Sweep sweep = choose_sweep(graph, workload.node(), 8);
     const auto rows = static_cast<int>(std::bit_ceil<std::uint64_t>(sweep.rows.typical()));
     add_row_body(writer, "Prologue", workload.node(), sweep, threads, std::max(32, threads / rows), 1);

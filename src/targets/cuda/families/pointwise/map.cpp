@@ -5,42 +5,13 @@
 #include "ir/core/print.h"
 #include "targets/cuda/codegen/tile_body.h"
 #include "targets/cuda/families/families.h"
+#include "targets/cuda/families/pointwise/plans.h"
 
 namespace tare::targets::cuda {
 
 namespace {
 
 constexpr int kFewThreads = 128;
-
-// A transposing Map reads along one axis and writes along those after it. Its threads then take a short run
-// of the latter, for one place after another along the former, so that both sides use whole sectors.
-struct Transpose {
-  std::size_t axis;
-  std::int64_t run;
-};
-
-std::optional<Transpose> find_transpose(const ir::Graph& graph, const ir::Node& node, int vector_size) {
-  const Dims strides = largest_input_strides(graph, node);
-  const std::size_t axis = std::ranges::find(strides, Dim(1)) - strides.begin();
-  if (axis == strides.size() || node.axes[axis].typical() < 8 || strides.back().typical() <= 1)
-    return std::nullopt;
-  const Dim written = product(std::span(node.axes).subspan(axis + 1));
-  for (const std::int64_t run : {4 * vector_size, 2 * vector_size, vector_size}) {
-    if (run >= 8 && written.typical() > 4 * vector_size && exact_div(written, run))
-      return Transpose{axis, run};
-  }
-  return std::nullopt;
-}
-
-Dims transposed_position(const Dim& place, std::span<const Dim> axes, const Transpose& transpose) {
-  const auto outer = axes.first(transpose.axis), written = axes.subspan(transpose.axis + 1);
-  const Dims at = ir::unflatten(place, Dims{product(outer), floor_div(product(written), transpose.run),
-                                            axes[transpose.axis], transpose.run});
-  Dims position = ir::unflatten(at[0], outer);
-  position.push_back(at[2]);
-  for (const Dim& index : ir::unflatten(at[1] * transpose.run + at[3], written)) position.push_back(index);
-  return position;
-}
 
 // Moves the fixed start of each slice into its pointer, as far as alignment allows. So the parts of a large
 // Split or Concat share their code.
@@ -61,33 +32,6 @@ ir::Body with_starts_in_pointers(const ir::Graph& graph, ir::Body body, KernelWr
   for (ir::Store& store : body.stores) move_start(store.target, store.offset);
   return body;
 }
-
-// How a Map's positions are shared among threads.
-struct MapPlan {
-  MapPlan(const ir::Graph& graph, const ir::Node& node, int backoff) {
-    // A thread that writes a whole pixel of a folded image knows each channel's place in advance.
-    const bool writes_pixels = !node.body.stores.empty() &&
-                               is_narrow(graph[node.body.stores[0].target].type) && node.axes.size() == 4 &&
-                               node.axes.back() == 16;
-    vector_size = choose_vector_size(graph, node.body, product(node.axes),
-                                     std::max(1, (writes_pixels ? 16 : 8) >> backoff));
-    vector_size = fit_to_stores(node, vector_size);
-    vectors = floor_div(product(node.axes), vector_size);
-    transpose = find_transpose(graph, node, vector_size);
-  }
-
-  void add_body(KernelWriter& writer, std::string_view name, const ir::Body& body, const Dims& axes) const {
-    const auto position = [&](const Dim&, const Dim& vector, const Dim& component) {
-      const Dim place = vector * vector_size + component;
-      return transpose ? transposed_position(place, axes, *transpose) : ir::unflatten(place, axes);
-    };
-    add_tile_body(writer, name, body, {1, vectors, vector_size, position}, vector_size);
-  }
-
-  int vector_size = 1;
-  Dim vectors;
-  std::optional<Transpose> transpose;
-};
 
 Kernel map_kernel(const Workload& workload, int backoff) {
   const ir::Graph& graph = workload.graph;
