@@ -77,7 +77,8 @@ class LiveBytes {
     for (const ir::ValueId id : values) {
       for (std::size_t step = place; first_.contains(id) && step < first_[id]; ++step) {
         if (raised.size() == step - place) raised.push_back(live_[step]);
-        if ((raised[step - place] += bytes_of(id)) > peak_) return false;
+        raised[step - place] += bytes_of(id);
+        if (raised[step - place] > peak_) return false;
       }
     }
     std::ranges::copy(raised, live_.begin() + place);

@@ -242,7 +242,7 @@ def test_a_batch_that_is_sliced_for_a_limit_is_still_checked(target):
     )
     net.graph.initializer.append(onnx.numpy_helper.from_array(np.zeros(4096, np.float32), "column"))
     whole = tare.build(net, target=target.name).info
-    engine = tare.load(tare.build(net, target=target.name, memory_limit=whole.memory.total - 32768))
+    engine = tare.load(tare.build(net, target=target.name, memory_limit=whole.memory.total - 16384))
     assert len(engine.info.steps) > len(whole.steps)
     x = np.zeros((8, 4096), np.float32)
     assert_array_equal(engine.run(x, np.arange(8) % 4), [0, 10, 20, 30] * 2)

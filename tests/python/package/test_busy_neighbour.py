@@ -58,6 +58,27 @@ def fused_engine():
     return tare.load(tare.build(m.proto(), target="cuda", precision="fp16")), m.inputs["x0"]
 
 
+def branched_engine():
+    """On sm_90 it has a stem with its pool, rounds of kernels, and a cluster for each sample."""
+    m = Model()
+
+    def conv(x, inputs, outputs, size, **attributes):
+        weights = m.normal(outputs, inputs, size, size) / np.float32(size * inputs**0.5)
+        return m.add(
+            "Tanh", m.add("Conv", x, weights, pads=[size // 2] * 4, keep=False, **attributes), keep=False
+        )
+
+    x = conv(m.input(m.normal(8, 3, 112, 112)), 3, 64, 7, strides=[2, 2])
+    x = m.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], keep=False)
+    for _ in range(3):
+        branches = [conv(conv(x, 64, 16, size), 16, 16, 3) for size in (1, 3, 5, 7)]
+        x = m.add("Concat", *branches, axis=1, keep=False)
+        gate = conv(conv(m.add("GlobalAveragePool", x, keep=False), 64, 16, 1), 16, 64, 1)
+        x = m.add("Add", x, gate, keep=False)
+    m.add("Relu", x)
+    return tare.load(tare.build(m.proto(), target="cuda", precision="fp16")), m.inputs["x0"]
+
+
 @contextmanager
 def holding(torch, stream, blocks):
     """Each block takes all the shared memory of its multiprocessor."""
@@ -81,8 +102,9 @@ def holding(torch, stream, blocks):
         driver.cuModuleUnload(module)
 
 
-def test_a_run_ends_while_another_stream_holds_a_third_of_the_gpu(torch):
-    engine, x = fused_engine()
+@pytest.mark.parametrize("make", [fused_engine, branched_engine])
+def test_a_run_ends_while_another_stream_holds_a_third_of_the_gpu(torch, make):
+    engine, x = make()
     x, own, other = torch.from_numpy(x).cuda(), torch.cuda.Stream(), torch.cuda.Stream()
     expected = engine.run(x)
     out = torch.zeros_like(expected)
@@ -97,14 +119,16 @@ def test_a_run_ends_while_another_stream_holds_a_third_of_the_gpu(torch):
     assert expected.abs().max() > 0 and torch.equal(out, expected)
 
 
-def test_runs_keep_their_bits_beside_another_process(torch):
-    engine, x = fused_engine()
-    x = torch.from_numpy(x).cuda()
-    expected = engine.run(x)
+@pytest.mark.parametrize("make", [fused_engine, branched_engine])
+def test_runs_keep_their_bits_beside_another_process(torch, make):
+    engine, x = make()
+    # They take turns, so that what a cache still holds of the last run is wrong.
+    inputs = [torch.from_numpy(sign * x).cuda() for sign in (1, -1)]
+    expected = list(map(engine.run, inputs))
     with subprocess.Popen([sys.executable, "-c", OTHER_PROCESS], stdout=subprocess.PIPE) as other:
         try:
             other.stdout.readline()
-            assert all(torch.equal(engine.run(x), expected) for _ in range(100))
+            assert all(torch.equal(engine.run(inputs[k % 2]), expected[k % 2]) for k in range(100))
             assert other.poll() is None
         finally:
             other.kill()
