@@ -261,7 +261,7 @@ TARE_INLINE unsigned in_order(const Config& config, unsigned number = blockIdx.x
 // nothing else; it may write nothing. Every kernel waits, so that finishing implies that all before it
 // have. No pointer is marked restrict, as that would let the compiler move a load above the wait.
 //
-// The kernels of a round do not depend on each other. The first lets the next start only once it has waited
+// The kernels of a level do not depend on each other. The first lets the next start only once it has waited
 // itself, so the others find their inputs done, and wait only before they finish.
 enum class Role { Alone, Leads, Follows };
 #ifndef TARE_ROLE
@@ -290,7 +290,7 @@ TARE_INLINE void wait_for_inputs() {
 #endif
 }
 
-TARE_INLINE void wait_for_round() {
+TARE_INLINE void wait_for_level() {
 #if __CUDA_ARCH__ >= 900
   if (Role::TARE_ROLE == Role::Follows && blockIdx.x == 0) asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif

@@ -146,7 +146,7 @@ Trial LoneLayer::trial(const targets::cuda::Kernel& kernel, targets::cuda::Targe
   targets::ProgramWriter program(graph_);
   std::map<std::uint32_t, int> tensor_of;
   for (std::size_t i = 0; i < values_.size(); ++i) tensor_of[program.buffer(values_[i])] = i;
-  options.forms_rounds = false;
+  options.forms_levels = false;
   make_target(std::move(options))->lower(graph_, program, [](auto...) {});
   format::Image image = program.finish();
   format::EngineT& engine = image.description;

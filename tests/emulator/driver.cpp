@@ -114,7 +114,7 @@ class Emulator final : public fake_cuda::Hardware {
               .runs_backwards = code.launches++ % 2 == 1,
               .find_allocation = find_allocation,
               .written_before = std::move(written_),
-              .round = std::move(round_),
+              .level = std::move(level_),
               .cluster = std::vector<Block>(launch.cluster)};
     try {
       code.kernel.run(grid);
@@ -123,16 +123,16 @@ class Emulator final : public fake_cuda::Hardware {
     }
     written_ = std::move(grid.written);
     // A follower that was launched on its own has waited, but those after it have not.
-    round_ = grid.leads || !launch.starts_early ? Footprint()
-             : grid.follows                     ? std::move(grid.round)
+    level_ = grid.leads || !launch.starts_early ? Footprint()
+             : grid.follows                     ? std::move(grid.level)
                                                 : std::nullopt;
-    if (!round_) return;
-    for (const auto& [place, mask] : grid.touched.read) round_->read[place] |= mask;
-    for (const auto& [place, mask] : grid.touched.written) round_->written[place] |= mask;
+    if (!level_) return;
+    for (const auto& [place, mask] : grid.touched.read) level_->read[place] |= mask;
+    for (const auto& [place, mask] : grid.touched.written) level_->written[place] |= mask;
   }
 
   std::set<std::uint64_t> written_;
-  std::optional<Footprint> round_;
+  std::optional<Footprint> level_;
 };
 
 // Never destroyed, since the program may use the driver while it exits.

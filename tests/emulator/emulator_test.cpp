@@ -12,7 +12,7 @@ using ::testing::ThrowsMessage;
 // Runs a block of two warps. %rd0 is the address of 64 words, %rd1 that of the thread's own, %r0 the thread's
 // number and %r1 the address of its own word in shared memory.
 std::array<std::uint32_t, 64> run(const std::string& statements, bool starts_early = false,
-                                  std::optional<Access> round = {}) {
+                                  std::optional<Access> level = {}) {
   const Kernel kernel(R"(.visible .entry test(.param .u64 words) {
     .reg .b32 %r<8>; .reg .b64 %rd<4>; .reg .pred %p; .shared .align 16 .b8 tile[256];
     ld.param.u64 %rd0, [words]; mov.u32 %r0, %tid.x; mad.wide.u32 %rd1, %r0, 4, %rd0;
@@ -27,9 +27,9 @@ std::array<std::uint32_t, 64> run(const std::string& statements, bool starts_ear
             .find_allocation = [&](std::uint64_t) { return memory; },
             .cluster = std::vector<Block>(1)};
   std::memcpy(grid.parameters.data(), &memory.start, 8);
-  // An earlier kernel of the round has touched the first word.
-  if (round)
-    (round == Access::Read ? grid.round.emplace().read : grid.round.emplace().written)[memory.start / 64] =
+  // An earlier kernel of the level has touched the first word.
+  if (level)
+    (level == Access::Read ? grid.level.emplace().read : grid.level.emplace().written)[memory.start / 64] =
         15ULL << memory.start % 64;
   kernel.run(grid);
   return words;
@@ -50,7 +50,7 @@ TEST(Emulator, FindsAWriteBeforeTheWaitForInputs) {
               fails_with("before the wait"));
 }
 
-TEST(Emulator, FindsARaceWithinARound) {
+TEST(Emulator, FindsARaceWithinALevel) {
   const std::string load = "fence.acq_rel.gpu; ld.global.u32 %r2, [%rd1];",
                     store = "fence.acq_rel.gpu; st.global.u32 [%rd1], %r0;";
   EXPECT_EQ(run(load + "st.global.u32 [%rd0+4], 7;", true, Access::Read)[1], 7);

@@ -112,9 +112,9 @@ struct Grid {
   std::function<Range(std::uint64_t address)> find_allocation;
   // The starts of the allocations that the kernel before this one wrote to, and that this one has.
   std::set<std::uint64_t> written_before, written;
-  // Of the round that the kernel before this one was in, if any. A kernel leads a round by letting the next
+  // Of the level that the kernel before this one was in, if any. A kernel leads a level by letting the next
   // start after its own wait, and follows in one by a fence in place of the wait.
-  std::optional<Footprint> round;
+  std::optional<Footprint> level;
   bool leads = false, follows = false;
   Footprint touched;
 

@@ -11,14 +11,14 @@ std::byte* within(std::vector<std::byte>& memory, std::uint64_t offset, std::siz
   return memory.data() + offset;
 }
 
-void note_in_round(Grid& grid, std::uint64_t address, std::size_t bytes, Access access) {
+void note_in_level(Grid& grid, std::uint64_t address, std::size_t bytes, Access access) {
   const std::uint64_t mask = (bytes < 64 ? (1ULL << bytes) - 1 : ~0ULL) << address % 64;
   (access == Access::Read ? grid.touched.read : grid.touched.written)[address / 64] |= mask;
   if (!grid.follows) return;
-  if (!grid.round) throw Fault("a kernel follows in a round that no kernel leads");
-  if ((grid.round->written[address / 64] & mask) != 0 ||
-      (access == Access::Write && (grid.round->read[address / 64] & mask) != 0))
-    throw Fault("a race with an earlier kernel of the round");
+  if (!grid.level) throw Fault("a kernel follows in a level that no kernel leads");
+  if ((grid.level->written[address / 64] & mask) != 0 ||
+      (access == Access::Write && (grid.level->read[address / 64] & mask) != 0))
+    throw Fault("a race with an earlier kernel of the level");
 }
 
 std::byte* device_memory(Grid& grid, std::uint64_t address, std::size_t bytes, Access access, bool is_early) {
@@ -28,7 +28,7 @@ std::byte* device_memory(Grid& grid, std::uint64_t address, std::size_t bytes, A
     if (!last.holds(address, bytes)) throw Fault("an access outside every allocation");
     if (access == Access::Write) grid.written.insert(last.start);
   }
-  if (grid.leads || grid.follows) note_in_round(grid, address, bytes, access);
+  if (grid.leads || grid.follows) note_in_level(grid, address, bytes, access);
   if (is_early && !grid.follows && (access == Access::Write || grid.written_before.contains(last.start)))
     throw Fault("an access to an activation before the wait for the kernel before this one");
   return reinterpret_cast<std::byte*>(address);

@@ -63,7 +63,7 @@ class CudaExecutor final : public StreamExecutor {
     if (each_step) {
       // Each step must find its real inputs, since the time of a gather or a sort depends on them. Repeating
       // one that works in place spoils its result.
-      std::uint32_t first = 0;  // of the round. A later step of it counts for what it adds
+      std::uint32_t first = 0;  // of the level. A later step of it counts for what it adds
       double before = 0;
       bool spoils = false;
       for (std::uint32_t step = 0; step < steps_.size(); ++step) {

@@ -141,9 +141,9 @@ class CudaTarget final : public Target {
     const std::vector<int> readers = count_readers(whole);
     std::vector<Group> groups = form_groups(whole, readers, options_);
     for (const Group& group : groups) program.forbid_overwrites(group.nodes);
-    // The parts of a layer come only later, and could not share a round.
-    if (options_.forms_rounds && options_.gpu.has_dependent_launch() && program.part_bytes == UINT64_MAX)
-      form_rounds(whole, groups, program.overwrites());
+    // The parts of a layer come only later, and could not share a level.
+    if (options_.forms_levels && options_.gpu.has_dependent_launch() && program.part_bytes == UINT64_MAX)
+      form_levels(whole, groups, program.overwrites());
     if (program.given != nullptr)
       take_given_kernels(groups, program.given->kernels, options_);
     else

@@ -21,7 +21,7 @@ struct TargetOptions {
   // Off, the target only guides the passes, and needs no NVRTC.
   bool compiles = true;
   // Off, each kernel waits for the one before it.
-  bool forms_rounds = true;
+  bool forms_levels = true;
   // The tuner's. One may give a node's kernel in place of the cost model, and the other, on any thread, a
   // source's code in place of NVRTC.
   std::function<std::optional<Kernel>(const ir::Graph&, const ir::Node&)> choose_kernel;

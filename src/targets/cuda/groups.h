@@ -12,7 +12,7 @@ struct Group {
   Kernel kernel;
   bool is_given = false;                  // by the tuner
   std::shared_ptr<const LayerPart> part;  // if set, it holds `nodes`
-  // In its round: see kernels/arch/common.cuh.
+  // In its level: see kernels/arch/common.cuh.
   enum class Role { Alone, Leads, Follows } role{};
 
   // What is compiled for one of its launches.

@@ -14,7 +14,7 @@ struct StepUses {
   bool stays_alone = false;           // and no step moves past it
 };
 
-// A run leaves out a step that is empty, and a round must not lose its first.
+// A run leaves out a step that is empty, and a level must not lose its first.
 bool must_stay_alone(const Group& group) {
   return !group.match || group.match->family.may_launch_twice ||
          std::ranges::any_of(group.nodes, [](const ir::Node& node) {
@@ -99,7 +99,7 @@ class LiveBytes {
 
 }  // namespace
 
-void form_rounds(const ir::Graph& graph, std::vector<Group>& groups,
+void form_levels(const ir::Graph& graph, std::vector<Group>& groups,
                  const std::map<ir::ValueId, ir::ValueId>& overwrites) {
   constexpr std::size_t kFarthest = 16, kMostSteps = 4;
   const std::vector<StepUses> steps = find_uses(graph, groups, overwrites);
@@ -111,7 +111,7 @@ void form_rounds(const ir::Graph& graph, std::vector<Group>& groups,
   };
   for (std::size_t first = 0; first < steps.size(); ++first) {
     if (is_placed[first]) continue;
-    std::set<ir::ValueId> read, written;  // by the round, and by the steps that it passes over
+    std::set<ir::ValueId> read, written;  // by the level, and by the steps that it passes over
     const std::size_t full = groups.size() + kMostSteps;
     for (std::size_t next = first; next < std::min(first + kFarthest, steps.size()) && groups.size() < full;
          ++next) {

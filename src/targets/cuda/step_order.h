@@ -7,10 +7,10 @@
 
 namespace tare::targets::cuda {
 
-// Puts the groups into rounds, whose kernels do not depend on each other and may run at once. A group moves
-// up to join a round only if the most bytes that are alive stay as they were. `overwrites` is as for
+// Puts the groups into levels, whose kernels do not depend on each other and may run at once. A group moves
+// up to join a level only if the most bytes that are alive stay as they were. `overwrites` is as for
 // ProgramWriter.
-void form_rounds(const ir::Graph& graph, std::vector<Group>& groups,
+void form_levels(const ir::Graph& graph, std::vector<Group>& groups,
                  const std::map<ir::ValueId, ir::ValueId>& overwrites);
 
 // Sends each kernel the other way from the last one that touched its largest input. See in_order() in

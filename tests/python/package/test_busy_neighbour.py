@@ -59,7 +59,7 @@ def fused_engine():
 
 
 def branched_engine():
-    """On sm_90 it has a stem with its pool, rounds of kernels, and a cluster for each sample."""
+    """On sm_90 it has a stem with its pool, kernels that run at once, and a cluster for each sample."""
     m = Model()
 
     def conv(x, inputs, outputs, size, **attributes):

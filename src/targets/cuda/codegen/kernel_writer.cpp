@@ -242,7 +242,7 @@ Kernel KernelWriter::finish(std::string_view path, Kernel kernel, int occupancy)
       "#include \"{12}.cuh\"\nusing namespace tare;\nusing Index = {1};\nusing Unsigned = {2};\n\n"
       "struct Arguments {{\n{3}}};\n\nstruct Config : Arguments {{\n  using Index = ::Index;\n{4}}};\n\n{5}"
       "extern \"C\" __global__ __launch_bounds__({6}, {7}) void {8}({9}) {{\n"
-      "  const Arguments arguments{{{10}}};\n  {0}(Config{{arguments}}{11});\n  wait_for_round();\n}}\n",
+      "  const Arguments arguments{{{10}}};\n  {0}(Config{{arguments}}{11});\n  wait_for_level();\n}}\n",
       name, is_wide_ ? "Int64" : "int", is_wide_ ? "UInt64" : "unsigned", fields, config_, bodies_,
       kernel.threads, occupancy, kernel.entry, join(parameters_, ", "), join(values, ", "), call_, path);
   return kernel;

@@ -254,8 +254,8 @@ class SamplePlan {
   bool is_cut_by_sample_ = true;
 };
 
-// Both estimates are fitted to about 100 chains on an H200. A Map alone counts for less than it takes, since
-// the next kernel can start beside it, where the chain would leave it no room.
+// Both estimates are fitted to timings of about 80 chains on an H200. A Map alone counts for less than it
+// takes, since the next kernel can start beside it, where the chain would leave it no room.
 double microseconds_of_first(const Workload& workload, Size size) {
   constexpr double kBlockRate = 45e3, kLaneRate = 170e3;
   const ir::Node& node = workload.node();

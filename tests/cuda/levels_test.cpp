@@ -20,9 +20,9 @@ Net& add_branches(Net& net, const Dims& image) {
   return net.output(net.conv(joined, 8, 3, 1, 1));
 }
 
-EngineInfo built(const Net& net, bool forms_rounds) {
+EngineInfo built(const Net& net, bool forms_levels) {
   return inspect(format::serialize_engine(
-      builder::compile(net.graph, *targets::cuda::make_target({.forms_rounds = forms_rounds}), {})));
+      builder::compile(net.graph, *targets::cuda::make_target({.forms_levels = forms_levels}), {})));
 }
 
 std::int64_t count_followers(const EngineInfo& engine) {
@@ -30,22 +30,22 @@ std::int64_t count_followers(const EngineInfo& engine) {
                                [](const StepInfo& step) { return step.kernel.ends_with("beside the last"); });
 }
 
-TEST_F(Kernels, BranchesOfAwkwardShapesRunInRounds) {
+TEST_F(Kernels, BranchesOfAwkwardShapesRunInLevels) {
   Net net(Float16);
   check(add_branches(net, {net.build.add_symbol({"batch", 1, 2, 3}), 16, 9, 7}),
         {.kernel = "beside the last", .sizes = {{1}, {3}}});
 }
 
-TEST(Rounds, TakeNoMoreMemory) {
+TEST(Levels, TakeNoMoreMemory) {
   Net net(Float16);
   add_branches(net, {2, 16, 20, 20});
-  const EngineInfo in_turn = built(net, false), in_rounds = built(net, true);
+  const EngineInfo in_turn = built(net, false), in_levels = built(net, true);
   EXPECT_EQ(count_followers(in_turn), 0);
-  EXPECT_GE(count_followers(in_rounds), 4);
-  EXPECT_EQ(in_rounds.memory.lower_bound, in_turn.memory.lower_bound);
+  EXPECT_GE(count_followers(in_levels), 4);
+  EXPECT_EQ(in_levels.memory.lower_bound, in_turn.memory.lower_bound);
 }
 
-TEST(Rounds, LeaveBranchesInTurnIfBothWouldRaiseThePeak) {
+TEST(Levels, LeaveBranchesInTurnIfBothWouldRaiseThePeak) {
   Net net(Float16);
   const ValueId x = net.input({64, 64}), other = net.input({64, 64});
   for (const ValueId input : {x, other}) net.output(net.linear(net.relu(net.linear(input, 4096)), 32));
