@@ -40,9 +40,11 @@ def test_bench(target):
     assert report["runs"] == 7
     assert in_order == sorted(in_order)
     assert report["throughput"] * latency["mean"] == pytest.approx(1000)
+    assert report["steps"][0]["ms"] > 0
     for step in report["steps"]:
-        assert step["gflops_per_s"] * step["ms"] * 1e6 == pytest.approx(step["flops"])
-        assert step["gb_per_s"] * step["ms"] * 1e6 == pytest.approx(step["bytes"])
+        # A step that runs beside the last may add no time, and then has no rates.
+        rates = [step[amount] * 1e-6 / step["ms"] if step["ms"] else 0 for amount in ("flops", "bytes")]
+        assert [step["gflops_per_s"], step["gb_per_s"]] == pytest.approx(rates)
 
     text = tare("bench", engine, "--runs", 2, "--profile").stdout
     for part in ["Latency", "Throughput", "Memory", "GFLOP/s", report["steps"][-1]["kernel"]]:

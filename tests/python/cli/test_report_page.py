@@ -195,7 +195,8 @@ def test_it_draws_what_is_resident_and_what_streams(tmp_path):
     x = "x"
     for _ in range(8):
         x = net.op("Tanh", net.linear(x, 256, 256))
-    onnx.save(net.finish({"x": net.input(2, 256)}, {x: np.float32})[0], tmp_path / "model.onnx")
+    # With this many rows, each layer is a step of its own.
+    onnx.save(net.finish({"x": net.input(512, 256)}, {x: np.float32})[0], tmp_path / "model.onnx")
     tare("build", tmp_path / "model.onnx", "-o", tmp_path / "model.tare", "--target=sm_90")
     page = write_report(tmp_path / "model.tare", tmp_path, "--weight-budget=1.3M")
     streamed = [step["streamed"] > 0 for step in data_of(page)["profiles"][0]["steps"]]
