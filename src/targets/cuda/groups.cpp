@@ -32,9 +32,7 @@ Match match_group(const TargetOptions& options, const Workload& workload) {
 
 std::string Group::source_of(const Kernel& launch) const {
   if (role == Role::Alone) return launch.source;
-  return fmt::format("#define TARE_ROLE {}\n{}",
-
-                     role == Role::Leads ? "Leads" : "Follows", launch.source);
+  return fmt::format("#define TARE_ROLE {}\n{}", role == Role::Leads ? "Leads" : "Follows", launch.source);
 }
 
 const ir::Node& main_node(const Group& group) {

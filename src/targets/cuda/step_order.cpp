@@ -112,7 +112,7 @@ void form_levels(const ir::Graph& graph, std::vector<Group>& groups,
   for (std::size_t first = 0; first < steps.size(); ++first) {
     if (is_placed[first]) continue;
     std::set<ir::ValueId> read, written;  // by the level, and by the steps that it passes over
-    const std::size_t full = groups.size() + kMostSteps;
+    const std::size_t leader = groups.size(), full = leader + kMostSteps;
     for (std::size_t next = first; next < std::min(first + kFarthest, steps.size()) && groups.size() < full;
          ++next) {
       const StepUses& step = steps[next];
@@ -121,16 +121,15 @@ void form_levels(const ir::Graph& graph, std::vector<Group>& groups,
       if (next == first ||
           (!step.stays_alone && std::ranges::none_of(step.reads, in(written)) &&
            std::ranges::none_of(step.writes, in(read)) && live.try_to_start(step.in_arena, first))) {
-        if (next != first && groups.back().role == Group::Role::Alone)
-          groups.back().role = Group::Role::Leads;
-        groups.emplace_back(std::move(given[next])).role =
-            next != first ? Group::Role::Follows : Group::Role::Alone;
+        groups.push_back(std::move(given[next]));
         is_placed[next] = true;
       }
       if (step.stays_alone) break;
       read.insert(step.reads.begin(), step.reads.end());
       written.insert(step.writes.begin(), step.writes.end());
     }
+    if (groups.size() > leader + 1) groups[leader].role = Group::Role::Leads;
+    for (Group& follower : std::span(groups).subspan(leader + 1)) follower.role = Group::Role::Follows;
   }
 }
 

@@ -218,11 +218,11 @@ std::size_t count_pooled(const Workload& workload) {
   const auto chain = pool ? ProductChain::of(workload.first(1)) : std::nullopt;
   if (!chain || !chain->image || chain->groups() > 1 || size_of(workload.graph[pool->image].type) > 2 ||
       epilogue_vector_size(workload.graph, conv, conv.axes.back()) != 8 || !is_same_in_every_row(conv) ||
-      reduce.results() != reduce.outputs() || ir::may_be_empty(reduce.axes) ||
-      PooledProblem(workload).tiles({}).highest() > INT32_MAX / 128)
+      reduce.results() != reduce.outputs() || ir::may_be_empty(reduce.axes))
     return 0;
-  constexpr double kPoolLaunch = 2000;
   const PooledProblem problem(workload);
+  if (problem.tiles({}).highest() > INT32_MAX / 128) return 0;
+  constexpr double kPoolLaunch = 2000;
   const std::vector<Tactic> tactics = pooled_tactics(workload);
   const double apart = estimate_cycles_alone(workload.first(1)) + kPoolLaunch +
                        (product(conv.axes) + product(reduce.kept_axes())).typical() * problem.result_bytes /
