@@ -1,6 +1,7 @@
 // Loads at indices that come from data. An index that is out of range fails the run, and gives 0.
 #include "onnx/import/checks.h"
 #include "onnx/import/operator_table.h"
+#include "onnx/operators/common/index_formula.h"
 
 namespace tare::onnx {
 namespace {
@@ -10,13 +11,18 @@ void require_elements(const Dims& data, const Dims& result) {
     invalid("it gathers from an empty tensor of shape {}", shape_text(data));
 }
 
-// A single index that is known now, so that the gather is plain data movement.
-std::optional<Dim> known_index(Emitter& g, Call& c, const Dim& extent) {
-  if (product(g.shape(c.input(1))) != 1 || !c.is_known(1)) return std::nullopt;
-  const Dim index = c.known_dim(1);
-  if (!always_less(index, extent) || !always_at_most(-extent, index)) return std::nullopt;
-  if (index.highest() < 0) return index + extent;
-  return index.lowest() >= 0 ? std::optional(index) : std::nullopt;
+// Where an axis of the data is read, for the index at `position`. A place that is known now makes the gather
+// plain data movement. A constant is better gathered once, into a table that lies in its reader's order.
+CheckedIndex place_of(Emitter& g, Call& c, const At& at, const Dims& position, const Dim& extent) {
+  const ValueId indices = c.input(1);
+  std::optional<Dim> known;
+  if (product(g.shape(indices)) == 1 && c.is_known(1)) {
+    known = proved_place(c.known_dim(1), extent);
+  } else if (!c.is_constant(0)) {
+    known = place_by_formula(g, c, indices, position, extent);
+  }
+  if (known) return {*known, at.number(DataType::Bool, 1)};
+  return checked_index(c, CheckKind::Gather, at.load(indices, position), extent);
 }
 
 Outputs gather(Emitter& g, Call& c) {
@@ -25,15 +31,10 @@ Outputs gather(Emitter& g, Call& c) {
   const int axis = c.axis(g.rank(data), 0), end = axis + g.rank(indices);
   const Dims shape = joined(joined(part(sizes, 0, axis), g.shape(indices)), part(sizes, axis + 1));
   require_elements(sizes, shape);
-  const std::optional<Dim> known = known_index(g, c, sizes[axis]);
   return g.compute(g.type(data), shape, [&](const At& at) {
-    const auto load = [&](const Dim& place) {
-      return at.load(data, joined(joined(part(at.position(), 0, axis), {place}), part(at.position(), end)));
-    };
-    if (known) return load(*known);
-    const auto [place, is_inside] =
-        checked_index(c, CheckKind::Gather, at.load(indices, part(at.position(), axis, end)), sizes[axis]);
-    return select(is_inside, load(place), 0.0);
+    const auto [place, is_inside] = place_of(g, c, at, part(at.position(), axis, end), sizes[axis]);
+    const Dims source = joined(joined(part(at.position(), 0, axis), {place}), part(at.position(), end));
+    return select(is_inside, at.load(data, source), 0.0);
   });
 }
 
@@ -50,7 +51,7 @@ Outputs gather_elements(Emitter& g, Call& c) {
   }
   return g.compute(g.type(data), shape, [&](const At& at) {
     Dims source = clamped(at.position(), sizes);
-    auto [place, is_inside] = checked_index(c, CheckKind::Gather, at(indices), sizes[axis]);
+    auto [place, is_inside] = place_of(g, c, at, at.position(), sizes[axis]);
     source[axis] = place;
     for (int other = 0; other < g.rank(data); ++other) {
       if (other == axis) continue;
@@ -78,8 +79,8 @@ Outputs gather_nd(Emitter& g, Call& c) {
     Dims source = part(at.position(), 0, batch);
     Expr are_inside = at.number(DataType::Bool, 1);
     for (std::int64_t k = 0; k < depth; ++k) {
-      const Expr index = at.load(indices, joined(part(at.position(), 0, tuples.size()), {k}));
-      const auto [place, is_inside] = checked_index(c, CheckKind::Gather, index, sizes[batch + k]);
+      const auto [place, is_inside] =
+          place_of(g, c, at, joined(part(at.position(), 0, tuples.size()), {k}), sizes[batch + k]);
       source.push_back(place);
       are_inside = are_inside & is_inside;
     }

@@ -1,9 +1,12 @@
 // Stores at indices that come from data. An index that is out of range fails the run, and stores nothing.
 #include "ir/routines/scatter.h"
 
+#include <algorithm>
+
 #include "ir/core/indexing.h"
 #include "onnx/import/checks.h"
 #include "onnx/import/operator_table.h"
+#include "onnx/operators/common/index_formula.h"
 #include "onnx/operators/common/window.h"
 #include "onnx/proto/model_limits.h"
 
@@ -40,6 +43,47 @@ ValueId scatter(Emitter& g, std::optional<Op> combiner, ValueId data, std::size_
   return g.cast(ir::scatter(g, combiner, wide, slot_axes, targets, g.cast(updates, working)), type);
 }
 
+// As exporters write an assignment to a slice: `places` gives the data's leading axes as formulas of the
+// position in `tuples`. If each axis of that steps along one of them, each element of the result can work
+// out its own update, and such a Map fuses.
+std::optional<ValueId> assign_slice(Emitter& g, std::optional<Op> combiner, ValueId data, const Dims& tuples,
+                                    const Dims& places, ValueId updates) {
+  const Dims shape = g.shape(data);
+  if (g.shape(updates) != joined(tuples, part(shape, places.size()))) return std::nullopt;
+  struct Cut {
+    Dim start, step = 1;
+    int from = -1;  // the axis of `tuples`
+  };
+  std::vector<Cut> cuts;
+  for (const Dim& place : places) {
+    const auto affine = ir::as_affine(place, tuples.size());
+    if (!affine) return std::nullopt;
+    Cut& cut = cuts.emplace_back(Cut{affine->offset});
+    for (int axis = 0; axis < tuples.size(); ++axis) {
+      if (affine->strides[axis] == 0) continue;
+      if (cut.from >= 0 || !affine->strides[axis].is_constant()) return std::nullopt;
+      cut.from = axis, cut.step = affine->strides[axis];
+    }
+  }
+  for (int axis = 0; axis < tuples.size(); ++axis) {
+    if (std::ranges::count(cuts, axis, &Cut::from) != (tuples[axis] == 1 ? 0 : 1)) return std::nullopt;
+  }
+  return g.compute(g.type(data), shape, [&](const At& at) {
+    Dims source = joined(Dims(tuples.size()), part(at.position(), places.size())), counted, extents;
+    for (std::size_t axis = 0; axis < cuts.size(); ++axis) {
+      const auto& [start, step, from] = cuts[axis];
+      const Dim distance = step.constant() > 0 ? at[axis] - start : start - at[axis], size = max(step, -step);
+      counted.insert(counted.end(), {floor_mod(distance, size), floor_div(distance, size)});
+      extents.insert(extents.end(), {1, from < 0 ? 1 : tuples[from]});
+      if (from >= 0) source[from] = floor_mod(counted.back(), max(tuples[from], 1));
+    }
+    const DataType working = combiner && g.type(data) == Bool ? Int64 : g.type(data);
+    const Expr is_inside = at.inside(counted, extents), old = at(data).to(working),
+               fresh = at.load(updates, source).to(working);
+    return select(is_inside, combiner ? apply(*combiner, old, fresh) : fresh, old);
+  });
+}
+
 Outputs scatter_elements(Emitter& g, Call& c) {
   const ValueId data = c.input(0), indices = c.integer_input(1), updates = c.input_of(2, g.type(data));
   const Dims sizes = g.shape(data), shape = g.shape(indices);
@@ -49,6 +93,15 @@ Outputs scatter_elements(Emitter& g, Call& c) {
   for (int other = 0; other < rank; ++other) {
     if (other != axis && always_less(sizes[other], shape[other]))
       invalid("indices of shape {} reach outside data of shape {}", shape_text(shape), shape_text(sizes));
+  }
+  const std::optional<Op> combiner = read_combiner(c);
+  Dims places = ir::axis_variables(shape);
+  if (const auto place = place_by_formula(g, c, indices, places, sizes[axis])) {
+    places[axis] = *place;
+    const auto result = std::ranges::equal(places, sizes, always_less)
+                            ? assign_slice(g, combiner, data, shape, places, updates)
+                            : std::nullopt;
+    if (result) return *result;
   }
   const ValueId targets = g.compute(Int64, shape, [&](const At& at) {
     const Expr index = slot_at(c, at, {at(indices)}, {sizes[axis]}),
@@ -62,11 +115,10 @@ Outputs scatter_elements(Emitter& g, Call& c) {
     }
     return select(is_inside & (index >= 0), slot, -1.0);
   });
-  return scatter(g, read_combiner(c), data, rank, targets, updates);
+  return scatter(g, combiner, data, rank, targets, updates);
 }
 
-// As exporters write an assignment to a slice. Constant indices can be inverted, which makes it a gather, and
-// that fuses.
+// Any other constant indices can be inverted by a table, which makes it a gather.
 ValueId assign_known_slots(Emitter& g, ValueId data, const Dims& listed, std::int64_t depth,
                            ValueId updates) {
   const Dims shape = g.shape(data), slots = part(shape, 0, depth), slice = part(shape, depth);
@@ -100,6 +152,14 @@ Outputs scatter_nd(Emitter& g, Call& c) {
   const Dims slots = part(g.shape(data), 0, depth), tuples = part(g.shape(indices), 0, g.rank(indices) - 1);
   c.require_shape(updates, joined(tuples, part(g.shape(data), depth)));
   if (product(tuples) == 0) return data;
+  Dims places;
+  for (std::int64_t k = 0; k < depth; ++k) {
+    if (const auto place = place_by_formula(g, c, indices, joined(ir::axis_variables(tuples), {k}), slots[k]))
+      places.push_back(*place);
+  }
+  if (std::ssize(places) == depth) {
+    if (const auto result = assign_slice(g, combiner, data, tuples, places, updates)) return *result;
+  }
   if (!combiner && depth > 0 && c.is_constant(1) && product(g.shape(indices)).constant() <= kMaxNodes &&
       product(slots).is_constant() && product(slots).constant() <= kMaxEvaluatedElements) {
     return assign_known_slots(g, data, c.known_dims(1), depth, updates);
