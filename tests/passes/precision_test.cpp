@@ -79,6 +79,29 @@ TEST(SafeHalves, MasksGivenAsAnInputWithAFullyMaskedRow) {
   }
 }
 
+TEST(SafeHalves, ABiasThatGrowsWithDistance) {
+  constexpr std::int64_t kKeys = 4096;
+  Net net;
+  std::vector<float> slopes;
+  for (std::int64_t i = 0; i < 4 * kKeys; ++i) slopes.push_back(0.7071F * static_cast<float>(i % kKeys));
+  const ValueId bias = net.build.constant("alibi", net.type, {1, 4, 1, kKeys},
+                                          Bytes::copy_of(std::as_bytes(std::span(slopes))));
+  const ValueId keys = net.input({1, kKeys, 32});
+  net.output(net.attention(net.input({1, 2, 32}), keys, keys, 4, bias));
+  expect_safe(net, random_inputs(net.graph));
+}
+
+TEST(SafeHalves, LinearAttentionWhoseTermsPass65504) {
+  Net net;
+  const auto positive = [&] { return net.unary(Op::Abs, net.input({2, 200, 16})); };
+  const ValueId q = positive(), k = net.build.transpose(positive(), {0, 2, 1});
+  const ValueId both = net.build.matmul(q, net.build.matmul(k, positive()));
+  net.output(net.binary(Op::Div, net.slice(both, 2, 0, 15), net.slice(both, 2, 15, 1)));
+  std::vector<Bytes> inputs;
+  for (const unsigned seed : {0, 1, 2}) inputs.push_back(random_elements(net.type, 2 * 200 * 16, seed, 20));
+  expect_safe(net, inputs);
+}
+
 TEST(SafeHalves, ProductsOfHugeValuesRunInFp32UntilANorm) {
   Net net;
   const ValueId large = net.build.matmul(net.input({4, 8}), net.weights({8, 8}, 1e9));

@@ -23,6 +23,7 @@ enum class Size { Fits, Small, Large, Huge };
 struct Estimate {
   Source source = Source::Elements;
   Size size = Size::Fits;
+  bool is_bilinear = false;  // a product of two computed matrices, which nothing has normalised
 
   bool is_fixed() const { return source == Source::Fixed; }
 };
@@ -50,7 +51,8 @@ class Estimator {
       instrs_.clear();
       for (const Instr& instr : node.body.code) {
         const Estimate estimate{source_of(node, instr),
-                                is_float(instr.type) ? size_of(node, instr) : Size::Fits};
+                                is_float(instr.type) ? size_of(node, instr) : Size::Fits,
+                                is_bilinear(node, instr)};
         instrs_.push_back(estimate);
       }
       for (const Store& store : node.body.stores) {
@@ -88,6 +90,18 @@ class Estimator {
            matmul->a.offset == matmul->b.offset;
   }
 
+  bool multiplies_data(const Node& node) const {
+    const auto* matmul = node.as<Matmul>();
+    return matmul != nullptr && !values[matmul->a.value].is_fixed() && !values[matmul->b.value].is_fixed();
+  }
+
+  bool is_bilinear(const Node& node, const Instr& instr) const {
+    if (instr.op == Op::Result) return multiplies_data(node);
+    if (instr.op == Op::Load) return values[instr.source].is_bilinear;
+    return (instr.op == Op::Narrow || instr.op == Op::Mul || instr.op == Op::Select) &&
+           std::ranges::any_of(instr.operands(), [&](Ref used) { return instrs_[used].is_bilinear; });
+  }
+
   Source source_of(const Node& node, const Instr& instr) const {
     if (instr.op == Op::Result) return sums_squares(node) ? Source::Sums : Source::Elements;
     if (instr.op == Op::ReduceSum || instr.op == Op::ReduceProd) return Source::Sums;
@@ -102,7 +116,11 @@ class Estimator {
     for (const View* view : std::span(views).last(node.as<Attention>() != nullptr ? 1 : 2)) {
       if (values[view->value].size == Size::Huge) return Size::Huge;
     }
-    return sums_squares(node) ? Size::Large : Size::Fits;
+    // Linear attention multiplies three activations before it divides.
+    const bool is_cubic = multiplies_data(node) && std::ranges::any_of(views, [&](const View* view) {
+                            return values[view->value].is_bilinear;
+                          });
+    return sums_squares(node) || is_cubic ? Size::Large : Size::Fits;
   }
 
   // Codes and their sums are in steps. Scaling gives them the size of any other activation, however small a
@@ -199,16 +217,29 @@ bool passes_digits_on(Op op) {
   return std::ranges::count(kOps, op) != 0;
 }
 
+// A bias that grows with distance, as ALiBi's does, passes through sizes at which rounding moves a softmax's
+// weight by a percent. A table whose only large elements are a mask has none of those.
+bool is_steep_bias(const Value& constant, DataType half) {
+  if (constant.type != DataType::Float32) return false;
+  if (constant.parameter) return true;
+  const float least = half == DataType::Float16 ? 16 : 2, most = 64;
+  const auto bytes = constant.data->span();
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(float)) {
+    const double size = std::fabs(read_scalar(&bytes[at], DataType::Float32).real);
+    if (size > least && size < most) return true;
+  }
+  return false;
+}
+
 // Follows those needs back as far as the products, and to no value that `may_round`.
-void mark_exact_sources(const Graph& graph, const Body& body, const std::set<ValueId>& may_round,
-                        std::vector<bool>& is_exact) {
+void mark_exact_sources(const Body& body, const std::set<ValueId>& may_round, std::vector<bool>& is_exact) {
   std::vector<bool> needed(body.code.size());
   for (const Store& store : body.stores) {
     if (store.target == kNoValue || is_exact[store.target]) needed[store.value] = true;
   }
   for (Ref ref = static_cast<Ref>(body.code.size()) - 1; ref >= 0; --ref) {
     const Instr& instr = body.code[ref];
-    if (needed[ref] && instr.op == Op::Load && !graph[instr.source].data && !may_round.contains(instr.source))
+    if (needed[ref] && instr.op == Op::Load && !may_round.contains(instr.source))
       is_exact[instr.source] = true;
     if (!needs_every_digit(body, instr) && !(needed[ref] && passes_digits_on(instr.op))) continue;
     for (const Ref operand : instr.operands()) {
@@ -237,11 +268,12 @@ Ranges::Ranges(const Graph& graph, DataType half)
   const std::set<ValueId> products = find_plain_products(graph), none;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     for (const Body* body : node->bodies())
-      mark_exact_sources(graph, *body, body != &node->body ? products : none, is_fragile_);
+      mark_exact_sources(*body, body != &node->body ? products : none, is_fragile_);
   }
   const Estimator estimator(graph, half);
   for (std::size_t id = 0; id < graph.values.size(); ++id) {
     const Estimate estimate = estimator.values[id];
+    if (is_fragile_[id] && graph.values[id].data) is_fragile_[id] = is_steep_bias(graph.values[id], half);
     is_huge_[id] = estimate.size == Size::Huge;
     if (estimate.size != Size::Fits || estimate.source == Source::Sums) is_fragile_[id] = true;
   }
