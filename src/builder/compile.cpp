@@ -158,6 +158,7 @@ passes::PipelineOptions pipeline_for(const targets::Target& target, const Compil
                                  const ir::Node& node) { return target.unpacks_weights(graph, node); },
           .legalize = [&](ir::Graph& graph) { target.legalize(graph); },
           .gathers_peaks = target.gathers_peaks(),
+          .coalesces_stores = target.coalesces_stores(),
           .can_work_in_place = in_place_rule(target, options),
           .foresight = options.tolerate_gathers ? passes::Foresight::RefuseAllButGathers
                                                 : passes::Foresight::RefuseAll,

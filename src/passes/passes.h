@@ -68,7 +68,7 @@ void choose_layouts(ir::Graph& graph);
 
 // Has a product read an operand that is repeated along a batch axis where it lies, by splitting that axis.
 void split_shared_heads(ir::Graph& graph);
-// The same where each sample repeats the operand.
+// The same where each sample repeats the operand, and where an Attention's samples and heads are one axis.
 void split_shared_samples(ir::Graph& graph);
 
 // Makes a Map of a Matmul of many rows by a few weights, such as one that mixes attention heads. A tile would
@@ -108,6 +108,9 @@ void peel_projections(ir::Graph& graph);
 
 // Joins products of one matrix with several constants, such as an attention layer's Q, K and V.
 void merge_matmuls(ir::Graph& graph);
+
+// Where a product would store its elements one by one, reorders its columns, or else has a Map move them.
+void coalesce_stores(ir::Graph& graph);
 
 // Has the producers of a Concat's parts write straight into its result. That value then has several writers,
 // which among the passes above only remove_dead_code() and fuse_into_producers() allow.

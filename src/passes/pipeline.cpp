@@ -85,8 +85,10 @@ void run_pipeline(ir::Graph& graph, const PipelineOptions& options) {
       {"fuse into producers", fuse_into_producers},
       {"fuse into consumers", fuse_into_consumers},
       {"merge common subexpressions", merge_common_subexpressions},
-      // These come last: one gives values several writers, and the other needs the final sizes.
+      // Late, since it gives values several writers.
       {"write into slices", write_into_slices},
+      // After all fusion, which would undo it.
+      {"coalesce stores", options.coalesces_stores ? coalesce_stores : nullptr},
       {"pack 4-bit constants", pack_4_bit_constants},
       {"remove dead code", remove_dead_code, true},
       {"order steps", [&](ir::Graph& current) { order_steps(current, options.can_work_in_place); }},

@@ -25,7 +25,7 @@ struct PipelineOptions {
   NarrowProducts narrow_products;
   std::function<bool(const ir::Graph&, const ir::Node&)> unpacks_weights;
   std::function<void(ir::Graph&)> legalize;
-  bool gathers_peaks = false;
+  bool gathers_peaks = false, coalesces_stores = false;
   CanWorkInPlace can_work_in_place;
   Foresight foresight = Foresight::RefuseAll;
   Logger logger;

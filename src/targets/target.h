@@ -35,6 +35,8 @@ class Target {
 
   // Whether its kernels take a Store that has a peak.
   virtual bool gathers_peaks() const { return false; }
+  // Whether neighbouring threads must store neighbouring elements to be quick.
+  virtual bool coalesces_stores() const { return false; }
 
   // Whether the node's result may share memory with an input that it reads only at the offset that it stores
   // to.

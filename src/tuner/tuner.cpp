@@ -75,6 +75,7 @@ class TunedTarget final : public targets::Target {
   }
   void legalize(ir::Graph& graph) const override { inner_->legalize(graph); }
   bool gathers_peaks() const override { return inner_->gathers_peaks(); }
+  bool coalesces_stores() const override { return inner_->coalesces_stores(); }
   bool can_work_in_place(const ir::Node& node) const override { return inner_->can_work_in_place(node); }
   void lower(const ir::Graph& graph, targets::ProgramWriter& program,
              const targets::Progress& progress) const override {

@@ -131,6 +131,59 @@ TEST(Passes, RotaryEmbeddingsLeaveTheirProjectionsAsOneProduct) {
             "matmul map map attention");
 }
 
+TEST(Passes, LayersThatShareTheirProjectionsShareTheJoinedWeights) {
+  for (const bool has_other_reader : {false, true}) {
+    Net net;
+    const std::array weights{net.weights({32, 32}, 0.2), net.weights({32, 32}, 0.2),
+                             net.weights({32, 32}, 0.2)};
+    ValueId x = net.input({2, 7, 32});
+    for (int layer = 0; layer < 2; ++layer) {
+      const ValueId q = net.build.matmul(x, weights[0]), k = net.build.matmul(x, weights[1]);
+      x = net.attention(q, k, net.build.matmul(x, weights[2]), 2);
+    }
+    const Graph graph = optimized(net.output(has_other_reader ? net.build.matmul(x, weights[1]) : x));
+    EXPECT_EQ(graph.nodes.size(), has_other_reader ? 9 : 4);
+    std::size_t bytes = 0;
+    for (const Value& value : graph.values) bytes += value.data ? value.data->size() : 0;
+    EXPECT_EQ(bytes, 3 * 32 * 32 * sizeof(float));
+  }
+}
+
+// As torch.nn.MultiheadAttention has them, with samples and heads as one axis.
+TEST(Passes, ProjectionsThatAreStoredHeadByHeadAreOneProduct) {
+  Net net;
+  const Dim tokens = net.build.add_symbol({"tokens", 2, 8, 20});
+  const ValueId x = net.input({2, tokens, 32});
+  const auto project = [&] {
+    const ValueId heads = net.build.reshape(net.linear(x, 32), {2, tokens, 4, 8});
+    return net.build.reshape(net.build.transpose(heads, {0, 2, 1, 3}), {8, tokens, 8});
+  };
+  const ValueId q = project(), k = net.build.transpose(project(), {0, 2, 1}), v = project();
+  net.output(net.build.matmul(net.build.softmax(net.build.matmul(q, k), 2, 3), v));
+  EXPECT_EQ(kinds(optimized(net, Storage::AsModelled, {5})), "matmul attention");
+}
+
+TEST(Passes, AGeluThatIsWrittenWithTanhIsOneOperation) {
+  for (const auto& [cubic, is_gelu] : {std::pair{0.044715, true}, {0.0447, false}}) {
+    Net net;
+    const auto times = [&](ValueId a, ValueId b) { return net.binary(Op::Mul, a, b); };
+    const ValueId x = net.linear(net.input({3, 8}), 8), root = net.scalar(0.7978845608), one = net.scalar(1);
+    const ValueId square = times(times(x, net.scalar(cubic)), x);
+    for (const ValueId inner : {times(root, net.binary(Op::Add, x, times(square, x))),
+                                times(times(x, root), net.binary(Op::Add, one, square))})
+      net.output(times(times(net.scalar(0.5), x), net.binary(Op::Add, one, net.unary(Op::Tanh, inner))));
+    EXPECT_EQ(to_text(optimized(net)).find("= tanh") == std::string::npos, is_gelu);
+  }
+}
+
+TEST(Passes, ABiasOfHeadsAndAMaskOfSamplesAreAddedInsideEachLayer) {
+  Net net;
+  const ValueId bias = net.binary(Op::Add, net.weights({1, 4, 7, 7}), net.input({3, 1, 1, 7}));
+  ValueId x = net.input({3, 7, 32});
+  for (int layer = 0; layer < 5; ++layer) x = net.attention(x, x, x, 4, bias);
+  EXPECT_THAT(kinds(optimized(net.output(x))), ::testing::Not(::testing::HasSubstr("map")));
+}
+
 TEST(Passes, Fp16KeepsMasksWideAndTheModelsOwnTypesAtItsEdges) {
   Net net;
   add_transformer_layer(net, 2, 7);

@@ -1,10 +1,6 @@
 #include "ir/core/body_builder.h"
 
-#include <algorithm>
-#include <cmath>
-#include <numbers>
-
-#include "base/float16.h"
+#include "ir/core/gelu.h"
 #include "ir/core/indexing.h"
 
 namespace tare::ir {
@@ -87,39 +83,6 @@ Dim BodyBuilder::index_of(Ref as_index) const {
   return instr.op == Op::Constant ? Dim(instr.constant.integer) : instr.index;
 }
 
-// The x of a product of x, 0.5 and 1 + erf(x / sqrt(2)), in any order, as models before opset 20 write a
-// GELU.
-std::optional<Ref> BodyBuilder::gelu_operand(Ref a, Ref b) const {
-  const auto is_near = [&](Ref ref, double value) {
-    // A model in 16 bits has the constants rounded, alike for both such types.
-    const double own = (*this)[ref].constant.real;
-    return (*this)[ref].op == Op::Constant &&
-           (std::fabs(own / value - 1) < 2e-7 ||
-            own == half_to_float(float_to_half(static_cast<float>(value))));
-  };
-  // The other operand of `op` with that constant, or -1.
-  const auto without = [&](Ref ref, Op op, double value) {
-    if (ref < 0 || (*this)[ref].op != op) return -1;
-    const auto& args = (*this)[ref].args;
-    return is_near(args[1], value) ? args[0] : op != Op::Div && is_near(args[0], value) ? args[1] : -1;
-  };
-  const auto gated = [&](Ref gate) {
-    const Ref erf = without(gate, Op::Add, 1),
-              scaled = erf >= 0 && (*this)[erf].op == Op::Erf ? (*this)[erf].args[0] : -1;
-    return std::max(without(scaled, Op::Div, std::numbers::sqrt2),
-                    without(scaled, Op::Mul, std::numbers::sqrt2 / 2));
-  };
-  for (const auto& [pair, third] : {std::pair(a, b), std::pair(b, a)}) {
-    if ((*this)[pair].op != Op::Mul) continue;
-    std::array factors{(*this)[pair].args[0], (*this)[pair].args[1], third};
-    std::ranges::sort(factors);
-    do {
-      if (is_near(factors[0], 0.5) && gated(factors[1]) == factors[2]) return factors[2];
-    } while (std::ranges::next_permutation(factors).found);
-  }
-  return std::nullopt;
-}
-
 std::optional<Ref> BodyBuilder::simplify(Op op, Ref a, Ref b, Ref c) {
   if (is_reduction(op)) return std::nullopt;
   const Instr x = (*this)[a], y = b < 0 ? x : (*this)[b];
@@ -133,8 +96,8 @@ std::optional<Ref> BodyBuilder::simplify(Op op, Ref a, Ref b, Ref c) {
                     ir::apply(op, x.type, x.constant, y.constant));
   }
   if (op == Op::Not && x.op == Op::Not) return x.args[0];
-  if (const auto operand = op == Op::Mul && x.type == DataType::Float32 ? gelu_operand(a, b) : std::nullopt)
-    return apply(Op::Gelu, *operand);
+  if (const auto gelu = op == Op::Mul && x.type == DataType::Float32 ? match_gelu(body_, a, b) : std::nullopt)
+    return apply(gelu->first, gelu->second);
   // Dropping x + 0 can only change the sign of a zero.
   if ((op == Op::Add || op == Op::Sub) && is_number(y, 0)) return a;
   if ((op == Op::Mul || op == Op::Div || op == Op::Pow) && is_number(y, 1)) return a;

@@ -70,7 +70,6 @@ class BodyBuilder {
 
   Ref intern(const Instr& instr);
   std::optional<Ref> simplify(Op op, Ref a, Ref b, Ref c);
-  std::optional<Ref> gelu_operand(Ref a, Ref b) const;
   Dim index_of(Ref as_index) const;
   bool is_code(Ref ref) const;
 

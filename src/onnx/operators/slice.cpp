@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/dim_table.h"
+#include "ir/core/indexing.h"
 #include "onnx/import/operator_table.h"
 #include "onnx/proto/model_limits.h"
 
@@ -149,13 +150,41 @@ Outputs split(Emitter& g, Call& c) {
   return outputs;
 }
 
+// Exporters write a roll as two slices that swap places. As one load, it needs no pass of its own.
+std::optional<ValueId> as_roll(Emitter& g, const Call& c, const std::vector<ValueId>& parts, int axis) {
+  const ir::Node* writer = parts.size() == 2 ? c.known().writer(parts[0]) : nullptr;
+  if (writer == nullptr || writer->body.code.size() != 1 || writer->body.code[0].op != Op::Load)
+    return std::nullopt;
+  const ValueId whole = writer->body.code[0].source;
+  const Dims shape = g.shape(whole);
+  if (g.rank(whole) != g.rank(parts[0]) || g.rank(whole) != g.rank(parts[1]) || ir::may_be_empty(shape))
+    return std::nullopt;
+  const auto is_slice = [&](ValueId value, const Dim& start, const Dim& end) {
+    const ir::Node* node = c.known().writer(value);
+    Dims sizes = shape;
+    sizes[axis] = end - start;
+    if (node == nullptr || node->as<ir::Map>() == nullptr || node->axes != sizes ||
+        node->body.code.size() != 1 || g.type(value) != g.type(whole))
+      return false;
+    Dims source = ir::axis_variables(sizes);
+    source[axis] += start;
+    return node->body.code[0].source == whole && node->body.code[0].index == ir::flatten(source, shape);
+  };
+  const Dim shift = g.shape(parts[1])[axis];
+  if (!is_slice(parts[0], shift, shape[axis]) || !is_slice(parts[1], 0, shift)) return std::nullopt;
+  return g.rearrange(whole, shape,
+                     [&](const At& at) { return at.with(axis, floor_mod(at[axis] + shift, shape[axis])); });
+}
+
 Outputs concat(Emitter& g, Call& c) {
   std::vector<ValueId> parts = c.all_inputs();
   // PyTorch leaves empty tensors of rank 1 among parts of any rank.
   if (std::ranges::any_of(parts, [&](ValueId value) { return g.rank(value) > 1; })) {
     std::erase_if(parts, [&](ValueId value) { return g.shape(value) == Dims{0}; });
   }
-  return g.concat(parts, resolve_axis(c.required<std::int64_t>("axis"), g.rank(parts.front())));
+  const int axis = resolve_axis(c.required<std::int64_t>("axis"), g.rank(parts.front()));
+  const std::optional<ValueId> rolled = as_roll(g, c, parts, axis);
+  return rolled ? *rolled : g.concat(parts, axis);
 }
 
 // Where a padded tensor's element comes from, in the modes that repeat the input.

@@ -182,6 +182,29 @@ class AttentionMatcher {
   View q_, k_;
 };
 
+// A projection that has taken in the transposition of K stores it key by key again, as it does Q and V.
+void untranspose_keys(Graph& graph, const Uses& uses, int place) {
+  Node& node = graph.nodes[place];
+  View& keys = node.as<Attention>()->k;
+  const int writer = uses.writer(keys.value);
+  const auto loads_keys = [&](const Body* body) {
+    return std::ranges::count(body->code, keys.value, &Instr::source) > 0;
+  };
+  if (keys.strides.back() == 1 || writer < 0 || graph.nodes[writer].views().empty() ||
+      !uses.is_private_to(keys.value, place) ||
+      std::ranges::count(node.views(), keys.value, &View::value) > 1 ||
+      std::ranges::any_of(node.bodies(), loads_keys))
+    return;
+  const auto inverse =
+      InverseOffset::of(keys.shape, keys.offset_at(axis_variables(keys.shape)), graph[keys.value].count());
+  if (!inverse || inverse->repeats() != 1) return;
+  for (Store& store : graph.nodes[writer].body.stores) {
+    if (store.target == keys.value) store.offset = flatten(inverse->position(store.offset), keys.shape);
+  }
+  graph.values[keys.value].shape = keys.shape;
+  keys = graph.view_of(keys.value);
+}
+
 }  // namespace
 
 void form_attention(Graph& graph, const std::function<bool(const Node&)>& accepts) {
@@ -194,6 +217,7 @@ void form_attention(Graph& graph, const std::function<bool(const Node&)>& accept
     uses.replace(graph, matcher.scores_place, {});
     uses.replace(graph, matcher.softmax_place, {});
     uses.replace(graph, place, std::move(*node));
+    untranspose_keys(graph, uses, place);
   }
   drop_removed(graph);
 }

@@ -22,6 +22,7 @@ class ConsumerFusion {
   void run() {
     for (int place = static_cast<int>(graph_.nodes.size()) - 1; place >= 0; --place) {
       const Node& map = graph_.nodes[place];
+      if (map.as<Reduce>() != nullptr && move_rows_into_reader(map)) uses_.replace(graph_, place, {});
       if (map.as<Map>() == nullptr || !has_dense_result(map) || uses_.readers(result_of(map)).empty())
         continue;
       if ((is_cheaper_inline(map) && inline_everywhere(map)) || move_into_first_reader(map)) {
@@ -70,6 +71,10 @@ class ConsumerFusion {
       cost += instr.op == Op::Load ? kCostOfLoad : cost_of(instr.op);
       if (instr.op == Op::Load && 2 * graph_[instr.source].count().typical() > elements) ++large_loads;
     }
+    // As a bias for each head and a mask for each sample: their sum would be as large as the scores.
+    const auto is_attention = [&](int reader) { return graph_.nodes[reader].as<Attention>() != nullptr; };
+    if (large_loads == 0 && cost <= kCostOfMemory && std::ranges::all_of(uses_.readers(value), is_attention))
+      return true;
     if (large_loads > 1 && uses_.readers(value).size() > 1) return false;
     return (evaluations / static_cast<double>(elements) - 1) * cost <= kCostOfMemory;
   }
@@ -114,6 +119,31 @@ class ConsumerFusion {
     const Dim& offset = std::find_if(code.begin(), code.end(), loads_it)->index;
     const auto inverse = InverseOffset::of(reader.axes, offset, graph_[value].count());
     auto node = inverse && inverse->repeats() == 1 ? with_inlined(reader, map, offset) : std::nullopt;
+    if (node) uses_.replace(graph_, place, std::move(*node));
+    return node.has_value();
+  }
+
+  // A Map that rolls, pads or picks whole rows of a norm, as before attention in windows, computes them.
+  bool move_rows_into_reader(const Node& reduce) {
+    if (reduce.body.stores.size() != 1 || reduce.kept_axes().size() + 1 != reduce.axes.size() ||
+        reduce.body.stores[0].offset != dense_offset(reduce.axes) || uses_.readers(result_of(reduce)).empty())
+      return false;
+    const ValueId value = result_of(reduce);
+    const int place = *uses_.readers(value).begin();
+    const Node& map = graph_.nodes[place];
+    if (!uses_.is_private_to(value, place) || map.as<Map>() == nullptr || map.axes.empty() ||
+        map.axes.back() != reduce.axes.back() ||
+        std::ranges::count(map.body.code, value, &Instr::source) != 1 ||
+        product(map.axes).typical() > 2 * product(reduce.axes).typical())
+      return false;
+    const Instr& load = *std::ranges::find(map.body.code, value, &Instr::source);
+    const int last = static_cast<int>(map.axes.size()) - 1;
+    const Dim start = load.index - axis_variables(map.axes).back();
+    if (!load.dependencies().empty() || start.uses_variable(last) || !exact_div(start, map.axes.back()))
+      return false;
+    Node rows = map;
+    rows.primitive = Reduce{last};
+    auto node = with_inlined(std::move(rows), reduce, std::nullopt);
     if (node) uses_.replace(graph_, place, std::move(*node));
     return node.has_value();
   }

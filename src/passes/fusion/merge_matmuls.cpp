@@ -22,10 +22,11 @@ std::optional<Projection> as_projection(const Graph& graph, int place) {
   const Node& node = graph.nodes[place];
   const auto* matmul = node.as<Matmul>();
   auto weights = matmul != nullptr ? constant_columns(graph, *matmul) : std::nullopt;
-  if (!weights || !has_dense_result(node)) return std::nullopt;
+  if (!weights || node.body.stores.size() != 1) return std::nullopt;
   // Each part must start on a 16-byte boundary for its readers' vector loads.
   const ValueId result = node.body.stores[0].target;
-  if (graph.is_output(result) || !exact_div(node.axes[1], is_narrow(graph[result].type) ? 16 : 8))
+  if (graph.is_output(result) || graph[result].count() != product(node.axes) ||
+      !exact_div(node.axes[1], is_narrow(graph[result].type) ? 16 : 8))
     return std::nullopt;
   if (graph[weights->value].blocks != nullptr) weights = graph.view_of(weights->value);
   const std::vector<Instr>& code = node.body.code;
@@ -46,13 +47,13 @@ class EpilogueJoiner {
   EpilogueJoiner(Graph& graph, const std::vector<Projection>& parts, const Dims& axes)
       : graph_(graph), parts_(parts), axes_(axes) {}
 
-  std::optional<Body> join(ValueId result) {
+  std::optional<Body> join(ValueId result, const Dim& offset) {
     std::vector<Ref> stored;
     stored.reserve(parts_.size());
     for (std::size_t k = 0; k < parts_.size(); ++k) stored.push_back(node(k).body.stores[0].value);
     const auto value = join(stored);
     if (!value) return std::nullopt;
-    body_.store(result, dense_offset(axes_), *value);
+    body_.store(result, offset, *value);
     return body_.finish();
   }
 
@@ -153,14 +154,16 @@ Dims joined_axes(const Graph& graph, const std::vector<Projection>& parts) {
 bool can_join(Graph& graph, std::vector<Projection> parts, const Projection& next) {
   const auto form = [&](const Projection& part) {
     const Value& weights = graph[part.weights.value];
-    return std::tuple(graph.nodes[part.place].as<Matmul>()->a, graph[result_of(graph, part)].type,
-                      weights.type, weights.blocks != nullptr ? weights.blocks->block : 0,
+    const Node& node = graph.nodes[part.place];
+    const Dims order = has_dense_result(node) ? Dims() : Dims{node.axes[1], node.body.stores[0].offset};
+    return std::tuple(node.as<Matmul>()->a, order, graph[result_of(graph, part)].type, weights.type,
+                      weights.blocks != nullptr ? weights.blocks->block : 0,
                       weights.blocks != nullptr && weights.blocks->zeros.empty());
   };
   if (parts.size() == kMostParts || form(parts[0]) != form(next)) return false;
   parts.push_back(next);
   const Dims axes = joined_axes(graph, parts);
-  return EpilogueJoiner(graph, parts, axes).join(kNoValue).has_value();
+  return EpilogueJoiner(graph, parts, axes).join(kNoValue, 0).has_value();
 }
 
 ValueId join_columns(Graph& graph, const std::vector<Projection>& parts, const Dim& columns) {
@@ -185,42 +188,77 @@ ValueId join_columns(Graph& graph, const std::vector<Projection>& parts, const D
   return graph.add_value(std::move(joined));
 }
 
-// Returns the wide Matmul, and turns each part into a view of its result.
-Node merge(Graph& graph, const std::vector<Projection>& parts) {
-  const View a = graph.nodes[parts[0].place].as<Matmul>()->a;
+using Group = std::vector<Projection>;
+
+bool have_same_weights(const Group& a, const Group& b) {
+  return std::ranges::equal(a, b, {}, &Projection::weights, &Projection::weights);
+}
+
+// Returns the wide Matmul, and turns each part into a view of its result. Dense results lie side by side.
+// Those that share another order, such as head by head, keep it and lie one after another.
+Node merge(Graph& graph, const Group& parts, ValueId weights) {
+  const Node first = graph.nodes[parts[0].place];
+  const View a = first.as<Matmul>()->a;
   const Value first_result = graph[result_of(graph, parts[0])];
-  const Dims axes = joined_axes(graph, parts);
-  const View b{join_columns(graph, parts, axes[1]), {a.shape[1], axes[1]}, {1, parts[0].weights.shape[1]}};
-  const ValueId result = graph.add_value({first_result.name, first_result.type, axes});
-  Node wide{Matmul{a, b}, axes, *EpilogueJoiner(graph, parts, axes).join(result)};
+  const Dims axes = joined_axes(graph, parts), at = axis_variables(axes);
+  const View b{weights, {a.shape[1], axes[1]}, {1, parts[0].weights.shape[1]}};
+  const bool is_dense = has_dense_result(first);
+  const Dim count = product(first.axes),
+            offset = is_dense ? dense_offset(axes)
+                              : floor_div(at[1], first.axes[1]) * count +
+                                    at_position(first.body.stores[0].offset,
+                                                Dims{at[0], floor_mod(at[1], first.axes[1])});
+  const ValueId result = graph.add_value(
+      {first_result.name, first_result.type, is_dense ? axes : Dims{std::ssize(parts), count}});
+  Node wide{Matmul{a, b}, axes, *EpilogueJoiner(graph, parts, axes).join(result, offset)};
   Dim end = axes[1];
   for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
     Node& node = graph.nodes[part->place];
     inherit_origins(wide, node.origins);
     end = end - node.axes[1];
-    node = copy_node(graph, {result, node.axes, {axes[1], 1}, end}, result_of(graph, *part));
+    const View own =
+        is_dense ? View{result, node.axes, {axes[1], 1}, end} : View{result, {count}, {1}, end * axes[0]};
+    node = copy_node(graph, own, result_of(graph, *part));
   }
   return wide;
+}
+
+std::vector<Group> find_groups(Graph& graph) {
+  std::map<ValueId, std::vector<Group>> groups_by_input;
+  for (int place = 0; place < graph.nodes.size(); ++place) {
+    auto part = as_projection(graph, place);
+    if (!part || graph[part->weights.value].is_pinned) continue;
+    auto& groups = groups_by_input[graph.nodes[place].as<Matmul>()->a.value];
+    const auto recent = std::span(groups).last(std::min(groups.size(), kMostParts));
+    const auto group =
+        std::ranges::find_if(recent, [&](const Group& parts) { return can_join(graph, parts, *part); });
+    (group != recent.end() ? *group : groups.emplace_back()).push_back(std::move(*part));
+  }
+  std::vector<Group> all;
+  for (auto& [input, groups] : groups_by_input) std::ranges::move(groups, std::back_inserter(all));
+  std::erase_if(all, [](const Group& parts) { return parts.size() == 1; });
+  return all;
 }
 
 }  // namespace
 
 void merge_matmuls(Graph& graph) {
   const Uses uses(graph);
-  std::map<ValueId, std::vector<std::vector<Projection>>> groups_by_input;
-  for (int place = 0; place < graph.nodes.size(); ++place) {
-    auto part = as_projection(graph, place);
-    if (!part || graph[part->weights.value].is_pinned || uses.readers(part->weights.value).size() != 1)
-      continue;
-    auto& groups = groups_by_input[graph.nodes[place].as<Matmul>()->a.value];
-    if (groups.empty() || !can_join(graph, groups.back(), *part)) groups.emplace_back();
-    groups.back().push_back(std::move(*part));
-  }
+  std::map<ValueId, std::vector<Group>> groups_by_weights;
+  for (Group& parts : find_groups(graph))
+    groups_by_weights[parts[0].weights.value].push_back(std::move(parts));
   std::map<int, Node> wide_nodes;
-  for (const auto& [input, groups] : groups_by_input) {
-    for (const auto& parts : groups) {
-      if (parts.size() > 1) wide_nodes[parts[0].place] = merge(graph, parts);
-    }
+  for (const auto& [first_weights, groups] : groups_by_weights) {
+    // Layers that share weights, as ALBERT's do, must all join them alike, or those would be stored twice.
+    const Group& model = groups[0];
+    const auto is_alike = [&](const Group& parts) { return have_same_weights(parts, model); };
+    const auto has_no_other_reader = [&](const Projection& part) {
+      const auto is_same = [&](const Projection& other) { return other.weights.value == part.weights.value; };
+      return uses.readers(part.weights.value).size() == groups.size() * std::ranges::count_if(model, is_same);
+    };
+    if (!std::ranges::all_of(groups, is_alike) || !std::ranges::all_of(model, has_no_other_reader)) continue;
+    const ValueId weights = join_columns(graph, model, joined_axes(graph, model)[1]);
+    for (const Group& parts : groups) wide_nodes[parts[0].place] = merge(graph, parts, weights);
   }
   int place = 0;
   for (Node& node : std::exchange(graph.nodes, {})) {

@@ -29,6 +29,17 @@ std::optional<double> take_scale(Node& map) {
   return scale;
 }
 
+// The writer of a value that only this reader needs, behind a copy if there is one. Else -1.
+int private_source(const Graph& graph, const Uses& uses, ValueId value, int reader) {
+  const int writer = uses.writer(value);
+  if (writer < 0 || graph[value].is_pinned || !uses.is_private_to(value, reader)) return -1;
+  const Node& node = graph.nodes[writer];
+  const bool is_copy = node.as<Map>() != nullptr && node.body.code.size() == 1 &&
+                       node.body.code[0].op == Op::Load && has_dense_result(node) &&
+                       graph[node.body.code[0].source].type == graph[value].type;
+  return is_copy ? private_source(graph, uses, node.body.code[0].source, writer) : writer;
+}
+
 }  // namespace
 
 void hoist_scales(Graph& graph) {
@@ -40,10 +51,8 @@ void hoist_scales(Graph& graph) {
     double scale = 1;
     for (const View* operand : node.views()) {
       const auto loads_it = [&](const Instr& instr) { return instr.source == operand->value; };
-      const int writer = uses.writer(operand->value);
-      if (writer < 0 || graph[operand->value].is_pinned || !uses.is_private_to(operand->value, place) ||
-          std::ranges::any_of(node.body.code, loads_it))
-        continue;
+      const int writer = private_source(graph, uses, operand->value, place);
+      if (writer < 0 || std::ranges::any_of(node.body.code, loads_it)) continue;
       // It would end up in the weights, which profiles could not share if it is a mean's, and so depends on
       // the shape. Where the operand has a producer, it is free there.
       const auto is_computed = [&](ValueId source) { return uses.writer(source) >= 0; };

@@ -32,6 +32,35 @@ Ref unrolled_matmul(BodyBuilder& body, const Matmul& matmul, const Dims& at, Dat
   return sum;
 }
 
+// Many short matrices, each with a vector of its own, as in a convolution whose filters come from data.
+bool is_short_sum(const Graph& graph, const Node& node) {
+  constexpr std::int64_t kMostTerms = 32, kLeastMatrices = 1024;
+  const auto* matmul = node.as<Matmul>();
+  if (matmul == nullptr || !is_float(graph[matmul->a.value].type) || has_narrow_operand(graph, node))
+    return false;
+  const Dim& depth = matmul->a.shape.back();
+  return (node.axes.back() == 1 || node.axes.rbegin()[1] == 1) && depth.is_constant() &&
+         depth.constant() <= kMostTerms && !graph[matmul->b.value].data &&
+         product(std::span(node.axes).first(node.axes.size() - 2)).typical() >= kLeastMatrices;
+}
+
+Node as_reduce(const Graph& graph, const Node& node) {
+  const Matmul& matmul = *node.as<Matmul>();
+  Dims axes = node.axes;
+  axes.push_back(matmul.a.shape.back());
+  const Dims at = axis_variables(node.axes);
+  Dims in_a = at, in_b = at;
+  in_a.back() = in_b.rbegin()[1] = axis_variables(axes).back();
+  BodyBuilder body(graph);
+  body.append_with_stores(node.body, at, [&](const Instr& instr, Ref) -> std::optional<Ref> {
+    if (instr.op != Op::Result) return std::nullopt;
+    const Ref a = body.load_flat(matmul.a.value, matmul.a.offset_at(in_a)),
+              b = body.load_flat(matmul.b.value, matmul.b.offset_at(in_b));
+    return body.apply(Op::ReduceSum, body.apply(Op::Mul, a, b));
+  });
+  return {Reduce{static_cast<int>(node.axes.size())}, axes, body.finish(), node.origins};
+}
+
 // A short filter on one channel, as in efficient channel attention; or one tap for each channel.
 bool is_tiny_conv(const Graph& graph, const Node& node) {
   const auto* conv = node.as<Conv>();
@@ -82,6 +111,7 @@ bool is_tiny_sum(const Node& node) {
 
 void unroll_tiny_products(Graph& graph) {
   for (Node& node : graph.nodes) {
+    if (is_short_sum(graph, node) && !is_tiny_product(graph, node)) node = as_reduce(graph, node);
     if (!is_tiny_product(graph, node) && !is_tiny_conv(graph, node)) continue;
     const Dims at = axis_variables(node.axes);
     BodyBuilder body(graph);

@@ -127,6 +127,7 @@ class CudaTarget final : public Target {
   }
   void legalize(ir::Graph& graph) const override { cuda::legalize(graph, options_); }
   bool gathers_peaks() const override { return true; }
+  bool coalesces_stores() const override { return true; }
 
   // In every template, the thread that stores an element has loaded it first.
   bool can_work_in_place(const ir::Node& /*node*/) const override { return true; }

@@ -155,3 +155,107 @@ def test_capped_scores_still_skip_masked_keys(target):
     check(target, m)
     if target.name == "cuda":
         assert sum(kernel.startswith("reduce") for kernel in kernels_of(target)) == 1  # it finds the spans
+
+
+def test_filters_that_come_from_data_need_no_product(target):
+    m = Model()
+    windows = m.add(
+        "Gather", m.input(m.normal(1108, 16)), np.arange(1100)[:, None] + np.arange(9), keep=False
+    )
+    m.add("MatMul", m.input(m.normal(1100, 1, 9)), windows)
+    check(target, m)
+    assert [kernel.split()[0] for kernel in kernels_of(target)] == ["reduce"]
+
+
+def test_attention_reads_heads_that_share_an_axis_with_samples_in_place(target):
+    m = Model()
+    packed = m.add("MatMul", m.input(m.normal(2, 40, 64)), m.normal(64, 192) / 8, keep=False)
+    parts = m.add(
+        "Transpose", m.add("Reshape", packed, [2, 40, 3, 4, 16], keep=False), perm=[2, 0, 3, 1, 4], keep=False
+    )
+    parts = m.add("Reshape", parts, [3, 8, 40, 16], keep=False)
+    q, k, v = (m.add("Gather", parts, index, keep=False) for index in range(3))
+    scaled, keys = (
+        m.add("Mul", q, np.float32(0.25), keep=False),
+        m.add("Transpose", k, perm=[0, 2, 1], keep=False),
+    )
+    scores = m.add("Add", m.add("MatMul", scaled, keys, keep=False), m.normal(8, 1, 40), keep=False)
+    m.add("MatMul", m.add("Softmax", scores, keep=False), v)
+    check(target, m)
+    if target.name == "cuda":
+        assert len(kernels_of(target)) == 3  # the first rounds the input
+
+
+@pytest.mark.parametrize("padding", [0, 2])
+def test_a_norm_rolls_and_pads_its_rows(target, padding):
+    m = Model()
+    x = m.add("LayerNormalization", m.input(m.normal(2, 6, 10, 24)), m.normal(24), m.normal(24), keep=False)
+    x = m.add("Pad", x, [0, 0, 0, 0, 0, padding, 0, 0], keep=False)
+    for axis, shift in [(1, 2), (2, -3)]:
+        halves = [m.add("Slice", x, [a], [b], [axis], keep=False) for a, b in [(shift, 99), (0, shift)]]
+        x = m.add("Concat", *halves, axis=axis, keep=False)
+    m.add("Transpose", m.add("Reshape", x, [2, -1, 2, 2, 5, 24], keep=False), perm=[0, 1, 3, 2, 4, 5])
+    check(target, m)
+    assert len(kernels_of(target)) == 1
+
+
+def test_slices_that_swap_places_but_overlap_are_no_roll(target):
+    m = Model()
+    x = m.input(m.normal(6, 6))
+    for cuts in [
+        [(2, 6, 0), (1, 3, 0)],
+        [(1, 5, 0), (0, 2, 0)],
+        [(3, 6, 0), (0, 2, 0)],
+        [(3, 6, 1), (0, 3, 1)],
+    ]:
+        m.add("Concat", *(m.add("Slice", x, [a], [b], [axis], keep=False) for a, b, axis in cuts), axis=0)
+    m.check(target)
+
+
+def test_a_pixel_shuffle_is_the_order_of_the_weights(target):
+    m = Model()
+    wide = m.add(
+        "Conv",
+        m.input(m.normal(1, 16, 50, 44)),
+        m.normal(64, 16, 3, 3) / 12,
+        m.normal(64),
+        pads=[1] * 4,
+        keep=False,
+    )
+    large = m.add("DepthToSpace", wide, blocksize=2, mode="CRD", keep=False)
+    m.add("Conv", m.add("PRelu", large, m.normal(16, 1, 1), keep=False), m.normal(16, 16, 3, 3) / 12)
+    check(target, m)
+    if target.name == "cuda":
+        assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 1  # that of the input
+
+
+def test_a_product_reorders_its_columns_for_its_reader(target):
+    m = Model()
+    wide = m.add(
+        "Add",
+        m.add("MatMul", m.input(m.normal(50, 32)), m.normal(32, 48), keep=False),
+        m.normal(48),
+        keep=False,
+    )
+    m.add("Transpose", m.add("Reshape", wide, [50, 2, 8, 3], keep=False), perm=[3, 0, 1, 2])
+    check(target, m)
+
+
+def test_shuffled_groups_are_gathered_by_a_map(target):
+    m = Model()
+    mixed = m.add("Conv", m.input(m.normal(1, 192, 28, 28)), m.normal(192, 64, 1, 1) / 8, group=3, keep=False)
+    turned = m.add(
+        "Transpose", m.add("Reshape", mixed, [1, 3, 64, 28, 28], keep=False), perm=[0, 2, 1, 3, 4], keep=False
+    )
+    m.add("Conv", m.add("Reshape", turned, [1, 192, 28, 28], keep=False), m.normal(192, 1, 3, 3), group=192)
+    check(target, m)
+    if target.name == "cuda":
+        assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 2
+
+
+@pytest.mark.parametrize("window, strides", [((5, 1), (3, 1)), ((3, 5, 1), (1, 2, 1))])
+def test_a_thin_window_that_is_flat_along_the_last_axis(target, window, strides):
+    m = Model()
+    x, pads = m.input(m.normal(2, 1, *(11, 14, 6)[-len(window) :])), [size // 2 for size in window]
+    m.add("Conv", x, m.normal(16, 1, *window) / 3, m.normal(16), strides=strides, pads=pads * 2)
+    check(target, m)

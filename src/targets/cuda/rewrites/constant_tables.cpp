@@ -51,8 +51,14 @@ std::optional<Ref> ConstantTables::straighten(BodyBuilder& body, const Instr& lo
 }
 
 void ConstantTables::straighten_loads(Node& node) {
-  // A Reduce may run either way through memory, and a node of constants is about to be folded.
-  if (node.as<Reduce>() != nullptr || reads_only_constants(graph_, node)) return;
+  // A node of constants is about to be folded. A Reduce runs through memory as its data lies.
+  const auto runs_along_last_axis = [&](const Instr& instr) {
+    return instr.op == Op::Load && !graph_[instr.source].data &&
+           !(instr.index - axis_variables(node.axes).back()).uses_variable(node.axes.size() - 1);
+  };
+  if (reads_only_constants(graph_, node) ||
+      (node.as<Reduce>() != nullptr && std::ranges::none_of(node.body.code, runs_along_last_axis)))
+    return;
   for (Body* part : node.bodies()) {
     const Dims axes = node.axes_of(*part);
     if (std::ranges::none_of(

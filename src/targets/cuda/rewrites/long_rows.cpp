@@ -263,7 +263,12 @@ std::optional<RowCut> choose_cut(const Workload& workload) {
       !std::ranges::all_of(node.body.stores, [&](const Store& store) { return node.is_for_row(store); });
   const auto bytes = [&](int rounds) { return 2.0 * elements * (rounds + (stores_along_rows ? 2 : 0)); };
   const int rounds = Rounds(node).count();
-  const double block_rate = are_interleaved ? kComponentRate * largest_vector_size(last) : kBlockRate;
+  const bool runs_across = are_interleaved || (kept > 0 && strides[kept - 1] == 1);
+  // A softmax down the columns of a matrix waits for its loads as interleaved rows do.
+  const bool is_slow = are_interleaved || (runs_across && rounds > 1);
+  const double block_rate =
+      is_slow ? kComponentRate * largest_vector_size(are_interleaved ? last : node.axes[kept - 1])
+              : kBlockRate;
   // Each block takes only its own short runs from the sectors that it moves.
   const double waste =
       are_interleaved ? std::max(1.5, kSectorElements / static_cast<double>(last.typical())) : 0;
@@ -271,12 +276,11 @@ std::optional<RowCut> choose_cut(const Workload& workload) {
   const double whole = bytes(std::ranges::max(rounds_of(node.body))) *
                        std::max(1 / block_rate / blocks, waste / kGpuRate),
                split = bytes(rounds) / kGpuRate + kLaunch * (2 * rounds - (stores_along_rows ? 0 : 1));
-  if (rounds == 0 || (!are_interleaved && elements < 16 * kShortestChunk * rows) || whole < 1.3 * split)
+  if (rounds == 0 || (!is_slow && elements < 16 * kShortestChunk * rows) || whole < 1.3 * split)
     return std::nullopt;
 
   // Across rows, a chunk of twice the shortest still stays in its threads' registers.
   const std::int64_t strands = rows * (are_interleaved ? last.typical() : 1), length = elements / strands;
-  const bool runs_across = are_interleaved || (kept > 0 && strides[kept - 1] == 1);
   const auto wanted =
       std::max<std::int64_t>({kEnoughChunks / strands, 16, runs_across ? length / (2 * kShortestChunk) : 0});
   return RowCut{std::clamp<std::int64_t>(length / kShortestChunk, 1, std::min(wanted, kMostChunks)),

@@ -24,6 +24,24 @@ Ref load_or_zero(BodyBuilder& body, const View& view, Dims at, std::size_t first
   return body.select(is_inside, element, body.number(body.type_of(element), 0));
 }
 
+// Makes the last spatial axis the first.
+void rotate_axes(const Graph& graph, Node& node) {
+  Conv& conv = *node.as<Conv>();
+  const auto rotate = [&](auto& list, std::size_t first) {
+    const auto end = list.begin() + first + conv.strides.size();
+    std::rotate(list.begin() + first, end - 1, end);
+  };
+  for (Dims* dims :
+       {&node.axes, &conv.input.shape, &conv.input.strides, &conv.weights.shape, &conv.weights.strides})
+    rotate(*dims, 1);
+  rotate(conv.pads, 0), rotate(conv.strides, 0), rotate(conv.dilations, 0);
+  Dims position = axis_variables(node.axes);
+  std::rotate(position.begin() + 1, position.begin() + 2, position.end() - 1);
+  BodyBuilder body(graph);
+  body.append_with_stores(node.body, position);
+  node.body = body.finish();
+}
+
 }  // namespace
 
 // Along the last two spatial axes, each block of stride x stride pixels becomes one pixel of a padded copy. A
@@ -33,6 +51,10 @@ bool fold_space_into_channels(GraphBuilder& builder, Node& node) {
   Conv& conv = *node.as<Conv>();
   if (conv.groups != 1 || !builder.graph()[conv.weights.value].data || !is_static(conv.weights)) return false;
   const std::size_t last = conv.strides.size(), first = last > 1 ? last - 1 : 1;  // as axes of the views
+  // A window that is flat along the last axis has no row to show.
+  const auto is_flat = [&](std::size_t axis) { return conv.weights.shape[axis] == 1; };
+  if (conv.weights.shape.back().constant() < 8 && last > 1 && is_flat(last) && !is_flat(last - 1))
+    rotate_axes(builder.graph(), node);
   Dims block{conv.weights.shape.back()}, window, folded_input;
   std::int64_t taps = 1, longest_stride = 1;
   for (std::size_t axis = first; axis <= last; ++axis) {
