@@ -8,7 +8,7 @@
 //   kHasClearKeys  in a clear span, a key's score is its product times clear_factor()
 //   kQuantizes   Weight quantises the softmax's results. It needs their total, so keys that fill several
 //                blocks take two passes, of which the first only finds that
-// Score: a body over (batch, query, key) whose finish() replaces each product by its score.
+// Score: a body over (batch, query, pair of keys) whose finish() replaces each product by its score.
 // Weight: a body with no loads, whose finish() replaces one result of the softmax.
 // Epilogue: see tile_epilogue.cuh.
 #pragma once
@@ -48,8 +48,7 @@ template <class Config, class Score, class Weight>
 class RunningSoftmax {
   using C = Config;
   using Index = typename C::Index;
-  static constexpr int kScores = C::kKeyBlock / 2, kVectorSize = Score::kVectorSize,
-                       kPacks = kScores / 2 / kVectorSize;
+  static constexpr int kScores = C::kKeyBlock / 2, kVectorSize = 2, kPacks = kScores / 2 / kVectorSize;
   static constexpr float kSlack = C::kQuantizes ? 0 : 6;
 
   const C& config;
@@ -70,7 +69,8 @@ class RunningSoftmax {
   }
   TARE_INLINE Index vector_of(int block, int pack) const {
     const Index vector = key_of(block, pack * kVectorSize) / unsigned{kVectorSize};
-    return config.keys() % C::kKeyBlock == 0 ? vector : least<Index>(vector, config.keys() / kVectorSize - 1);
+    return config.keys() % C::kKeyBlock == 0 ? vector
+                                             : least<Index>(vector, (config.keys() - 1) / kVectorSize);
   }
   TARE_INLINE Index row_of(int query) const { return least<Index>(query, config.queries() - 1); }
 
@@ -96,7 +96,7 @@ class RunningSoftmax {
       const Index vector = vector_of(block, pack);
       TARE_UNROLL for (int half = 0; half < 2; ++half) {
         const Index query = row_of(own_query + 8 * half);
-        const int first = pack * kVectorSize / 2 * 4 + 2 * half + pack * kVectorSize % 2;
+        const int first = 4 * pack + 2 * half;
         float values[kVectorSize];
         TARE_EACH_COMPONENT values[component] = scores[first + component];
         score.finish(by_key[pack], C::kLoadsEarly ? by_query[pack][half] : score.load(batch, query, vector),

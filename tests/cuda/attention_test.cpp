@@ -3,6 +3,7 @@
 #include "cuda/check.h"
 #include "ir/core/body_builder.h"
 #include "ir/core/indexing.h"
+#include "ir/core/print.h"
 #include "passes/pipeline.h"
 #include "targets/cuda/rewrites/legalize.h"
 #include "targets/cuda/rewrites/masked_keys.h"
@@ -184,6 +185,38 @@ TEST_F(Kernels, AttentionReadsATransposedBiasInOrder) {
   ASSERT_NE(load, score.code.end());
   EXPECT_EQ(load->index, dense_offset(Dims{1, 3, 30, 50}));
   check(net, {.kernel = "hopper_attention", .tolerance = 6e-3});
+}
+
+TEST_F(Kernels, AttentionReadsBiasesInTiles) {
+  for (const bool is_constant : {true, false}) {
+    for (const std::int64_t keys : {49, 130, 301}) {
+      Net net(Float16);
+      const ValueId bias = is_constant ? net.weights({1, 16, 43, keys}) : net.input({2, 1, 43, keys});
+      const ValueId both = net.binary(Op::Add, bias, net.input({2, 1, 1, keys}));
+      const ValueId q = net.input({2, 43, 128}), k = net.input({2, keys, 128});
+      net.output(net.attention(q, k, net.input({2, keys, 128}), 16, both));
+      EXPECT_NE(to_text(legalized(net)).find("64*(i3/8)"), std::string::npos);
+      check(net, {.kernel = "hopper_attention", .tolerance = 6e-3});
+    }
+  }
+}
+
+TEST_F(Kernels, AttentionWithTermsForTheRowsAndColumnsOfAnImage) {
+  Net net(Float16);
+  const ValueId terms = net.binary(Op::Add, net.input({2, 2, 45, 13, 1}), net.input({2, 2, 45, 1, 14}));
+  const ValueId q = net.input({2, 45, 64}), k = net.input({2, 182, 64});
+  net.output(net.attention(q, k, net.input({2, 182, 64}), 2, net.build.reshape(terms, {2, 2, 45, 182})));
+  EXPECT_EQ(legalized(net).nodes.size(), 3);
+  check(net, {.kernel = "hopper_attention", .tolerance = 6e-3});
+}
+
+TEST_F(Kernels, AttentionAcrossAFewFrames) {
+  for (const std::int64_t frames : {5, 20}) {
+    Net net(Float16);
+    const ValueId q = net.input({180, frames, 24}), k = net.input({180, frames, 24});
+    check(net.output(net.attention(q, k, net.input({180, frames, 24}), 3)),
+          {.kernel = "ampere_attention", .tolerance = 6e-3});
+  }
 }
 
 // The running peak lags behind scores that rise slowly, and must catch up with them in time.

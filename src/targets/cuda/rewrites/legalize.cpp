@@ -18,6 +18,7 @@
 #include "targets/cuda/rewrites/norms.h"
 #include "targets/cuda/rewrites/pad_rows.h"
 #include "targets/cuda/rewrites/pixel_blocks.h"
+#include "targets/cuda/rewrites/score_tables.h"
 #include "targets/cuda/rewrites/thin_convs.h"
 #include "targets/tied_weights.h"
 
@@ -130,6 +131,7 @@ void legalize(Graph& graph, const TargetOptions& options) {
   MaskedKeys masked_keys(graph);
   ConstantTables tables(graph);
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  ScoreTables score_tables(builder, nodes);
   for (Node& node : nodes) {
     builder.set_origin(node.origins.empty() ? "" : node.origins.front());
     if (const auto cut = node.as<Reduce>() != nullptr && !finds_only_peaks(node)
@@ -144,6 +146,7 @@ void legalize(Graph& graph, const TargetOptions& options) {
       split_wide_values(graph, node);
       tables.tabulate_indices(node);
       masked_keys.skip_in(node);
+      score_tables.tile_loads(node);
     }
     auto* conv = node.as<Conv>();
     if (gains_from_being_dense({graph, {&node, nodes.data() + nodes.size()}, options.gpu})) {

@@ -59,6 +59,13 @@ Kernel hopper_attention_kernel(const ir::Graph& graph, const ir::Node& node, con
                        tactic.occupancy);
 }
 
+// As across the frames of a video. They would fill only a few of a warpgroup's 64 rows.
+bool has_many_short_sequences(const Workload& workload) {
+  const AttentionSizes sizes(workload.node());
+  return std::max(sizes.result.rows.highest(), sizes.scores.columns.highest()) <= 32 &&
+         sizes.result.batches.typical() > 4 * workload.gpu.multiprocessors;
+}
+
 Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
   const ir::Graph& graph = workload.graph;
   const ir::Node& node = workload.node();
@@ -73,6 +80,7 @@ Kernel ampere_attention_kernel(const Workload& workload, int backoff) {
   };
   // Fewer queries in a block spread a small problem over more multiprocessors.
   int warps = blocks(4).typical() * 2 <= gpu.multiprocessors || sizes.result.rows.highest() <= 32 ? 2 : 4;
+  if (sizes.result.rows.highest() <= 16 && has_many_short_sequences(workload)) warps = 1;
   const std::int64_t row_bytes = round_up(sizes.depth * size, 32) + 16,
                      value_row_bytes = round_up(sizes.value_depth, 16) * size + 16;
   const auto shared_bytes = [&](int key_block) {
@@ -114,7 +122,7 @@ Family hopper_attention_family() {
   const auto matches = [](const Workload& workload) {
     const auto* attention = workload.node().as<ir::Attention>();
     return attention != nullptr && workload.gpu.tensor_cores == TensorCores::Hopper &&
-           is_half(workload.graph[attention->q.value].type);
+           is_half(workload.graph[attention->q.value].type) && !has_many_short_sequences(workload);
   };
   return {"hopper_attention", matches,
           [](const Workload& workload) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/core/body_builder.h"
 #include "ir/core/indexing.h"
 #include "targets/cuda/rewrites/masked_keys.h"
 
@@ -31,6 +32,31 @@ std::optional<Scaled> as_scaled(const ir::Body& body, ir::Ref ref) {
                ? inner
                : std::nullopt;
   return Scaled{inner->term, instr.op == ir::Op::Mul ? inner->factor * value : inner->factor / value};
+}
+
+// A thread takes its keys in pairs, so an odd count has one more, whose score is dropped. A load that takes
+// whole pairs stays in bounds with it, and any other repeats the last key.
+void add_score(KernelWriter& writer, const ir::Body& score, Dims axes, Matrices scores, bool is_rounded) {
+  const int key_axis = static_cast<int>(axes.size()) - 1;
+  const Dim keys = axes.back(), pairs = ceil_div(keys, 2);
+  scores.columns = axes.back() = pairs * 2;
+  const Dims at = ir::axis_variables(axes);
+  const auto with_key = [&](const Dim& index, const Dim& key) {
+    Dims position = at;
+    position.back() = key;
+    return ir::at_position(index, position);
+  };
+  ir::BodyBuilder body(writer.graph());
+  body.append_with_stores(score, at, [&](const ir::Instr& instr, ir::Ref) -> std::optional<ir::Ref> {
+    if (instr.op != ir::Op::Load || exact_div(keys, 2)) return std::nullopt;
+    const Dim in_pairs =
+        with_key(instr.index, Dim::variable(key_axis, pairs) * 2 + Dim::variable(key_axis + 1, 2));
+    if (is_aligned_vector(in_pairs, {.component = key_axis + 1, .vector_size = 2}) &&
+        exact_div(writer.graph()[instr.source].count(), 2))
+      return std::nullopt;
+    return body.load_flat(instr.source, with_key(instr.index, min(at.back(), max(keys, 1) - 1)));
+  });
+  add_tile_body(writer, "Score", body.finish(), scores, 2, is_rounded);
 }
 
 }  // namespace
@@ -83,8 +109,8 @@ void add_softmax(KernelWriter& writer, const ir::Node& node, const AttentionSize
         writer, "Int64 key_spans", sizes.scores,
         [&](const Dims& at) { return ir::at_position(load->index, at); }, writer.pointer(load->source));
   }
-  add_tile_body(writer, "Score", score.body, sizes.scores, exact_div(sizes.scores.columns, 2) ? 2 : 1,
-                is_half(writer.graph()[attention.q.value].type));
+  add_score(writer, score.body, node.axes_of(attention.score), sizes.scores,
+            is_half(writer.graph()[attention.q.value].type));
   writer.flag("kQuantizes", !attention.weight.code.empty());
   add_tile_body(writer, "Weight", attention.weight, Matrices::of({1, 1}), 1);
   add_tile_body(writer, "Epilogue", node.body, sizes.result,
