@@ -19,9 +19,8 @@
 //   kPromotionSteps         FP8 sums keep only 14 bits, so they are added to FP32 ones after this many steps.
 //                           It is 0 where that is never needed
 //   kPackedB                B is weights, laid out by pack_weights()
-//   kBlockA, kBlockB        if not 0, that operand lies transposed, and is loaded in blocks of so many rows
-//   or
-//                           columns
+//   kBlockA, kBlockB        if not 0, that operand lies transposed, and is loaded in blocks of so many of its
+//                           rows or columns
 //   kGatheredAxes           2 if A is an image, 3 if it is a volume, else 0. Then kChunks (steps in a tap),
 //                           kGroupChannels, and along each axis kWindowX, kStrideX, kDilationX, kPadX and
 //                           the divisor outputs_x()

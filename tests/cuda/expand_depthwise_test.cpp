@@ -45,6 +45,41 @@ TEST_F(Kernels, ExpandDepthwiseWithEveryTacticOverSymbolicSizes) {
   }
 }
 
+// With a residual sum where the shapes allow one.
+Net& add_bottleneck(Net& net, const Layer& layer, std::int64_t columns) {
+  const ValueId wide = expand(net, layer), input = net.graph.inputs.back();
+  const ValueId narrow =
+      net.conv(net.relu(net.conv(wide, layer.outputs, layer.window, layer.stride, layer.pad, layer.groups)),
+               columns, 1);
+  return net.output(net.build.shape(narrow) == layer.image ? net.binary(Op::Add, narrow, input) : narrow);
+}
+
+TEST_F(Kernels, InvertedBottleneckOnAwkwardShapes) {
+  for (const auto& [layer, columns] : {std::pair{Layer{{2, 24, 9, 11}, 144, 3, 1, 1, 144}, 24},
+                                       {{{3, 16, 15, 14}, 42, 3, 2, 1, 42}, 70},
+                                       {{{1, 40, 7, 9}, 120, 5, 1, 2, 120}, 40},
+                                       {{{1, 32, 10, 9}, 64, 2, 3, 0, 64}, 17},
+                                       {{{2, 16, 50}, 48, 7, 1, 3, 48}, 16}}) {
+    Net net(layer.window == 2 ? BFloat16 : Float16);
+    check(add_bottleneck(net, layer, columns),
+          {.kernel = "inverted_bottleneck", .tier = layer.pad == 2 ? 80 : 90});
+  }
+}
+
+TEST_F(Kernels, InvertedBottleneckWithManyTacticsOverSymbolicSizes) {
+  for (const int stride : {1, 2}) {
+    Net net(Float16);
+    const Dim batch = net.build.add_symbol({"batch", 1, 2, 3}),
+              height = net.build.add_symbol({"height", 1, 20, 33}),
+              width = net.build.add_symbol({"width", 1, 20, 33});
+    add_bottleneck(net, {{batch, 24, height, width}, 72, 3, stride, 1, 72}, 24 * stride);
+    std::vector<targets::cuda::Tactic> tactics = tactics_of_group(net, 3);
+    ASSERT_FALSE(tactics.empty());
+    std::erase_if(tactics, [&, place = 0](const auto&) mutable { return ++place % 11 != stride; });
+    check(net, {.kernel = "inverted_bottleneck", .sizes = {{1, 1, 1}, {3, 33, 17}}, .tactics = tactics});
+  }
+}
+
 TEST(ExpandDepthwise, TakesOnlyAResultThatNothingElseNeeds) {
   const Layer layer{{8, 16, 56, 56}, 96, 3, 2, 1, 96};
   for (const bool is_output : {false, true}) {

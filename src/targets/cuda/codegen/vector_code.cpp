@@ -17,7 +17,18 @@ namespace {
 
 Body over_coordinates(const Graph& graph, const Body& body, const Dims& position) {
   BodyBuilder builder(graph);
-  builder.append_with_stores(body, position);
+  // A conversion to 16 bits has a ReLU for free, so of a ReLU6's two limits that one comes last.
+  builder.append_with_stores(body, position, [&](const Instr& instr, Ref ref) -> std::optional<Ref> {
+    const auto is_narrowed = [&](const Store& store) {
+      return store.value == ref && store.target != kNoValue && is_half(graph[store.target].type);
+    };
+    if (instr.op != Op::Min || std::ranges::none_of(body.stores, is_narrowed)) return std::nullopt;
+    const Instr inner = builder[instr.args[0]], high = builder[instr.args[1]];
+    if (inner.op != Op::Max || inner.args[1] != builder.number(instr.type, 0) || high.op != Op::Constant ||
+        !(high.constant.real > 0))
+      return std::nullopt;
+    return builder.apply(Op::Max, builder.apply(Op::Min, inner.args[0], instr.args[1]), inner.args[1]);
+  });
   return builder.finish();
 }
 

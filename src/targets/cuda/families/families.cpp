@@ -24,6 +24,7 @@ const std::vector<Family>& all_families() {
       per_sample_family(),
       maps_family(),
       map_family(),
+      inverted_bottleneck_family(),
       expand_depthwise_family(),
       gemv_family(),
       unpacking_gemm_family(),

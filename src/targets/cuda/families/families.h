@@ -15,6 +15,7 @@ Family routine_family();
 Family depthwise_family();
 Family gemv_family();
 Family expand_depthwise_family();
+Family inverted_bottleneck_family();
 Family recurrence_family();
 Family unpacking_gemm_family();
 Family split_attention_family();
