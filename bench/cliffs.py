@@ -3,21 +3,19 @@
 With --layers it times the single layers of zoo_cases.py instead.
 """
 
+import argparse
+import os
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from bench.harness import processes, report
-from bench.harness.cache import Cache
+from bench.harness import processes, report, workers
 from bench.harness.tare import Tare
 from bench.models.cases import ERROR_MARGIN, EXPORTERS, TOLERANCE, relative_error
 from bench.models.zoo_cases import ARCHITECTURES, LAYERS, ZOO
-from bench.peers.peer import Peer
 
 FLOOR_FACTOR, LEAST_SHARE = 4, 0.03
 LAUNCH_MS = 0.00077  # what an empty kernel takes in a graph
@@ -30,7 +28,15 @@ COLUMNS = {
     "relative_error": ".2e",
 }
 FORMS = [f"{exporter}-{dtype}" for exporter in EXPORTERS for dtype in ("fp32", "fp16")]
-Form = tuple[str, str, str]  # the model, the exporter, and the type that it was exported in
+# Each takes seconds to import.
+MODULES = [
+    "bench.peers.torch_peer",
+    "onnxscript",
+    "timm",
+    "torch._inductor.compile_fx",
+    "transformers.modeling_utils",
+]
+Outcomes = dict[str, report.Row | Exception]  # by form
 
 
 def floor_ms(step: report.Row) -> float:
@@ -60,6 +66,46 @@ def find_cliffs(steps: list[report.Row]) -> list[report.Row]:
     ]
 
 
+def survey(args: argparse.Namespace, name: str) -> Outcomes:
+    """Runs in a worker."""
+    from bench.models import zoo
+    from bench.peers import torch_peer
+
+    os.dup2(2, 1)  # exporters print
+    tare = Tare(args.tare, args.timeout)
+
+    def check(form: str) -> report.Row:
+        model, (exporter, dtype) = folder / f"{form}.onnx", form.split("-")
+        zoo.export(name, model, exporter, dtype == "fp16")
+        tare.build_with(model, model.with_suffix(".tare"), "cuda", "fp16", [])
+        theirs = np.load(model.with_suffix(".npz"))
+        ours = tare.run_on(model.with_suffix(".tare"), {"x": np.load(model.with_suffix(".npy"))}, ["y"])["y"]
+        allowed = max(TOLERANCE["fp16"], ERROR_MARGIN * relative_error(theirs["rounded"], theirs["expected"]))
+        return report.judge({}, relative_error(ours, theirs["expected"]), allowed)
+
+    def measure(checked: report.Row, form: str) -> report.Row:
+        timed = tare.bench(
+            folder / f"{form}.tare", {"x": folder / f"{form}.npy"}, "--runs", args.runs, "--profile"
+        )
+        if args.profile:
+            report.add_profile(args.profile, f"{name} {form}", timed["steps"])
+        ms, cliffs = timed["latency_ms"]["median"], find_cliffs(timed["steps"])
+        row = {"tare_ms": ms, "over_floor": ms / sum(map(floor_ms, timed["steps"])), "cliffs": cliffs}
+        row |= {"peer_ms": min(peer_times), "speedup": min(peer_times) / ms} if peer_times else {}
+        return checked | row | {"cliff_share": sum(cliff["share"] for cliff in cliffs)}
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        outcomes: Outcomes = {form: processes.attempt(check, form) for form in args.forms}
+        peers = () if args.no_peer else torch_peer.contenders(name, None, "fp16")
+        with workers.alone():
+            peer_times = [torch_peer.median_ms(peer.run, args.runs) for peer in peers]
+            return {
+                form: row if isinstance(row, Exception) else processes.attempt(partial(measure, row), form)
+                for form, row in outcomes.items()
+            }
+
+
 def main() -> int:
     parser = report.common_parser(__doc__, list(ZOO))
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS, help="exporters, and their types")
@@ -69,54 +115,15 @@ def main() -> int:
     parser.add_argument("--no-peer", action="store_true", help="time only Tare")
     parser.add_argument("--profile", type=Path, help="add the time of each of Tare's kernels to this file")
     args = parser.parse_args()
-    cache, tare = Cache(args.cache), Tare(args.tare, args.timeout)
-    forms = [(name, *form.partition("-")[::2]) for name in args.models for form in args.forms]
-
-    def prepare(form: Form) -> report.Row:
-        model, engine = cache.zoo_model(*form), folder / f"{'-'.join(form)}.tare"
-        tare.build_with(model, engine, "cuda", "fp16", [])
-        theirs = np.load(model.with_suffix(".npz"))
-        ours = tare.run_on(engine, {"x": np.load(model.with_suffix(".npy"))}, ["y"])["y"]
-        allowed = max(TOLERANCE["fp16"], ERROR_MARGIN * relative_error(theirs["rounded"], theirs["expected"]))
-        return report.judge({}, relative_error(ours, theirs["expected"]), allowed)
-
-    def measure(form: Form) -> report.Row:
-        inputs = {"x": cache.zoo_model(*form).with_suffix(".npy")}
-        timed = tare.bench(folder / f"{'-'.join(form)}.tare", inputs, "--runs", args.runs, "--profile")
-        if args.profile:
-            report.add_profile(args.profile, " ".join(form), timed["steps"])
-        ms, cliffs = timed["latency_ms"]["median"], find_cliffs(timed["steps"])
-        row = {"tare_ms": ms, "over_floor": ms / sum(map(floor_ms, timed["steps"])), "cliffs": cliffs}
-        return row | {"cliff_share": sum(cliff["share"] for cliff in cliffs)}
-
-    with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        outcomes = dict(processes.in_parallel(prepare, forms))
-        peer_times: dict[str, float] = {}
-        compared = [] if args.no_peer else args.models
-        # Each waiting peer holds its model, so they come a few at a time.
-        for first in range(0, len(compared), processes.CORES):
-            peers = {
-                name: Peer(name, None, "fp16", args.runs, folder, cleanup)
-                for name in compared[first : first + processes.CORES]
-            }
-            ready: dict[str, Callable[[], object]] = {name: peer.next_line for name, peer in peers.items()}
-            for name, outcome in list(
-                processes.in_parallel(partial(lambda calls, name: calls[name](), ready), list(peers))
-            ):
-                if isinstance(outcome, Exception):
-                    report.say(f"{name} has no peer: {outcome}")
-                else:
-                    peer_times[name] = peers[name].time()["peer_ms"]
-        rows: list[report.Row] = []
-        for form in forms:
-            checked = outcomes[form]
-            row = checked if isinstance(checked, Exception) else processes.attempt(measure, form)
-            if isinstance(row, dict) and isinstance(checked, dict):
-                row |= checked
-                if form[0] in peer_times:
-                    row |= {"peer_ms": peer_times[form[0]], "speedup": peer_times[form[0]] / row["tare_ms"]}
-            report.record(rows, " ".join(form), row, COLUMNS)
+    rows: list[report.Row] = []
+    for name, outcomes in workers.each(partial(survey, args), args.models, MODULES):
+        for form in args.forms:
+            report.record(
+                rows,
+                f"{name} {form}",
+                outcomes if isinstance(outcomes, Exception) else outcomes[form],
+                COLUMNS,
+            )
             for cliff in rows[-1].get("cliffs", []):
                 times = f"{cliff['count']} x {1000 * cliff['ms'] / cliff['count']:.1f} us"
                 over = f"{cliff['ms'] / cliff['floor_ms']:.0f} times its floor"

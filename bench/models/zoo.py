@@ -58,6 +58,27 @@ def create(name: str) -> nn.Module:
     return module
 
 
+def export(name: str, output: Path, exporter: str, is_half: bool) -> None:
+    device = "cuda" if torch.cuda.is_available() else "cpu"  # tracing in FP16 is slow on a CPU
+    torch.backends.cudnn.allow_tf32 = False
+    module, x = create(name).to(device), torch.from_numpy(draw(name)).to(device)
+    narrow = x.half() if x.is_floating_point() else x
+    if is_half:  # the answer is then that of the rounded weights, buffers and input
+        module, x = module.half().float(), narrow.to(x.dtype)
+    expected = module(x).cpu()
+    # How far rounding alone takes this model, whose seeded weights may amplify it.
+    with torch.autocast(device, torch.float16, enabled=device == "cuda"):
+        rounded = module(x).float().cpu()
+    if is_half:
+        module, x = module.half().train().eval(), narrow  # a change of mode drops cached tables
+    np.save(output.with_suffix(".npy"), x.cpu())
+    np.savez(output.with_suffix(".npz"), expected=expected, rounded=rounded)
+    version: dict[str, Any] = (
+        {"dynamo": True} if exporter == "dynamo" else {"dynamo": False, "opset_version": 17}
+    )
+    torch.onnx.export(module, (x,), str(output), input_names=["x"], output_names=["y"], **version)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=ZOO)
@@ -65,24 +86,7 @@ def main() -> None:
     parser.add_argument("--exporter", choices=EXPORTERS, required=True)
     parser.add_argument("--half", action="store_true")
     args = parser.parse_args()
-    device = "cuda" if torch.cuda.is_available() else "cpu"  # tracing in FP16 is slow on a CPU
-    torch.backends.cudnn.allow_tf32 = False
-    module, x = create(args.model).to(device), torch.from_numpy(draw(args.model)).to(device)
-    narrow = x.half() if x.is_floating_point() else x
-    if args.half:  # the answer is then that of the rounded weights, buffers and input
-        module, x = module.half().float(), narrow.to(x.dtype)
-    expected = module(x).cpu()
-    # How far rounding alone takes this model, whose seeded weights may amplify it.
-    with torch.autocast(device, torch.float16, enabled=device == "cuda"):
-        rounded = module(x).float().cpu()
-    if args.half:
-        module, x = module.half().train().eval(), narrow  # a change of mode drops cached tables
-    np.save(args.output.with_suffix(".npy"), x.cpu())
-    np.savez(args.output.with_suffix(".npz"), expected=expected, rounded=rounded)
-    version: dict[str, Any] = (
-        {"dynamo": True} if args.exporter == "dynamo" else {"dynamo": False, "opset_version": 17}
-    )
-    torch.onnx.export(module, (x,), str(args.output), input_names=["x"], output_names=["y"], **version)
+    export(args.model, args.output, args.exporter, args.half)
 
 
 if __name__ == "__main__":

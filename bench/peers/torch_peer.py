@@ -92,6 +92,16 @@ def prepare(name: str, batch: int | None, precision: str) -> tuple[torch.nn.Modu
     return module.to("cuda", dtype).to(memory_format=layout), inputs
 
 
+def contenders(name: str, batch: int | None, precision: str) -> tuple[Contender, Contender]:
+    """Eager and compiled."""
+    torch.set_grad_enabled(False)
+    module, inputs = prepare(name, batch, precision)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision != "fp32"
+    torch._inductor.config.freezing = True
+    compiled_module = torch.compile(module)
+    return Contender(lambda: module(*inputs)), Contender(lambda: compiled_module(*inputs))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
@@ -106,12 +116,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 
-    torch.set_grad_enabled(False)
-    module, inputs = prepare(args.model, args.batch, args.precision)
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = args.precision != "fp32"
-    torch._inductor.config.freezing = True
-    compiled_module = torch.compile(module)
-    eager, compiled = Contender(lambda: module(*inputs)), Contender(lambda: compiled_module(*inputs))
+    eager, compiled = contenders(args.model, args.batch, args.precision)
     print("ready", file=replies, flush=True)
 
     if sys.stdin.readline():
