@@ -19,6 +19,7 @@
 //   kPromotionSteps         FP8 sums keep only 14 bits, so they are added to FP32 ones after this many steps.
 //                           It is 0 where that is never needed
 //   kPackedB                B is weights, laid out by pack_weights()
+//   kIsBiased               the sums start from bias(batch), which is by column
 //   kBlockA, kBlockB        if not 0, that operand lies transposed, and is loaded in blocks of so many of its
 //                           rows or columns
 //   kGatheredAxes           2 if A is an image, 3 if it is a volume, else 0. Then kChunks (steps in a tap),
@@ -278,6 +279,22 @@ class HopperGemm {
     }
   }
 
+  // It is constant, so this comes before the wait for the inputs.
+  TARE_INLINE void start_from_bias(const Tile& tile, Sum (&sums)[C::kRowBlocks][C::kTileN / 2]) const {
+    constexpr int kVectorSize = Epilogue::kVectorSize;
+    TARE_UNROLL for (int first = 0; first < C::kTileN / 4; first += kVectorSize) {
+      const Index column =
+          tile.column + first / 8 * 32 + ColumnRuns<Epilogue>::column(threadIdx.x % 4, first % 8);
+      const bool fits = config.columns() % C::kTileN == 0;
+      const auto bias = load_pack<kVectorSize>(
+          config.bias(tile.batch) + (fits ? column : least<Index>(column, config.columns() - kVectorSize)));
+      TARE_UNROLL for (int row = 0; row < kRowsEach; ++row) {
+        TARE_EACH_COMPONENT sums[row / 2][(first + component) / 2 * 4 + row % 2 * 2 + component % 2] =
+            bias[component];
+      }
+    }
+  }
+
   // Each block of the cluster finishes a share of the units. It adds their parts in order of rank.
   template <class Finisher>
   TARE_INLINE void finish_split(const Sum (&sums)[C::kTileN / 2], Finisher& finisher) const {
@@ -315,11 +332,12 @@ class HopperGemm {
     for (int number = first_tile + (C::kPingPong ? consumer * tile_stride : 0); number < tiles;
          number += (C::kPingPong ? 2 : 1) * tile_stride) {
       const Tile tile = locate(number);
+      Sum sums[C::kRowBlocks][C::kTileN / 2] = {};
+      if constexpr (C::kIsBiased) start_from_bias(tile, sums);
       using Plain = TileEpilogue<Epilogue, Index, kOwnUnits, kRowsEach, C::kSpareRegisters, 64, C::kPacksDown,
                                  kTermRegisters>;
       EpilogueWithMoments<C, Moments, Epilogue, kRowsEach, Plain> finisher(
           config, moments, epilogue, tile.batch, tile.row + own_row, tile.column + own_column);
-      Sum sums[C::kRowBlocks][C::kTileN / 2] = {};
       if constexpr (C::kPingPong) turn[consumer].wait(turn_parity);
       if constexpr (C::kSplits) {
         multiply_split_tile(sums[0], consumer, position);

@@ -5,6 +5,7 @@
 #include "targets/cuda/codegen/tensor_maps.h"
 #include "targets/cuda/codegen/tile_body.h"
 #include "targets/cuda/families/families.h"
+#include "targets/cuda/families/gemm/biased_sums.h"
 #include "targets/cuda/families/gemm/hopper_tactics.h"
 #include "targets/cuda/families/gemm/pointwise_product.h"
 #include "targets/cuda/families/gemm/row_moments.h"
@@ -109,6 +110,28 @@ Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTact
   return *window_map(writer.graph(), conv, operands.outputs, tactic.tile_m(), operands.tile_k());
 }
 
+// Adds the bias to the Config, if the sums are to start from it, and returns the node without it. A later
+// tile would wait for it, unless another warpgroup multiplies meanwhile.
+Node add_bias(KernelWriter& writer, const Workload& workload, const GemmTactic& tactic) {
+  Node node = workload.node();
+  const GemmProblem problem = *as_hopper_gemm(workload);
+  const Matrices result = Matrices::of_product(node);
+  const int vector_size = epilogue_vector_size(workload.graph, node, result.columns);
+  const BiasedSums sums(workload.graph, node);
+  const bool is_hidden = tactic.is_ping_pong || tactic.tiles(problem) * tactic.cluster() <=
+                                                    workload.gpu.multiprocessors * tactic.occupancy;
+  const bool is_biased = sums.bias && is_hidden && problem.has_packed_b && tactic.split_k == 1 &&
+                         vector_size >= 4 && result.sums_per_element == 1 &&
+                         exact_div(sums.bias->offset, vector_size);
+  writer.flag("kIsBiased", is_biased);
+  if (!is_biased) return node;
+  writer.member(fmt::format("TARE_INLINE auto bias(Index batch) const {{ return {} + {} + batch * {}; }}",
+                            writer.pointer(sums.bias->value), writer.integer(sums.bias->offset.constant()),
+                            node.as<Conv>() != nullptr ? result.columns.constant() : 0));
+  node.body = sums.rest;
+  return node;
+}
+
 Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
   const Graph& graph = workload.graph;
   const auto group = ProductWithMoments::at_start_of(workload);
@@ -133,7 +156,7 @@ Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
   writer.flag("kMulticasts", tactic.multicasts);
   writer.flag("kMovesRegisters", tactic.moves_registers());
   writer.flag("kPackedB", operands.b_is_weights);
-  const int vector_size = add_product(writer, node, form);
+  const int vector_size = add_product(writer, add_bias(writer, workload.alone(node), tactic), form);
   for (Argument argument :
        {a_map(writer, operands, tactic), b_map(writer, operands, tactic, vector_size, form)}) {
     argument.map->rounds_to_tf32 = form == OperandForm::Rounded;
