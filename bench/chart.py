@@ -25,7 +25,7 @@ def main() -> None:
     axes.invert_yaxis()
     axes.margins(x=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel("PyTorch's time over Tare's, FP16 on an H200")
+    axes.set_xlabel("PyTorch's time over Tare's, FP16 on an H100")
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(ROOT / "docs/speed.svg", metadata={"Date": None, "Creator": None})
 
