@@ -73,7 +73,9 @@ class ConsumerFusion {
     }
     // As a bias for each head and a mask for each sample: their sum would be as large as the scores.
     const auto is_attention = [&](int reader) { return graph_.nodes[reader].as<Attention>() != nullptr; };
-    if (large_loads == 0 && cost <= kCostOfMemory && std::ranges::all_of(uses_.readers(value), is_attention))
+    const bool gathers = std::ranges::count(map.body.code, Op::AsIndex, &Instr::op) > 0;
+    if (large_loads == 0 && !gathers && cost <= kCostOfMemory &&
+        std::ranges::all_of(uses_.readers(value), is_attention))
       return true;
     if (large_loads > 1 && uses_.readers(value).size() > 1) return false;
     return (evaluations / static_cast<double>(elements) - 1) * cost <= kCostOfMemory;

@@ -13,15 +13,15 @@ namespace {
 
 using namespace ir;
 
-// Neither the next column nor the next row goes to the next element.
+// The next column is not the next element, and four rows do not lie side by side either.
 bool is_scattered(const Node& node, const Store& store) {
   int seen = 0;
   for (std::size_t axis = node.axes.size(); axis-- > 0 && seen < 2;) {
     if (node.axes[axis] == 1) continue;
-    Dims next(node.axes.size());
-    next[axis] = 1;
-    if (at_position(store.offset, next) - at_position(store.offset, Dims(next.size())) == 1) return false;
-    ++seen;
+    Dims ahead(node.axes.size());
+    ahead[axis] = seen++ == 0 ? 1 : std::min<std::int64_t>(3, node.axes[axis].highest() - 1);
+    if (at_position(store.offset, ahead) - at_position(store.offset, Dims(ahead.size())) == ahead[axis])
+      return false;
   }
   return seen > 0;
 }

@@ -253,6 +253,21 @@ def test_shuffled_groups_are_gathered_by_a_map(target):
         assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 2
 
 
+def test_a_pixel_unshuffle_is_gathered_by_a_map(target):
+    m = Model()
+    x = m.add("Conv", m.input(m.normal(1, 16, 96, 96)), m.normal(16, 16, 3, 3) / 12, pads=[1] * 4, keep=False)
+    x = m.add(
+        "Transpose",
+        m.add("Reshape", x, [1, 16, 48, 2, 48, 2], keep=False),
+        perm=[0, 1, 3, 5, 2, 4],
+        keep=False,
+    )
+    m.add("Conv", m.add("Reshape", x, [1, 64, 48, 48], keep=False), m.normal(16, 64, 3, 3) / 24)
+    check(target, m)
+    if target.name == "cuda":
+        assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 2
+
+
 @pytest.mark.parametrize("window, strides", [((5, 1), (3, 1)), ((3, 5, 1), (1, 2, 1))])
 def test_a_thin_window_that_is_flat_along_the_last_axis(target, window, strides):
     m = Model()

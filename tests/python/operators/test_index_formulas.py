@@ -63,8 +63,8 @@ def test_a_slice_of_an_open_size(target):
     rows, columns = (m.add("Range", 0, size, 1, keep=False) for size in sizes)
     indices = tuples_of(m, [rows, m.add("Slice", columns, [1], [LAST], keep=False)])
     m.add("ScatterND", x, indices, m.add("Slice", x, [0], [-1], [1], keep=False))
-    runs = [{x: m.normal(*shape)} for shape in [(1, 2), (2, 6), (3, 9)]]
-    assert is_plain(kernels(target, m, runs, "--dim=batch=1:2:3", "--dim=length=2:6:9"))
+    runs = [{x: m.normal(*shape)} for shape in [(1, 1), (1, 2), (2, 6), (3, 9)]]
+    assert is_plain(kernels(target, m, runs, "--dim=batch=1:2:3", "--dim=length=1:6:9"))
 
 
 def test_elements_are_scattered_by_a_range(target):

@@ -135,6 +135,35 @@ def test_an_expansion_that_stays_in_registers_is_rounded_to_its_codes(target, co
     assert target.name == "cpu" or any("expand_depthwise" in step["kernel"] for step in info["steps"])
 
 
+@pytest.mark.parametrize(("channels", "stride"), [(96, 1), (80, 2)])
+@pytest.mark.parametrize(("codes", "zero"), [(I8, 0), (I8, -128), (U8, 76), (E4M3, 0)])
+def test_a_projection_reads_codes_that_stay_on_the_chip(target, codes, zero, channels, stride):
+    """Sums are exact, as in the last test. Padding with a zero point of 76 would leave two kernels."""
+    m = Model()
+    stored = E4M3 if codes == E4M3 else I8
+
+    def conv(x, scale, shape, **window):
+        rounded = m.add("QuantizeLinear", x, F32(scale), codes(zero), keep=False)
+        weights = dequantized(m, m.random.integers(-4, 5, shape).astype(stored), 1 / 8, stored(0))
+        return m.add("Conv", dequantized(m, rounded, scale, codes(zero)), weights, **window)
+
+    image = m.input(m.random.integers(-16, 17, (2, 32, 9, 11)).astype(F32))
+    wide = conv(image, 1, (channels, 32, 1, 1), keep=False)
+    wide = conv(
+        wide,
+        1 / 2,
+        (channels, 1, 3, 3),
+        group=channels,
+        pads=[int(zero <= 0)] * 4,
+        strides=[stride] * 2,
+        keep=False,
+    )
+    conv(wide, 1 / 2, (24, channels, 1, 1))
+    info, actual, expected = run(target, m)
+    assert_matches(actual, expected, 1e-6)
+    assert target.name == "cpu" or any("inverted_bottleneck" in step["kernel"] for step in info["steps"])
+
+
 def test_zero_points_hold_at_every_size(target):
     m = Model()
     x = m.input(random_codes(m.random, U8, 1, 32, 6, 6), ["n", 32, "h", "w"])
