@@ -7,7 +7,7 @@
 
 namespace tare::targets::cuda {
 
-BiasedSums::BiasedSums(const ir::Graph& graph, const ir::Node& node) : rest(node.body) {
+BiasedSums::BiasedSums(const ir::Graph& graph, const ir::Node& node, bool must_be_static) : rest(node.body) {
   const std::vector<ir::Instr>& code = node.body.code;
   const auto is_result = [&](ir::Ref ref) { return code[ref].op == ir::Op::Result; };
   const auto uses_result = [&](const ir::Instr& instr) {
@@ -20,8 +20,11 @@ BiasedSums::BiasedSums(const ir::Graph& graph, const ir::Node& node) : rest(node
   const bool is_first = is_result(add->args[0]);
   const ir::Instr& load = code[add->args[is_first ? 1 : 0]];
   const Dims at = ir::axis_variables(node.axes);
-  if (load.op != ir::Op::Load || !graph[load.source].data || !(load.index - at.back()).is_constant()) return;
-  bias = ir::View{load.source, {node.axes.back()}, {1}, load.index - at.back()};
+  const ir::View columns{load.source, {node.axes.back()}, {1}, load.index - at.back()};
+  if (load.op != ir::Op::Load || !graph[load.source].data || columns.offset.has_variables() ||
+      (must_be_static && !is_static(columns)))
+    return;
+  bias = columns;
   ir::BodyBuilder body(graph);
   body.append_with_stores(node.body, at, [&](const ir::Instr& instr, ir::Ref ref) {
     return &code[ref] == &*add ? std::optional(instr.args[is_first ? 0 : 1]) : std::nullopt;

@@ -8,7 +8,8 @@
 namespace tare::targets::cuda {
 
 struct BiasedSums {
-  BiasedSums(const ir::Graph& graph, const ir::Node& node);
+  // A layer's part starts at a column that is known only at run time, so its bias is not static.
+  BiasedSums(const ir::Graph& graph, const ir::Node& node, bool must_be_static = true);
 
   std::optional<ir::View> bias;  // by column, if the epilogue starts by adding a constant one
   ir::Body rest;                 // of the epilogue

@@ -110,24 +110,33 @@ Argument a_map(KernelWriter& writer, const TmaOperands& operands, const GemmTact
   return *window_map(writer.graph(), conv, operands.outputs, tactic.tile_m(), operands.tile_k());
 }
 
-// Adds the bias to the Config, if the sums are to start from it, and returns the node without it. A later
-// tile would wait for it, unless another warpgroup multiplies meanwhile.
-Node add_bias(KernelWriter& writer, const Workload& workload, const GemmTactic& tactic) {
-  Node node = workload.node();
-  const GemmProblem problem = *as_hopper_gemm(workload);
+// Sums start from the bias unless a later tile would wait for it, with no other warpgroup to multiply
+// meanwhile.
+std::vector<Tactic> hopper_gemm_tactics(const Workload& workload) {
+  const ir::Node& node = *ProductWithMoments::at_start_of(workload).product;
+  const GemmProblem problem = *as_hopper_gemm(workload.alone(node));
   const Matrices result = Matrices::of_product(node);
-  const int vector_size = epilogue_vector_size(workload.graph, node, result.columns);
-  const BiasedSums sums(workload.graph, node);
-  const bool is_hidden = tactic.is_ping_pong || tactic.tiles(problem) * tactic.cluster() <=
-                                                    workload.gpu.multiprocessors * tactic.occupancy;
-  const bool is_biased = sums.bias && is_hidden && problem.has_packed_b && tactic.split_k == 1 &&
-                         vector_size >= 4 && result.sums_per_element == 1 &&
-                         exact_div(sums.bias->offset, vector_size);
-  writer.flag("kIsBiased", is_biased);
-  if (!is_biased) return node;
+  const std::optional<View> bias = BiasedSums(workload.graph, node).bias;
+  const bool has_bias = bias && exact_div(bias->offset, 8) && problem.has_packed_b &&
+                        result.sums_per_element == 1 &&
+                        epilogue_vector_size(workload.graph, node, result.columns) >= 4;
+  std::vector<Tactic> tactics = rank_tactics(problem, workload.gpu);
+  for (Tactic& ranked : tactics) {
+    auto& tactic = std::any_cast<GemmTactic&>(ranked.config);
+    const bool is_one_wave =
+        tactic.tiles(problem) * tactic.cluster() <= workload.gpu.multiprocessors * tactic.occupancy;
+    tactic.is_biased = has_bias && tactic.split_k == 1 && (tactic.is_ping_pong || is_one_wave);
+  }
+  return tactics;
+}
+
+// Adds the bias to the Config, and returns the node without it.
+Node add_bias(KernelWriter& writer, Node node) {
+  const BiasedSums sums(writer.graph(), node, false);
+  ensure(sums.bias.has_value(), "a biased tactic's node has a bias");
   writer.member(fmt::format("TARE_INLINE auto bias(Index batch) const {{ return {} + {} + batch * {}; }}",
-                            writer.pointer(sums.bias->value), writer.integer(sums.bias->offset.constant()),
-                            node.as<Conv>() != nullptr ? result.columns.constant() : 0));
+                            writer.pointer(sums.bias->value), writer.index(sums.bias->offset),
+                            node.as<Conv>() != nullptr ? Matrices::of_product(node).columns.constant() : 0));
   node.body = sums.rest;
   return node;
 }
@@ -156,7 +165,8 @@ Kernel hopper_gemm_kernel(const Workload& workload, const GemmTactic& tactic) {
   writer.flag("kMulticasts", tactic.multicasts);
   writer.flag("kMovesRegisters", tactic.moves_registers());
   writer.flag("kPackedB", operands.b_is_weights);
-  const int vector_size = add_product(writer, add_bias(writer, workload.alone(node), tactic), form);
+  writer.flag("kIsBiased", tactic.is_biased);
+  const int vector_size = add_product(writer, tactic.is_biased ? add_bias(writer, node) : node, form);
   for (Argument argument :
        {a_map(writer, operands, tactic), b_map(writer, operands, tactic, vector_size, form)}) {
     argument.map->rounds_to_tf32 = form == OperandForm::Rounded;
@@ -219,11 +229,7 @@ Family hopper_gemm_family() {
     const auto group = ProductWithMoments::at_start_of(workload);
     return as_hopper_gemm(workload.alone(*group.product)) ? group.count() : 0;
   };
-  const auto tactics = [](const Workload& workload) {
-    return rank_tactics(*as_hopper_gemm(workload.alone(*ProductWithMoments::at_start_of(workload).product)),
-                        workload.gpu);
-  };
-  return {"hopper_gemm", matches, tactics, [](const Workload& workload, const Tactic& tactic) {
+  return {"hopper_gemm", matches, hopper_gemm_tactics, [](const Workload& workload, const Tactic& tactic) {
             return hopper_gemm_kernel(workload, std::any_cast<GemmTactic>(tactic.config));
           }};
 }

@@ -30,6 +30,7 @@ struct GemmTactic {
   int occupancy = 1;  // blocks that are to fit on one multiprocessor
   bool is_ping_pong = false, multicasts = false, splits = false;
   int promotion_steps = 0;
+  bool is_biased = false;  // it changes the last bits, so a layer's parts must all keep it
 
   int tile_m() const { return (is_ping_pong ? 1 : consumers) * row_blocks * 64; }
   int cluster() const { return split_k * (multicasts ? 2 : 1); }
