@@ -82,8 +82,8 @@ TEST(SafeHalves, MasksGivenAsAnInputWithAFullyMaskedRow) {
 TEST(SafeHalves, ABiasThatGrowsWithDistance) {
   constexpr std::int64_t kKeys = 4096;
   Net net;
-  std::vector<float> slopes;
-  for (std::int64_t i = 0; i < 4 * kKeys; ++i) slopes.push_back(0.7071F * static_cast<float>(i % kKeys));
+  std::vector<float> slopes(4 * kKeys);
+  for (std::int64_t i = 0; i < 4 * kKeys; ++i) slopes[i] = 0.7071F * static_cast<float>(i % kKeys);
   const ValueId bias = net.build.constant("alibi", net.type, {1, 4, 1, kKeys},
                                           Bytes::copy_of(std::as_bytes(std::span(slopes))));
   const ValueId keys = net.input({1, kKeys, 32});

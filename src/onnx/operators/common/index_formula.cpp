@@ -101,7 +101,7 @@ class Tracer {
     if (instr.op == Op::Constant) return if_moderate(instr.constant.integer);
     if (instr.op == Op::Index) return if_moderate(ir::at_position(instr.index, position));
     if (instr.op == Op::Load) return element(instr.source, ir::at_position(instr.index, position));
-    const auto first = trace(body, instr.args[0], position);
+    auto first = trace(body, instr.args[0], position);
     if (!first) return std::nullopt;
     if (instr.op == Op::Select)
       return first->is_constant() ? trace(body, instr.args[*first != 0 ? 1 : 2], position) : std::nullopt;
