@@ -201,6 +201,15 @@ TEST_F(Kernels, AttentionReadsBiasesInTiles) {
   }
 }
 
+TEST_F(Kernels, AttentionReadsABiasOfSymbolicLengthInTiles) {
+  Net net(Float16);
+  const Dim tokens = net.build.add_symbol({"tokens", 1, 64, 150});
+  const ValueId x = net.input({2, tokens, 128});
+  net.output(net.attention(x, x, net.input({2, tokens, 128}), 16, net.input({2, 1, tokens, tokens})));
+  EXPECT_EQ(legalized(net).nodes.size(), 2);
+  check(net, {.kernel = "hopper_attention", .tolerance = 6e-3, .sizes = {{1}, {37}, {150}}});
+}
+
 TEST_F(Kernels, AttentionWithTermsForTheRowsAndColumnsOfAnImage) {
   Net net(Float16);
   const ValueId terms = net.binary(Op::Add, net.input({2, 2, 45, 13, 1}), net.input({2, 2, 45, 1, 14}));
