@@ -43,9 +43,7 @@ def main() -> int:
         return report.judge(row, relative_error(actual, expected), TOLERANCE["fp32"])
 
     report.say(f"Exporting {len(args.models)} models, then timing each with {args.threads} threads")
-    exports = dict(
-        processes.in_parallel(lambda name: cache.zoo_model(name, args.exporter, "fp32"), args.models)
-    )
+    exports = dict(processes.in_parallel(lambda name: cache.zoo_model(name, args.exporter), args.models))
     rows = report.measure_each(args.models, measure, COLUMNS)
     return report.finish(rows, args.json)
 

@@ -149,11 +149,10 @@ class Cache:
             ["decoders.py", "decoder_cases.py"],
         )
 
-    def zoo_model(self, name: str, exporter: str, dtype: str) -> Path:
+    def zoo_model(self, name: str, exporter: str) -> Path:
         """Beside it, the .npy file is its input, and the .npz file has PyTorch's outputs."""
-        path = self.folder / "zoo" / f"{name}-{exporter}-{dtype}.onnx"
+        path = self.folder / "zoo" / f"{name}-{exporter}-fp32.onnx"
         command: list[object] = [sys.executable, "-m", "bench.models.zoo", name, path, "--exporter", exporter]
-        command += ["--half"] if dtype == "fp16" else []
         return _once(
             path,
             lambda: processes.run(command, EXPORT_TIMEOUT, processes.environment(1)),

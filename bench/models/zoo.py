@@ -84,9 +84,8 @@ def main() -> None:
     parser.add_argument("model", choices=ZOO)
     parser.add_argument("output", type=Path)
     parser.add_argument("--exporter", choices=EXPORTERS, required=True)
-    parser.add_argument("--half", action="store_true")
     args = parser.parse_args()
-    export(args.model, args.output, args.exporter, args.half)
+    export(args.model, args.output, args.exporter, is_half=False)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,13 @@ bool has_dense_result(const Node& node) {
   return node.body.stores.size() == 1 && node.body.stores[0].offset == dense_offset(node.kept_axes());
 }
 
+const Instr* copied_load(const Node& node) {
+  const std::vector<Instr>& code = node.body.code;
+  const bool is_copy =
+      node.as<Map>() != nullptr && code.size() == 1 && code[0].op == Op::Load && has_dense_result(node);
+  return is_copy ? code.data() : nullptr;
+}
+
 Ref as_loaded(const Graph& graph, BodyBuilder& body, const Store& store, Ref value) {
   const DataType type = graph[store.target].type;
   return is_float(type) && !is_narrow(type) ? value : body.narrow(value, type);

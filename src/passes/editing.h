@@ -64,6 +64,9 @@ inline std::pair<bool, int> claim_of(const ir::Graph& graph, int place) {
 // Whether the node has one store, in the row-major order of its kept axes.
 bool has_dense_result(const ir::Node& node);
 
+// The Load of a Map that only moves data into a dense result. Else null.
+const ir::Instr* copied_load(const ir::Node& node);
+
 // What a load of `store`'s target would give, from the value that is stored. Floats of 16 bits keep their
 // precision.
 ir::Ref as_loaded(const ir::Graph& graph, ir::BodyBuilder& body, const ir::Store& store, ir::Ref value);

@@ -18,6 +18,13 @@ Net& add_depthwise(Net& net, ValueId wide, const Layer& layer) {
       net.relu(net.conv(wide, layer.outputs, layer.window, layer.stride, layer.pad, layer.groups)));
 }
 
+Dims symbolic_image(Net& net) {
+  const Dim batch = net.build.add_symbol({"batch", 1, 2, 3}),
+            height = net.build.add_symbol({"height", 1, 20, 33}),
+            width = net.build.add_symbol({"width", 1, 20, 33});
+  return {batch, 24, height, width};
+}
+
 TEST_F(Kernels, ExpandDepthwiseOnAwkwardShapes) {
   for (const Layer& layer : {Layer{{2, 24, 9, 11}, 144, 3, 1, 1, 144},
                              Layer{{3, 16, 15, 14}, 42, 3, 2, 1, 42}, Layer{{1, 40, 7, 9}, 120, 5, 1, 2, 120},
@@ -32,10 +39,7 @@ TEST_F(Kernels, ExpandDepthwiseOnAwkwardShapes) {
 TEST_F(Kernels, ExpandDepthwiseWithEveryTacticOverSymbolicSizes) {
   for (const int stride : {1, 2}) {
     Net net(Float16);
-    const Dim batch = net.build.add_symbol({"batch", 1, 2, 3}),
-              height = net.build.add_symbol({"height", 1, 20, 33}),
-              width = net.build.add_symbol({"width", 1, 20, 33});
-    const Layer layer{{batch, 24, height, width}, 40, 3, stride, 1, 40};
+    const Layer layer{symbolic_image(net), 40, 3, stride, 1, 40};
     add_depthwise(net, expand(net, layer), layer);
     std::vector<targets::cuda::Tactic> tactics = tactics_of_group(net, 2);
     ASSERT_FALSE(tactics.empty());
@@ -69,10 +73,7 @@ TEST_F(Kernels, InvertedBottleneckOnAwkwardShapes) {
 TEST_F(Kernels, InvertedBottleneckWithManyTacticsOverSymbolicSizes) {
   for (const int stride : {1, 2}) {
     Net net(Float16);
-    const Dim batch = net.build.add_symbol({"batch", 1, 2, 3}),
-              height = net.build.add_symbol({"height", 1, 20, 33}),
-              width = net.build.add_symbol({"width", 1, 20, 33});
-    add_bottleneck(net, {{batch, 24, height, width}, 72, 3, stride, 1, 72}, 24 * stride);
+    add_bottleneck(net, {symbolic_image(net), 72, 3, stride, 1, 72}, 24 * stride);
     std::vector<targets::cuda::Tactic> tactics = tactics_of_group(net, 3);
     ASSERT_FALSE(tactics.empty());
     std::erase_if(tactics, [&, place = 0](const auto&) mutable { return ++place % 11 != stride; });

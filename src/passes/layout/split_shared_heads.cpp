@@ -15,15 +15,14 @@ using namespace ir;
 
 // Finer axes for the product, over which `operand` is a view of what its writer copies.
 std::optional<Refinement> find_split(const Graph& graph, const Uses& uses, const Node& product,
-                                     const View& operand, bool is_late) {
+                                     const View& operand, bool splits_samples) {
   const int writer = uses.writer(operand.value);
   if (writer < 0) return std::nullopt;
   const Node& copy = graph.nodes[writer];
-  if (copy.as<Map>() == nullptr || copy.body.code.size() != 1 || copy.body.code[0].op != Op::Load ||
-      !has_dense_result(copy))
-    return std::nullopt;
-  const Dim offset = at_position(copy.body.code[0].index,
-                                 unflatten(operand.offset_at(axis_variables(operand.shape)), copy.axes));
+  const Instr* load = copied_load(copy);
+  if (load == nullptr) return std::nullopt;
+  const Dim offset =
+      at_position(load->index, unflatten(operand.offset_at(axis_variables(operand.shape)), copy.axes));
   const Refinement fine = refine(operand.shape, offset);
   const std::size_t rank = fine.axes.size();
   const bool splits_batches =
@@ -32,7 +31,7 @@ std::optional<Refinement> find_split(const Graph& graph, const Uses& uses, const
   const auto inner = std::ranges::adjacent_find(fine.parent) - fine.parent.begin() + 1;
   if (!affine) return std::nullopt;
   if (product.as<Attention>() != nullptr ? affine->strides.back() != 1
-                                         : affine->strides[is_late ? inner - 1 : inner] != 0)
+                                         : affine->strides[splits_samples ? inner - 1 : inner] != 0)
     return std::nullopt;
   Refinement result = fine;
   std::copy(product.axes.end() - 2, product.axes.end(), result.axes.end() - 2);
@@ -59,14 +58,14 @@ void split(const Graph& graph, Node& product, const Refinement& fine) {
   }
 }
 
-void split_all(Graph& graph, bool is_late) {
+void split_all(Graph& graph, bool splits_samples) {
   const Uses uses(graph);
   bool has_split = false;
   for (Node& node : graph.nodes) {
     if (node.axes.size() <= 2 || node.as<Conv>() != nullptr) continue;
     for (const View* operand : node.views()) {
       const bool counts = node.as<Attention>() != nullptr || operand == node.views().back();
-      const auto fine = counts ? find_split(graph, uses, node, *operand, is_late) : std::nullopt;
+      const auto fine = counts ? find_split(graph, uses, node, *operand, splits_samples) : std::nullopt;
       if (fine) split(graph, node, *fine), has_split = true;
     }
   }

@@ -33,11 +33,10 @@ std::optional<double> take_scale(Node& map) {
 int private_source(const Graph& graph, const Uses& uses, ValueId value, int reader) {
   const int writer = uses.writer(value);
   if (writer < 0 || graph[value].is_pinned || !uses.is_private_to(value, reader)) return -1;
-  const Node& node = graph.nodes[writer];
-  const bool is_copy = node.as<Map>() != nullptr && node.body.code.size() == 1 &&
-                       node.body.code[0].op == Op::Load && has_dense_result(node) &&
-                       graph[node.body.code[0].source].type == graph[value].type;
-  return is_copy ? private_source(graph, uses, node.body.code[0].source, writer) : writer;
+  const Instr* load = copied_load(graph.nodes[writer]);
+  return load != nullptr && graph[load->source].type == graph[value].type
+             ? private_source(graph, uses, load->source, writer)
+             : writer;
 }
 
 }  // namespace

@@ -20,15 +20,19 @@ bool is_tiny_product(const Graph& graph, const Node& node) {
          product(node.axes).typical() >= kLeastTinyRows * node.axes.back().constant();
 }
 
+// Term `k` of the sum at a position of the result.
+Ref term_of(BodyBuilder& body, const Matmul& matmul, const Dims& at, const Dim& k) {
+  Dims in_a = at, in_b = at;
+  in_a.back() = in_b[in_b.size() - 2] = k;
+  const Ref a = body.load_flat(matmul.a.value, matmul.a.offset_at(in_a)),
+            b = body.load_flat(matmul.b.value, matmul.b.offset_at(in_b));
+  return body.apply(Op::Mul, a, b);
+}
+
 Ref unrolled_matmul(BodyBuilder& body, const Matmul& matmul, const Dims& at, DataType type) {
   Ref sum = body.number(type, 0);
-  Dims in_a = at, in_b = at;
-  for (std::int64_t k = 0; k < matmul.a.shape.back().constant(); ++k) {
-    in_a.back() = in_b[in_b.size() - 2] = k;
-    const Ref a = body.load_flat(matmul.a.value, matmul.a.offset_at(in_a)),
-              b = body.load_flat(matmul.b.value, matmul.b.offset_at(in_b));
-    sum = body.apply(Op::Add, sum, body.apply(Op::Mul, a, b));
-  }
+  for (std::int64_t k = 0; k < matmul.a.shape.back().constant(); ++k)
+    sum = body.apply(Op::Add, sum, term_of(body, matmul, at, k));
   return sum;
 }
 
@@ -49,14 +53,10 @@ Node as_reduce(const Graph& graph, const Node& node) {
   Dims axes = node.axes;
   axes.push_back(matmul.a.shape.back());
   const Dims at = axis_variables(node.axes);
-  Dims in_a = at, in_b = at;
-  in_a.back() = in_b.rbegin()[1] = axis_variables(axes).back();
   BodyBuilder body(graph);
   body.append_with_stores(node.body, at, [&](const Instr& instr, Ref) -> std::optional<Ref> {
     if (instr.op != Op::Result) return std::nullopt;
-    const Ref a = body.load_flat(matmul.a.value, matmul.a.offset_at(in_a)),
-              b = body.load_flat(matmul.b.value, matmul.b.offset_at(in_b));
-    return body.apply(Op::ReduceSum, body.apply(Op::Mul, a, b));
+    return body.apply(Op::ReduceSum, term_of(body, matmul, at, axis_variables(axes).back()));
   });
   return {Reduce{static_cast<int>(node.axes.size())}, axes, body.finish(), node.origins};
 }

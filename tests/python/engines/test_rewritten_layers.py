@@ -15,6 +15,10 @@ def kernels_of(target):
     return [step["kernel"] for step in steps]
 
 
+def count_maps(target):
+    return sum(kernel.startswith("map") for kernel in kernels_of(target))
+
+
 def check(target, m, *flags):
     target.check_runs(m.proto(), [m.inputs], "--precision=fp16", *flags, tolerance=5e-3)
 
@@ -34,7 +38,7 @@ def test_a_dense_block_fills_one_tensor(target, start, growth):
     m.add("Add", parts[0], parts[-1])
     check(target, m)
     if target.name == "cuda" and growth == 16:
-        assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 1  # that of the input
+        assert count_maps(target) == 1  # that of the input
 
 
 def test_heads_are_mixed_without_a_product(target):
@@ -226,7 +230,7 @@ def test_a_pixel_shuffle_is_the_order_of_the_weights(target):
     m.add("Conv", m.add("PRelu", large, m.normal(16, 1, 1), keep=False), m.normal(16, 16, 3, 3) / 12)
     check(target, m)
     if target.name == "cuda":
-        assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 1  # that of the input
+        assert count_maps(target) == 1  # that of the input
 
 
 def test_a_product_reorders_its_columns_for_its_reader(target):
@@ -250,7 +254,7 @@ def test_shuffled_groups_are_gathered_by_a_map(target):
     m.add("Conv", m.add("Reshape", turned, [1, 192, 28, 28], keep=False), m.normal(192, 1, 3, 3), group=192)
     check(target, m)
     if target.name == "cuda":
-        assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 2
+        assert count_maps(target) == 2
 
 
 def test_a_pixel_unshuffle_is_gathered_by_a_map(target):
@@ -265,7 +269,7 @@ def test_a_pixel_unshuffle_is_gathered_by_a_map(target):
     m.add("Conv", m.add("Reshape", x, [1, 64, 48, 48], keep=False), m.normal(16, 64, 3, 3) / 24)
     check(target, m)
     if target.name == "cuda":
-        assert sum(kernel.startswith("map") for kernel in kernels_of(target)) == 2
+        assert count_maps(target) == 2
 
 
 @pytest.mark.parametrize("window, strides", [((5, 1), (3, 1)), ((3, 5, 1), (1, 2, 1))])

@@ -31,12 +31,11 @@ double estimate_cycles(const ExpandProblem& problem, const ExpandTactic& tactic,
 }
 
 double estimate_cycles_apart(const ExpandProblem& problem, const Workload& workload) {
-  constexpr double kMemoryShare = 0.49;  // of L2's rate
   const auto count = [](const Dims& shape) { return static_cast<double>(product(shape).typical()); };
   const double inputs = count(problem.expansion.input.shape), middles = count(problem.conv.input.shape),
                outputs = count(workload.nodes[1].axes);
   const double element_cycles = size_of(workload.graph[problem.conv.input.value].type) /
-                                (kMemoryShare * workload.gpu.l2_rate),
+                                (kShareOfL2Rate * workload.gpu.l2_rate),
                lanes = workload.gpu.fp32_rate * workload.gpu.multiprocessors;
   return 3500 + 23 * problem.chunks() + 69 * problem.taps() +
          overlapped((inputs + middles) * element_cycles, middles * problem.before.operations / lanes, 2) +

@@ -7,6 +7,9 @@
 
 namespace tare::targets::cuda {
 
+// At which a tensor passes from one kernel to the next.
+constexpr double kShareOfL2Rate = 0.49;
+
 // What one thread computes: so many rows and columns of the output, and a vector of channels.
 struct ExpandPatch {
   int y = 1, x = 1, vector_size = 2;

@@ -134,7 +134,8 @@ std::size_t count_bottleneck(const Workload& workload) {
   const std::vector<Tactic> tactics = problem ? bottleneck_tactics(workload) : std::vector<Tactic>();
   if (tactics.empty()) return 0;
   const double bytes = product(workload.nodes[1].axes).typical() * problem->element_bytes;
-  const double projection = 2000 + 35 * problem->depth_bytes() / 32.0 + bytes / (0.49 * workload.gpu.l2_rate);
+  const double projection =
+      2000 + 35 * problem->depth_bytes() / 32.0 + bytes / (kShareOfL2Rate * workload.gpu.l2_rate);
   return tactics.front().cost < estimate_cycles_without_projection(workload) + projection ? 3 : 0;
 }
 
